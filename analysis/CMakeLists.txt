@@ -1,0 +1,16 @@
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET GLOBAL jansson sqlite3)
+
+# Looks at git on every build, and touches version.c only when the commit has changed.
+set(version_c ${CMAKE_CURRENT_BINARY_DIR}/version.c)
+add_custom_target(tutti_version
+    COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -DOUTPUT=${version_c}
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/version.cmake
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    BYPRODUCTS ${version_c})
+
+add_library(tutti_analysis STATIC
+    command_line.c experiment.c options.c output.c pattern.c rig.c row.c scenario.c settings.c
+    store.c sweep.c trial.c ${version_c})
+add_dependencies(tutti_analysis tutti_version)
+target_include_directories(tutti_analysis PUBLIC .)
+target_link_libraries(tutti_analysis PUBLIC tutti_sim PkgConfig::libraries)

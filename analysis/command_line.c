@@ -1,0 +1,90 @@
+#include "command_line.h"
+
+#include "units.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void put_quoted(FILE *line, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:";
+    if (!word[strspn(word, plain)]) {
+        fputs(word, line);
+        return;
+    }
+    fputc('\'', line);
+    for (; *word; word++)
+        fprintf(line, *word == '\'' ? "'\\%c'" : "%c", *word);
+    fputc('\'', line);
+}
+
+/* What the option came to, or NULL to leave it out. A number is written into `room`. */
+static const char *resolved(const point *point, const outcome *outcome, option_id option,
+                            size_text *room)
+{
+    const call *call = &outcome->call;
+    const shape *shape = &point->shape;
+    int count;
+    switch (option) {
+    case OPTION_BACKEND:
+        return point->values[option] ? outcome->backend : NULL;
+    case OPTION_ENGINE:
+        return outcome->engine;
+    case OPTION_ALGO:
+        return call->algorithm ? call->algorithm->name : NULL;
+    case OPTION_PROTO:
+        return "simple";
+    case OPTION_SIZE:
+    case OPTION_CHUNK:
+        *room = format_size(option == OPTION_SIZE ? call_bytes(call) : call->chunk_bytes);
+        return option == OPTION_SIZE || call->chunk_bytes ? room->text : NULL;
+    case OPTION_CHANNELS:
+        count = call->channels;
+        break;
+    case OPTION_NODES:
+        count = shape->text ? 0 : shape->nodes;
+        break;
+    case OPTION_GPUS_PER_NODE:
+        count = shape->text ? 0 : shape->gpus_per_node;
+        break;
+    case OPTION_NODES_PER_RACK:
+        count = shape->text ? 0 : shape->nodes_per_rack;
+        break;
+    default:
+        return point->values[option] && !options[option].single ? point->values[option]->text
+                                                                : NULL;
+    }
+    snprintf(room->text, sizeof room->text, "%d", count);
+    return count ? room->text : NULL;
+}
+
+char *command_line_of(const point *point, const outcome *outcome)
+{
+    char *text = NULL;
+    size_t bytes = 0;
+    FILE *line = open_memstream(&text, &bytes);
+    if (!line)
+        return NULL;
+
+    fputs(point->experiment->command == COMMAND_SIM ? "tutti sim" : "tutti run", line);
+    for (int option = 0; option < OPTION_COUNT; option++) {
+        size_text room;
+        const char *word = resolved(point, outcome, (option_id)option, &room);
+        if (word) {
+            fprintf(line, " --%s=", options[option].name);
+            put_quoted(line, word);
+        }
+    }
+    for (int i = 0; i < MACHINE_PARAMETERS; i++) {
+        if (point->values[OPTION_COUNT + i]) {
+            fprintf(line, " --set=%s=", machine_parameter_name(i));
+            put_quoted(line, point->machine.values[i]);
+        }
+    }
+    if (fclose(line) == 0)
+        return text;
+    free(text);
+    return NULL;
+}

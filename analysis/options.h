@@ -1,0 +1,93 @@
+/* The one table of options, behind the flags, the keys of a scenario, and --help. */
+#pragma once
+
+#include "machine.h"
+#include "text.h"
+
+#include <stdint.h>
+
+/* An experiment's points run through these in order, the last changing fastest. */
+typedef enum option_id {
+    OPTION_BACKEND,
+    OPTION_MACHINE,
+    OPTION_LAYOUT,
+    OPTION_NODES,
+    OPTION_GPUS_PER_NODE,
+    OPTION_NODES_PER_RACK,
+    OPTION_FABRIC,
+    OPTION_ROUTING,
+    OPTION_OVERSUBSCRIPTION,
+    OPTION_PLACEMENT,
+    OPTION_SEED,
+    OPTION_SET,
+    OPTION_COLLECTIVE,
+    OPTION_IN_PLACE,
+    OPTION_ITERS,
+    OPTION_TIMEOUT,
+    OPTION_PROTO,
+    OPTION_DTYPE,
+    OPTION_OP,
+    OPTION_ALGO,
+    OPTION_ENGINE,
+    OPTION_CHANNELS,
+    OPTION_CHUNK,
+    OPTION_SIZE,
+    OPTION_DB,
+    OPTION_NAME,
+    OPTION_FORMAT,
+    OPTION_COUNT,
+} option_id;
+
+typedef enum command { COMMAND_SIM = 1, COMMAND_RUN = 2 } command;
+
+typedef enum value_kind {
+    VALUE_COUNT,
+    VALUE_SIZE,
+    VALUE_RATIO,
+    VALUE_TIME,
+    VALUE_SWITCH,
+    VALUE_CHOICE,
+    VALUE_MACHINE,
+    VALUE_LAYOUT,
+    VALUE_ASSIGNMENT,
+    VALUE_TEXT,
+} value_kind;
+
+typedef struct {
+    const char *name;    /* as a flag spells it */
+    const char *initial; /* the default, or NULL */
+    const char *help;
+    value_kind kind;
+    int64_t least, most; /* of a count or size */
+    name_list *choices;
+    unsigned only_for; /* a command, or 0 for both */
+    bool has_auto;     /* a count or size may be "auto", which reads as 0 */
+    bool single;       /* it takes no list */
+} option;
+
+extern const option options[OPTION_COUNT];
+
+const char *option_name(int option);
+
+static inline bool option_applies(option_id option, command command)
+{
+    return !options[option].only_for || options[option].only_for == command;
+}
+
+/* --algo's choices are these two, and then the built-in algorithms. */
+enum { ALGO_AUTO, ALGO_ALL, ALGO_BUILT_IN };
+
+typedef enum backend_choice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_HOST } backend_choice;
+typedef enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV } format;
+
+/* One item of an option's list. */
+typedef struct value {
+    char *text;       /* owned; a choice has its proper spelling */
+    int64_t number;   /* a count, a size, a switch or the index of a choice */
+    double real;      /* a ratio, or a time in microseconds */
+    machine *machine; /* owned */
+} value;
+
+/* `value` needs value_free() even after a failure. */
+bool value_parse(const option *option, const char *text, value *value, status *status);
+void value_free(value *value);

@@ -1,0 +1,133 @@
+#include "output.h"
+
+#include "units.h"
+
+#include <string.h>
+
+/* Enough to repeat any comparison, without the last digits' noise. */
+enum { SIGNIFICANT_DIGITS = 12 };
+
+/* ---- The table ---- */
+
+static const char *plural(double count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void describe(const json_t *row, bool simulated, char *text, size_t size)
+{
+    const double ranks = row_number(row, "ranks"), nodes = row_number(row, "nodes");
+    const double racks = row_number(row, "racks");
+    const char *where = row_text(row, simulated ? "machine" : "hardware");
+
+    snprintf(text, size, "%s%s, %s%s%s", row_text(row, "collective"),
+             row_number(row, "in_place") != 0 ? " in place" : "",
+             simulated ? "simulated" : row_text(row, "backend"), *where ? " on " : "", where);
+    if (*row_text(row, "overrides"))
+        text_append(text, size, " with %s", row_text(row, "overrides"));
+    text_append(text, size, "\n# %.0f rank%s on %.0f node%s", ranks, plural(ranks), nodes,
+                plural(nodes));
+    if (*row_text(row, "layout"))
+        text_append(text, size, " (%.200s)", row_text(row, "layout"));
+    if (racks > 1)
+        text_append(text, size, " in %.0f racks, %s placement", racks, row_text(row, "placement"));
+    if (racks > 1 && strcmp(row_text(row, "placement"), "random") == 0)
+        text_append(text, size, " with seed %.0f", row_number(row, "seed"));
+    if (racks > 1 && simulated)
+        text_append(text, size, ", uplinks at %g:1", row_number(row, "oversubscription"));
+    if (!simulated && strcmp(row_text(row, "status"), "ok") == 0 && *row_text(row, "detail"))
+        text_append(text, size, "\n# Note: %s", row_text(row, "detail"));
+}
+
+#define INPUT_COLUMNS "%12s %12s %8s %6s %10s %6s %5s"
+#define RESULT_COLUMNS " %11s %8s %8s"
+
+static void print_heading(const output *output, bool simulated)
+{
+    FILE *file = output->file;
+    fprintf(file, "%s# %s\n#\n", output->rows ? "\n" : "", output->heading);
+    fprintf(file, INPUT_COLUMNS RESULT_COLUMNS "%s\n", "#       size", "count", "type", "redop",
+            "algo", "chunk", "chans", "time", "algbw", "busbw",
+            simulated ? "       bound  engine" : "  #wrong");
+    fprintf(file, INPUT_COLUMNS RESULT_COLUMNS "%s\n", "#        (B)", "(elements)", "", "", "",
+            "(B)", "", "(us)", "(GB/s)", "(GB/s)", simulated ? "        (us)" : "");
+}
+
+static void print_table_row(output *output, const json_t *row)
+{
+    const bool simulated = strcmp(row_text(row, "backend"), "sim") == 0;
+    const bool ok = strcmp(row_text(row, "status"), "ok") == 0;
+    char heading[sizeof output->heading];
+    describe(row, simulated, heading, sizeof heading);
+    /* A row that did not run lacks the note, which is no reason to start a new table. */
+    if (strncmp(heading, output->heading, ok ? sizeof heading : strlen(heading)) != 0) {
+        memcpy(output->heading, heading, sizeof heading);
+        print_heading(output, simulated);
+    }
+
+    FILE *file = output->file;
+    const int64_t chunk_bytes = (int64_t)row_number(row, "chunk_bytes");
+    fprintf(file, "%12.0f %12.0f %8s %6s %10s %6s %5.0f", row_number(row, "bytes"),
+            row_number(row, "count"), row_text(row, "dtype"), row_text(row, "op"),
+            *row_text(row, "algo") ? row_text(row, "algo") : "-",
+            chunk_bytes ? format_size(chunk_bytes).text : "-", row_number(row, "channels"));
+    if (json_is_real(json_object_get(row, "time_us"))) {
+        fprintf(file, " %11.2f %8.2f %8.2f", row_number(row, "time_us"),
+                row_number(row, "algbw_gbs"), row_number(row, "busbw_gbs"));
+        if (simulated)
+            fprintf(file, " %11.2f %7s", row_number(row, "bound_us"), row_text(row, "engine"));
+        else
+            fprintf(file, " %7.0f", row_number(row, "wrong"));
+    }
+    if (!ok)
+        fprintf(file, "  %s: %s", row_text(row, "status"), row_text(row, "detail"));
+    fputc('\n', file);
+}
+
+/* ---- CSV ---- */
+
+static void print_csv_text(FILE *file, const char *text)
+{
+    /* A spreadsheet would run such a cell as a formula; the apostrophe tells it not to. */
+    const bool looks_like_formula = *text && strchr("=+-@\t\r", *text);
+    const bool needs_quotes = strpbrk(text, ",\"\r\n");
+    fprintf(file, "%s%s", needs_quotes ? "\"" : "", looks_like_formula ? "'" : "");
+    for (; *text; text++)
+        fprintf(file, *text == '"' ? "\"%c" : "%c", *text);
+    fputs(needs_quotes ? "\"" : "", file);
+}
+
+static void print_csv_line(FILE *file, json_t *row, bool names)
+{
+    for (void *cell = json_object_iter(row); cell;) {
+        const json_t *value = json_object_iter_value(cell);
+        if (names || json_is_string(value))
+            print_csv_text(file, names ? json_object_iter_key(cell) : json_string_value(value));
+        else if (json_is_integer(value))
+            fprintf(file, "%lld", json_integer_value(value));
+        else if (json_is_real(value))
+            fprintf(file, "%.*g", SIGNIFICANT_DIGITS, json_real_value(value));
+        cell = json_object_iter_next(row, cell);
+        fputc(cell ? ',' : '\n', file);
+    }
+}
+
+void output_row(output *output, json_t *row)
+{
+    switch (output->format) {
+    case FORMAT_TABLE:
+        print_table_row(output, row);
+        break;
+    case FORMAT_JSON:
+        json_dumpf(row, output->file, JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
+        fputc('\n', output->file);
+        break;
+    case FORMAT_CSV:
+        if (output->rows == 0)
+            print_csv_line(output->file, row, true);
+        print_csv_line(output->file, row, false);
+        break;
+    }
+    output->rows++;
+    fflush(output->file);
+}

@@ -1,0 +1,14 @@
+/* A point and its outcome as one row: a JSON object with a member for each column of the store. */
+#pragma once
+
+#include "experiment.h"
+#include "outcome.h"
+
+#include <jansson.h>
+
+/* NULL when there is no memory. */
+json_t *row_create(const point *point, const layout *layout, const outcome *outcome);
+
+/* These give "" or 0 for a null. */
+const char *row_text(const json_t *row, const char *column);
+double row_number(const json_t *row, const char *column);

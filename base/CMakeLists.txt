@@ -1,0 +1,2 @@
+add_library(tutti_base STATIC array.c numbering.c status.c text.c)
+target_include_directories(tutti_base PUBLIC .)

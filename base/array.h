@@ -1,0 +1,19 @@
+/* A growing array of any type. All zeros is an empty one; free(array.items) releases it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define ARRAY(type)          \
+    struct {                 \
+        type *items;         \
+        int count, capacity; \
+    }
+
+/* False, with the array unchanged, when there is no memory. */
+#define array_append(array, ...)                                                     \
+    (((array)->count < (array)->capacity ||                                          \
+      array_grow(&(array)->items, &(array)->capacity, sizeof((array)->items[0]))) && \
+     ((array)->items[(array)->count++] = (__VA_ARGS__), true))
+
+bool array_grow(void *address_of_items, int *capacity, size_t item_bytes);

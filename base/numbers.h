@@ -1,0 +1,32 @@
+/* Small arithmetic that every layer uses. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/param.h> /* MIN and MAX */
+
+#define KIB (INT64_C(1) << 10)
+#define MIB (INT64_C(1) << 20)
+#define GIB (INT64_C(1) << 30)
+#define TIB (INT64_C(1) << 40)
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+static inline int64_t divide_up(int64_t amount, int64_t divisor)
+{
+    return (amount + divisor - 1) / divisor;
+}
+
+static inline int64_t round_up(int64_t amount, int64_t multiple)
+{
+    return divide_up(amount, multiple) * multiple;
+}
+
+/* SplitMix64's output function. Scrambling a counter gives seeded random numbers that are the same
+ * on every platform. */
+static inline uint64_t scramble(uint64_t x)
+{
+    x += UINT64_C(0x9e3779b97f4a7c15);
+    x = (x ^ (x >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+    x = (x ^ (x >> 27)) * UINT64_C(0x94d049bb133111eb);
+    return x ^ (x >> 31);
+}

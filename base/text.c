@@ -1,0 +1,98 @@
+#include "text.h"
+
+#include "numbers.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    NAME_BYTES = 64,  /* longer than any valid name */
+    MOST_TO_LIST = 8, /* a longer list of valid names would bury the suggestion */
+};
+
+static int fold(const char *name, char folded[NAME_BYTES])
+{
+    int length = 0;
+    for (; *name && length < NAME_BYTES - 1; name++)
+        if (*name != '-' && *name != '_')
+            folded[length++] = (char)tolower((unsigned char)*name);
+    folded[length] = '\0';
+    return length;
+}
+
+/* How many letters must be added, dropped or changed to turn one folded name into the other. */
+static int edit_distance(const char *typed, const char *name)
+{
+    char a[NAME_BYTES], b[NAME_BYTES];
+    const int a_length = fold(typed, a), b_length = fold(name, b);
+    int row[NAME_BYTES];
+    for (int j = 0; j < NAME_BYTES; j++)
+        row[j] = j;
+    for (int i = 1; i <= a_length; i++) {
+        int diagonal = row[0];
+        row[0] = i;
+        for (int j = 1; j <= b_length; j++) {
+            const int changed = diagonal + (a[i - 1] != b[j - 1]);
+            diagonal = row[j];
+            row[j] = MIN(changed, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[b_length];
+}
+
+bool name_matches(const char *typed, const char *name)
+{
+    return edit_distance(typed, name) == 0;
+}
+
+int name_index(const char *typed, name_list *names)
+{
+    for (int i = 0; names(i); i++)
+        if (name_matches(typed, names(i)))
+            return i;
+    return -1;
+}
+
+bool name_find(const char *kind, const char *typed, name_list *names, int *index, status *status)
+{
+    *index = name_index(typed, names);
+    if (*index >= 0)
+        return true;
+
+    int count = 0, nearest = 0, least = INT_MAX;
+    for (; names(count); count++) {
+        const int distance = edit_distance(typed, names(count));
+        if (distance < least) {
+            least = distance;
+            nearest = count;
+        }
+    }
+    status_set(status, STATUS_BAD_INPUT, "unknown %s '%.64s'; did you mean '%s'?", kind, typed,
+               names(nearest));
+    if (count > 1 && count <= MOST_TO_LIST)
+        for (int i = 0; i < count; i++)
+            text_append(status->message, sizeof status->message, "%s%s%s",
+                        i ? ", " : " (one of: ", names(i), i == count - 1 ? ")" : "");
+    return false;
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+void text_append(char *text, size_t size, const char *format, ...)
+{
+    const size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + used, size - used, format, arguments);
+    va_end(arguments);
+}

@@ -1,0 +1,26 @@
+/* Names as people type them, and short messages built in place. */
+#pragma once
+
+#include "status.h"
+
+#include <stddef.h>
+
+/* The name of each member of a set, and NULL past the last. */
+typedef const char *name_list(int index);
+
+/* Whether two names differ only in letter case, hyphens and underscores. */
+bool name_matches(const char *typed, const char *name);
+
+/* The index of `typed` in `names`, or -1. */
+int name_index(const char *typed, name_list *names);
+
+/* As name_index, but an unknown name is rejected with the nearest valid one. `kind` is what the
+ * names stand for: "algorithm", say. */
+bool name_find(const char *kind, const char *typed, name_list *names, int *index, status *status);
+
+/* Cuts the white space off both ends, in place. */
+char *text_trim(char *text);
+
+/* Adds to the string in `text`, dropping what does not fit in `size`. */
+__attribute__((format(printf, 3, 4))) void text_append(char *text, size_t size, const char *format,
+                                                       ...);

@@ -1,0 +1,13 @@
+/* The commands. Each gets the arguments from its own name on, and returns the exit status. */
+#pragma once
+
+#include "status.h"
+
+enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
+
+int sim_main(int argc, char **argv);
+int run_main(int argc, char **argv);
+int list_main(int argc, char **argv);
+
+/* Prints the message, and returns the exit status that goes with it. */
+int complain(const status *status);

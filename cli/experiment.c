@@ -1,0 +1,61 @@
+/* tutti sim and tutti run, which differ only in what they do with each point. */
+#include "commands.h"
+#include "flags.h"
+#include "scenario.h"
+#include "sweep.h"
+
+static int summarise(const experiment *experiment, const tally *tally)
+{
+    fprintf(stderr, "tutti: added %d row%s to %s", experiment->points,
+            experiment->points == 1 ? "" : "s", experiment_value(experiment, OPTION_DB)->text);
+    if (tally->unsupported || tally->failed)
+        fprintf(stderr, ": %d ok, %d unsupported, %d failed", tally->ok, tally->unsupported,
+                tally->failed);
+    fputc('\n', stderr);
+
+    if (tally->failed)
+        return complain(&tally->first_failure);
+    return tally->ok ? 0 : complain(&tally->first_unsupported);
+}
+
+static int conduct(command command, flags *flags)
+{
+    settings settings = {0};
+    experiment experiment = {0};
+    tally tally;
+    status status;
+
+    bool done = !flags->scenario || scenario_read(&settings, flags->scenario, &status);
+    settings_override(&settings, &flags->settings);
+    done = done && experiment_create(&experiment, command, &settings, &status) &&
+           sweep(&experiment, stdout, &tally, &status);
+    const int exit_status = done ? summarise(&experiment, &tally) : complain(&status);
+    experiment_free(&experiment);
+    settings_free(&settings);
+    return exit_status;
+}
+
+static int experiment_main(command command, int argc, char **argv)
+{
+    flags flags = {0};
+    status status;
+    int exit_status = 0;
+    if (!flags_read(&flags, command, argc, argv, &status))
+        exit_status = complain(&status);
+    else if (flags.wants_help)
+        flags_print_help(command, argv[0]);
+    else
+        exit_status = conduct(command, &flags);
+    settings_free(&flags.settings);
+    return exit_status;
+}
+
+int sim_main(int argc, char **argv)
+{
+    return experiment_main(COMMAND_SIM, argc, argv);
+}
+
+int run_main(int argc, char **argv)
+{
+    return experiment_main(COMMAND_RUN, argc, argv);
+}

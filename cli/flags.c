@@ -1,0 +1,119 @@
+#include "flags.h"
+
+#include "units.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+/* What getopt_long() returns, besides '?' for an unknown flag and ':' for a missing value. */
+enum { POSITIONAL = 1, HELP = 'h', FIRST_OPTION = 256 };
+
+static const char *flag_name(int id)
+{
+    static char flag[32];
+    if (!option_name(id))
+        return NULL;
+    snprintf(flag, sizeof flag, "--%s", option_name(id));
+    return flag;
+}
+
+/* getopt_long() would take an abbreviation, which a later flag could make ambiguous. */
+static bool check_spelling(const char *argument, int id, status *status)
+{
+    char typed[64];
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(argument, "="), argument);
+    if (id >= 0 && strcmp(typed, flag_name(id)) == 0)
+        return true;
+    if (id < 0 && !name_find("flag", typed, flag_name, &id, status))
+        return false;
+    return reject(status, "unknown flag '%s'; did you mean '%s'?", typed, flag_name(id));
+}
+
+/* A switch on its own is on, but its values may also follow as the next argument. */
+static const char *switch_value(int argc, char **argv)
+{
+    char first[8] = "";
+    if (optind < argc && argv[optind][0] != '-')
+        snprintf(first, sizeof first, "%.*s", (int)strcspn(argv[optind], ","), argv[optind]);
+    return parse_switch(first, &(bool){false}, &(status){0}) ? argv[optind++] : "true";
+}
+
+static bool add_flag(settings *settings, command command, option_id id, const char *text,
+                     status *status)
+{
+    const option *option = &options[id];
+    if (!option_applies(id, command))
+        return reject(status, "only 'tutti %s' takes this flag",
+                      option->only_for == COMMAND_SIM ? "sim" : "run");
+    if (settings->lists[id].count)
+        return reject(status, "%s", option->single ? "given twice" : GIVEN_TWICE);
+    settings->assigning = 0;
+    return settings_add(settings, id, text && strncmp(text, "--", 2) != 0 ? text : "", status) &&
+           settings_check(settings, status);
+}
+
+static bool add_scenario(flags *flags, const char *path, status *status)
+{
+    if (flags->scenario)
+        return reject(status,
+                      "'%s' and '%s' cannot both be the scenario; a list has commas and no spaces",
+                      flags->scenario, path);
+    flags->scenario = path;
+    return true;
+}
+
+bool flags_read(flags *flags, command command, int argc, char **argv, status *status)
+{
+    struct option table[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", no_argument, NULL, HELP}};
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const int argument =
+            options[id].kind == VALUE_SWITCH ? optional_argument : required_argument;
+        table[id] = (struct option){options[id].name, argument, NULL, FIRST_OPTION + id};
+    }
+
+    for (int at = optind, found; (found = getopt_long(argc, argv, "-:h", table, NULL)) != -1;
+         at = optind) {
+        if (found == HELP) {
+            flags->wants_help = true;
+            return true;
+        }
+        if (found == POSITIONAL) {
+            if (!add_scenario(flags, optarg, status))
+                return false;
+            continue;
+        }
+        const int id = (found == ':' ? optopt : found) - FIRST_OPTION;
+        if (!check_spelling(argv[at], id, status))
+            return false;
+        const char *text =
+            !optarg && options[id].kind == VALUE_SWITCH ? switch_value(argc, argv) : optarg;
+        if (!add_flag(&flags->settings, command, (option_id)id, text, status))
+            return blame(status, "%s", flag_name(id));
+    }
+    while (optind < argc)
+        if (!add_scenario(flags, argv[optind++], status))
+            return false;
+    return true;
+}
+
+void flags_print_help(command command, const char *command_name)
+{
+    printf(
+        "Usage: tutti %s [SCENARIO] [flags]\n\n"
+        "A scenario is these flags in a YAML file, and flags override it. A value may be a list,\n"
+        "such as ring,tree or 1M..1G (which doubles); the experiment is the product of the "
+        "lists.\n\n",
+        command_name);
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const option *option = &options[id];
+        if (!option_applies((option_id)id, command))
+            continue;
+        printf("  --%-18s %s", option->name, option->help);
+        if (option->initial)
+            printf(" (default: %s)", option->initial);
+        for (int i = 0; option->choices && option->choices(i); i++)
+            printf("%s%s", i ? ", " : "\n                         ", option->choices(i));
+        putchar('\n');
+    }
+}

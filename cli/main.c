@@ -1,0 +1,57 @@
+#include "commands.h"
+#include "numbers.h"
+#include "text.h"
+#include "version.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *help;
+    int (*main)(int argc, char **argv);
+} commands[] = {
+    {"sim", "simulate every point of an experiment", sim_main},
+    {"run", "run the same points for real, checking the data", run_main},
+    {"list", "list the algorithms, the machines or their parameters", list_main},
+};
+
+static const char *command_name(int index)
+{
+    return index < COUNT_OF(commands) ? commands[index].name : NULL;
+}
+
+static void print_usage(FILE *file)
+{
+    fputs("Usage: tutti COMMAND [SCENARIO] [flags]\n\n", file);
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        fprintf(file, "  %-6s %s\n", commands[i].name, commands[i].help);
+    fputs("\n'tutti COMMAND --help' lists a command's flags, and 'tutti --version' the version.\n",
+          file);
+}
+
+int complain(const status *status)
+{
+    fprintf(stderr, "tutti: %s\n", status->message);
+    return status->code == STATUS_FAILED ? EXIT_RUN_FAILED : EXIT_BAD_INPUT;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_BAD_INPUT;
+    }
+    if (name_matches(argv[1], "help") || strcmp(argv[1], "-h") == 0) {
+        print_usage(stdout);
+        return 0;
+    }
+    if (name_matches(argv[1], "version")) {
+        printf("tutti %s\n", tutti_version);
+        return 0;
+    }
+    int index;
+    status status;
+    if (!name_find("command", argv[1], command_name, &index, &status))
+        return complain(&status);
+    return commands[index].main(argc - 1, argv + 1);
+}

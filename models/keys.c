@@ -1,0 +1,170 @@
+#include "keys.h"
+
+#include "numbers.h"
+#include "text.h"
+
+#include <errno.h>
+#include <libfyaml.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_FILE_BYTES = 1 << 20,
+    MOST_DEPTH = 8,
+    KEY_BYTES = 128,
+};
+
+/* A mapping or sequence that has begun and not yet ended. */
+typedef struct level {
+    bool is_sequence;
+    size_t key_length; /* of the key that it is the value of */
+    int children;      /* so far; in a mapping, keys and values alternate */
+} level;
+
+typedef struct reader {
+    key_reader *read;
+    void *context;
+    level levels[MOST_DEPTH];
+    int depth, documents, line;
+    char key[KEY_BYTES];
+} reader;
+
+static bool expects_key(const level *level)
+{
+    return !level->is_sequence && level->children % 2 == 0;
+}
+
+static bool open_level(reader *reader, bool is_sequence, status *status)
+{
+    if (reader->depth == 0 && is_sequence)
+        return reject(status, "expected 'key: value' lines, but found a list");
+    if (reader->depth == MOST_DEPTH)
+        return reject(status, "nested more than %d deep", MOST_DEPTH);
+    if (reader->depth > 0) {
+        level *parent = &reader->levels[reader->depth - 1];
+        if (expects_key(parent))
+            return reject(status, "a key must be a plain name");
+        if (parent->is_sequence && is_sequence)
+            return reject(status, "%s: a list inside a list", reader->key);
+        parent->children++;
+    }
+    reader->levels[reader->depth++] = (level){is_sequence, strlen(reader->key), 0};
+    return true;
+}
+
+static bool close_level(reader *reader, status *status)
+{
+    const level *level = &reader->levels[--reader->depth];
+    reader->key[level->key_length] = '\0';
+    if (level->children == 0 && reader->depth > 0)
+        return reject(status, "%s: has no value", reader->key);
+    return true;
+}
+
+static bool take_scalar(reader *reader, const char *text, status *status)
+{
+    if (reader->depth == 0)
+        return !*text || reject(status, "expected 'key: value' lines, but found '%.64s'", text);
+    level *level = &reader->levels[reader->depth - 1];
+    const bool is_key = expects_key(level);
+    level->children++;
+    if (is_key) {
+        reader->key[level->key_length] = '\0';
+        text_append(reader->key, KEY_BYTES, "%s%s", level->key_length ? "." : "", text);
+        return true;
+    }
+    const key_value entry = {reader->key, text, level->is_sequence && level->children > 1};
+    return reader->read(reader->context, &entry, status);
+}
+
+static bool take_event(reader *reader, struct fy_event *event, status *status)
+{
+    const char *text = "";
+    if (event->type == FYET_SCALAR && event->scalar.value)
+        text = fy_token_get_text0(event->scalar.value);
+    /* An absent value has no place of its own, and is blamed on its key's line. */
+    const struct fy_mark *mark = fy_event_start_mark(event);
+    if (mark && (event->type != FYET_SCALAR || *text))
+        reader->line = mark->line + 1;
+
+    switch (event->type) {
+    case FYET_DOCUMENT_START:
+        reader->documents++;
+        return true;
+    case FYET_MAPPING_START:
+    case FYET_SEQUENCE_START:
+        if (reader->documents > 1)
+            return reject(status, "a second document begins; a file holds only one");
+        return open_level(reader, event->type == FYET_SEQUENCE_START, status);
+    case FYET_MAPPING_END:
+    case FYET_SEQUENCE_END:
+        return close_level(reader, status);
+    case FYET_SCALAR:
+        return take_scalar(reader, text, status);
+    case FYET_ALIAS:
+        return reject(status, "%s: aliases are not supported; write the value out", reader->key);
+    default:
+        return true;
+    }
+}
+
+static bool take_events(reader *reader, struct fy_parser *parser, struct fy_diag *diagnostics,
+                        status *status)
+{
+    for (struct fy_event *event; (event = fy_parser_parse(parser));) {
+        const bool taken = take_event(reader, event, status);
+        fy_parser_event_free(parser, event);
+        if (!taken)
+            return false;
+    }
+    const struct fy_diag_error *error = fy_diag_errors_iterate(diagnostics, &(void *){NULL});
+    if (!error && !fy_parser_get_stream_error(parser))
+        return true;
+    reader->line = error ? error->line : reader->line;
+    return reject(status, "not valid YAML: %s", error ? error->msg : "it cannot be read");
+}
+
+bool keys_read_text(const char *name, const char *text, size_t bytes, key_reader *read,
+                    void *context, status *status)
+{
+    if (memchr(text, '\0', bytes))
+        return reject(status, "%s: not a UTF-8 text file", name);
+
+    struct fy_diag *diagnostics = fy_diag_create(NULL);
+    const struct fy_parse_cfg settings = {.flags = FYPCF_QUIET, .diag = diagnostics};
+    struct fy_parser *parser = diagnostics ? fy_parser_create(&settings) : NULL;
+    reader reader = {.read = read, .context = context, .line = 1};
+    bool succeeded =
+        (parser && fy_parser_set_string(parser, text, bytes) == 0) || out_of_memory(status);
+    if (succeeded) {
+        fy_diag_set_collect_errors(diagnostics, true);
+        succeeded = take_events(&reader, parser, diagnostics, status) ||
+                    blame(status, "%s:%d", name, reader.line);
+    }
+    fy_parser_destroy(parser);
+    fy_diag_destroy(diagnostics);
+    return succeeded;
+}
+
+bool keys_read_file(const char *path, key_reader *read, void *context, status *status)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return reject(status, "%s: %s", path, strerror(errno));
+    char *text = malloc(MOST_FILE_BYTES + 1);
+    const size_t bytes = text ? fread(text, 1, MOST_FILE_BYTES + 1, file) : 0;
+
+    bool succeeded;
+    if (!text)
+        succeeded = out_of_memory(status);
+    else if (ferror(file))
+        succeeded = reject(status, "%s: %s", path, strerror(errno));
+    else if (bytes > MOST_FILE_BYTES)
+        succeeded = reject(status, "%s: larger than the limit of 1 MiB", path);
+    else
+        succeeded = keys_read_text(path, text, bytes, read, context, status);
+    free(text);
+    fclose(file);
+    return succeeded;
+}

@@ -1,0 +1,19 @@
+/* Reading a YAML file as a flat list of keys and values. Nested keys are joined with dots, and a
+ * sequence gives its key once for each item. */
+#pragma once
+
+#include "status.h"
+
+#include <stddef.h>
+
+typedef struct key_value {
+    const char *key, *value;
+    bool continues; /* a later item of a sequence */
+} key_value;
+
+/* A failure is blamed on the file and line. */
+typedef bool key_reader(void *context, const key_value *entry, status *status);
+
+bool keys_read_text(const char *name, const char *text, size_t bytes, key_reader *read,
+                    void *context, status *status);
+bool keys_read_file(const char *path, key_reader *read, void *context, status *status);

@@ -1,0 +1,33 @@
+get_target_property(algorithms tutti_algorithms SOURCES)
+foreach(file IN LISTS algorithms)
+    cmake_path(GET file STEM name)
+    string(APPEND declarations "extern const tutti_algorithm tutti_algorithm_${name};\n")
+    string(APPEND addresses "&tutti_algorithm_${name}, ")
+endforeach()
+configure_file(plan/algorithms.c.in algorithms.c)
+
+add_library(tutti_runtime STATIC
+    plan/builder.c plan/call.c plan/geometry.c plan/plan.c plan/selector.c plan/view.c
+    exec/connect.c exec/host.c exec/host_memory.c exec/operation.c exec/reduce.c
+    exec/team.c exec/team_board.c
+    ${CMAKE_CURRENT_BINARY_DIR}/algorithms.c $<TARGET_OBJECTS:tutti_algorithms>)
+target_include_directories(tutti_runtime PUBLIC . include)
+target_link_libraries(tutti_runtime PUBLIC tutti_base)
+set_source_files_properties(exec/reduce.c PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+
+if(TUTTI_CUDA)
+    find_package(CUDAToolkit 12.3 QUIET GLOBAL)
+endif()
+if(TUTTI_CUDA AND CUDAToolkit_FOUND)
+    message(STATUS "CUDA backend: yes, with CUDA ${CUDAToolkit_VERSION}")
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")
+    enable_language(CUDA)
+    add_library(tutti_kernel OBJECT exec/kernel.cu)
+    target_include_directories(tutti_kernel PRIVATE . include)
+    target_sources(tutti_runtime PRIVATE exec/cuda.c $<TARGET_OBJECTS:tutti_kernel>)
+    # The static runtime looks for the driver only when it is first used.
+    target_link_libraries(tutti_runtime PRIVATE CUDA::cudart_static stdc++)
+else()
+    message(STATUS "CUDA backend: no")
+    target_sources(tutti_runtime PRIVATE exec/cuda_absent.c)
+endif()

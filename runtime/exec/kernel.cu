@@ -1,0 +1,146 @@
+/* The CUDA executor. One launch runs a whole collective: each thread block walks one lane. */
+#include "kernel.h"
+#include "kernel_reduce.cuh"
+
+namespace
+{
+
+/* The clock and the control word are slow to read, so a waiting thread looks at them only this
+ * often: every few hundred microseconds. */
+constexpr unsigned POLLS_BETWEEN_CHECKS = 1024;
+
+/* Counts are read and written at system scope, because the peer may be another GPU. */
+__device__ uint64_t load_acquire(const uint64_t *count)
+{
+    uint64_t value;
+    asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(count) : "memory");
+    return value;
+}
+
+__device__ void store_release(uint64_t *count, uint64_t value)
+{
+    asm volatile("st.release.sys.global.u64 [%0], %1;" : : "l"(count), "l"(value) : "memory");
+}
+
+__device__ uint64_t now_ns()
+{
+    uint64_t time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+}
+
+__device__ bool await(const endpoint &endpoint, kernel_control *control, uint64_t deadline_ns)
+{
+    for (unsigned polls = 1; !endpoint_is_ready(&endpoint, load_acquire(endpoint.peer_count));
+         polls++) {
+        if (polls % POLLS_BETWEEN_CHECKS)
+            continue;
+        if (control->state != KERNEL_RUNNING)
+            return false;
+        if (now_ns() > deadline_ns) {
+            control->awaited_rank = endpoint.peer;
+            control->state = KERNEL_TIMED_OUT;
+            return false;
+        }
+    }
+    return true;
+}
+
+/* What a step must tell a peer once its data has moved. */
+struct announcement {
+    uint64_t *where;
+    uint64_t count;
+};
+
+/* What the threads of a block share about the run of a step that they are on. */
+struct stage {
+    char *addresses[MOST_OPERANDS];
+    announcement announcements[MOST_OPERANDS];
+    int64_t bytes;
+    uint64_t deadline_ns;
+};
+
+/* Each of a step's operands has one thread, which finds its address for a piece. */
+__device__ void locate(const task &task, const lane &lane, const step &step, const cursor &at,
+                       int piece, int operand, char *slot, stage &stage)
+{
+    const extent bytes = cursor_piece(&task.program, &lane, &step, &at, piece);
+    stage.addresses[threadIdx.x] = operand < 0 ? task_buffer(&task, operand) + bytes.start
+                                               : slot + piece * task.program.geometry.piece_bytes;
+    if (threadIdx.x == 0)
+        stage.bytes = bytes.end - bytes.start;
+}
+
+template <typename T, reduction OP>
+__device__ bool run_step(const task &task, const lane &lane, const step &step, const cursor &at,
+                         kernel_control *control, stage &stage)
+{
+    const unsigned operands = operand_count(&step);
+    const bool has_operand = threadIdx.x < operands;
+    int operand = OPERAND_INPUT;
+    char *slot = nullptr;
+    bool gave_up = false;
+
+    if (has_operand) {
+        operand = cursor_operands(&task.program, &step, &at)[threadIdx.x];
+        const endpoint endpoint = operand >= 0 ? task.endpoints[operand] : (struct endpoint){};
+        slot = endpoint_slot(&endpoint);
+        locate(task, lane, step, at, 0, operand, slot, stage);
+        stage.announcements[threadIdx.x] = {endpoint.own_count, endpoint.count + 1};
+        if (operand >= 0) {
+            task.endpoints[operand].count = endpoint.count + 1;
+            gave_up = !await(endpoint, control, stage.deadline_ns);
+        }
+    }
+    if (__syncthreads_or(gave_up))
+        return false;
+
+    /* The last threads announce, so that the first can already wait for the next step. */
+    const unsigned from_end = blockDim.x - 1 - threadIdx.x;
+    const announcement mine = from_end < operands ? stage.announcements[from_end] : announcement{};
+
+    for (int piece = 0;;) {
+        reduce<T, OP>(stage.addresses, step.sources, step.sinks, stage.bytes);
+        __syncthreads();
+        if (++piece == cursor_pieces(&task.program, &step, &at))
+            break;
+        if (has_operand)
+            locate(task, lane, step, at, piece, operand, slot, stage);
+        __syncthreads();
+    }
+    if (mine.where)
+        store_release(mine.where, mine.count);
+    return true;
+}
+
+template <typename T, reduction OP>
+__global__ void __launch_bounds__(KERNEL_MOST_THREADS, 1)
+    run_lanes(const __grid_constant__ task task, kernel_control *control)
+{
+    __shared__ stage stage;
+    if (threadIdx.x == 0)
+        stage.deadline_ns = now_ns() + static_cast<uint64_t>(task.timeout_s * 1e9);
+    __syncthreads();
+
+    const lane lane = task.program.lanes[blockIdx.x];
+    for (cursor at = cursor_start(&lane); !cursor_is_done(&task.program, &at);) {
+        const step &step = task.program.steps[at.step];
+        if (!run_step<T, OP>(task, lane, step, at, control, stage))
+            return;
+        cursor_advance(&task.program, &lane, &step, &at);
+    }
+}
+
+using kernel = void(task, kernel_control *);
+
+#define AS_ROW(constant, name, type, arithmetic)                                             \
+    {run_lanes<arithmetic, OP_SUM>, run_lanes<arithmetic, OP_PROD>, run_lanes<type, OP_MIN>, \
+     run_lanes<type, OP_MAX>},
+kernel *const kernels[TYPE_COUNT][OP_COUNT] = {FOR_EACH_TYPE(AS_ROW)};
+
+} // namespace
+
+const void *kernel_for(data_type type, reduction op)
+{
+    return reinterpret_cast<const void *>(kernels[type][op]);
+}

@@ -1,0 +1,90 @@
+/* How a thread block combines a step's sources and writes its sinks. */
+#pragma once
+
+#include "task.h"
+
+/* A thread has this many loads from each source in flight, to cover the memory's latency. */
+constexpr int GRAINS_IN_FLIGHT = 4;
+
+template <reduction OP, typename T> __device__ T combine(T a, T b)
+{
+    if constexpr (OP == OP_SUM)
+        return a + b;
+    else if constexpr (OP == OP_PROD)
+        return a * b;
+    else if constexpr (OP == OP_MIN)
+        return b < a ? b : a;
+    else
+        return b > a ? b : a;
+}
+
+/* What a thread moves with one access: a grain, or one element where grains do not line up. */
+template <typename T, typename Word> union unit {
+    Word word;
+    T elements[sizeof(Word) / sizeof(T)];
+};
+
+/* The thread's UNROLL units are a block's width apart, so that a warp's accesses coalesce. Loads
+ * bypass the first-level cache, since nothing is read twice. */
+template <typename T, reduction OP, typename Word, int UNROLL>
+__device__ void reduce_units(char *const *addresses, int sources, int sinks, int64_t offset)
+{
+    const auto word = [&](int operand, int u) {
+        return reinterpret_cast<Word *>(addresses[operand] + offset) + u * blockDim.x;
+    };
+    unit<T, Word> result[UNROLL];
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++)
+        result[u].word = __ldcg(word(0, u));
+
+#pragma unroll 1
+    for (int source = 1; source < sources; source++) {
+        unit<T, Word> next[UNROLL];
+#pragma unroll
+        for (int u = 0; u < UNROLL; u++)
+            next[u].word = __ldcg(word(source, u));
+#pragma unroll
+        for (int u = 0; u < UNROLL; u++)
+#pragma unroll
+            for (unsigned e = 0; e < sizeof(Word) / sizeof(T); e++)
+                result[u].elements[e] = combine<OP>(result[u].elements[e], next[u].elements[e]);
+    }
+
+#pragma unroll 1
+    for (int sink = sources; sink < sources + sinks; sink++)
+#pragma unroll
+        for (int u = 0; u < UNROLL; u++)
+            __stcg(word(sink, u), result[u].word);
+}
+
+/* Works from `start` in whole strides of the block, or to the last whole unit if UNROLL is 1, and
+ * returns where it stopped. */
+template <typename T, reduction OP, typename Word, int UNROLL>
+__device__ int64_t reduce_from(int64_t start, char *const *addresses, int sources, int sinks,
+                               int64_t bytes)
+{
+    const int64_t stride = sizeof(Word) * UNROLL * blockDim.x; /* a power of two */
+    const int64_t multiple = UNROLL == 1 ? sizeof(Word) : stride;
+    const int64_t end = start + ((bytes - start) & -multiple);
+    for (int64_t offset = start + sizeof(Word) * threadIdx.x; offset < end; offset += stride)
+        reduce_units<T, OP, Word, UNROLL>(addresses, sources, sinks, offset);
+    return end;
+}
+
+/* `addresses` holds the sources, then the sinks. */
+template <typename T, reduction OP>
+__device__ void reduce(char *const *addresses, int sources, int sinks, int64_t bytes)
+{
+    if (sources == 0)
+        return;
+    uintptr_t all_bits = 0;
+    for (int i = 0; i < sources + sinks; i++)
+        all_bits |= reinterpret_cast<uintptr_t>(addresses[i]);
+
+    int64_t done = 0;
+    if (all_bits % GRAIN_BYTES == 0) {
+        done = reduce_from<T, OP, uint4, GRAINS_IN_FLIGHT>(done, addresses, sources, sinks, bytes);
+        done = reduce_from<T, OP, uint4, 1>(done, addresses, sources, sinks, bytes);
+    }
+    reduce_from<T, OP, T, 1>(done, addresses, sources, sinks, bytes);
+}

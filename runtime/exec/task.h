@@ -1,0 +1,47 @@
+/* A plan that is connected to its peers and ready to run. Every pointer here is to the backend's
+ * memory, and the kernel takes a task as its argument. */
+#pragma once
+
+#include "plan/call.h"
+#include "plan/program.h"
+
+/* A port, connected. Each end counts the messages that it has finished with, and tells the other
+ * by writing the count into the other's memory, so that waiting reads only local memory. Counts
+ * carry on from one collective to the next, which therefore need no barrier between them. */
+typedef struct endpoint {
+    uint64_t *peer_count; /* the peer writes it */
+    uint64_t *own_count;  /* the peer reads it */
+    void *peer_bell;      /* where a host rank sleeps */
+    char *slots;
+    int64_t slot_bytes;
+    uint64_t count;
+    int lead; /* how far `count` may pass the peer's: SLOTS for a sender, 0 for a receiver */
+    int peer;
+} endpoint;
+
+SHARED bool endpoint_is_ready(const endpoint *endpoint, uint64_t peer_count)
+{
+    return endpoint->count < peer_count + (uint64_t)endpoint->lead;
+}
+
+SHARED char *endpoint_slot(const endpoint *endpoint)
+{
+    return endpoint->slots + (int64_t)(endpoint->count % SLOTS) * endpoint->slot_bytes;
+}
+
+typedef struct task {
+    struct program program;
+    endpoint *endpoints;
+    void *bell;
+    int most_lanes; /* in any rank's plan */
+    data_type type;
+    reduction op;
+    const char *input;
+    char *output;
+    double timeout_s;
+} task;
+
+SHARED char *task_buffer(const task *task, int operand)
+{
+    return operand == OPERAND_INPUT ? (char *)task->input : task->output;
+}

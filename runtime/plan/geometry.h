@@ -1,0 +1,24 @@
+/* Cutting a buffer for a plan, and adding up what its steps move without walking them. */
+#pragma once
+
+#include "program.h"
+
+/* `widest` is the width of the plan's widest sweep. No message will exceed `chunk_bytes`. */
+geometry geometry_of(int64_t bytes, int blocks, int channels, int64_t chunk_bytes, int widest);
+
+static inline int64_t largest_message_bytes(const geometry *geometry)
+{
+    return geometry->piece_bytes * geometry->pieces_per_message;
+}
+
+/* How many times a round passes through the sweep that `step` is in. */
+int step_passes(const geometry *geometry, const step *step);
+
+/* A step has a row of operands for each repeat if it rotates, and otherwise one for them all. */
+static inline int step_rows(const step *step)
+{
+    return step->rotates ? step->repeats : 1;
+}
+
+/* The bytes that pass through each source and sink in one row of `step`, over all rounds. */
+int64_t step_row_bytes(const geometry *geometry, int channel, const step *step, int row);

@@ -1,0 +1,79 @@
+#include "plan.h"
+
+#include "geometry.h"
+#include "view.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+uint64_t port_connection_key(const port *port)
+{
+    uint64_t key = port->kind;
+    key = key * MOST_RANKS + (uint64_t)port->sender;
+    key = key * MOST_RANKS + (uint64_t)port->receiver;
+    key = key * MOST_CHANNELS + (uint64_t)port->channel;
+    return key * MOST_TAGS + (uint64_t)port->tag;
+}
+
+void plan_free(tutti_plan *plan)
+{
+    free(plan->lanes.items);
+    free(plan->steps.items);
+    free(plan->operands.items);
+    free(plan->ports.items);
+    numbering_free(&plan->port_numbers);
+    *plan = (tutti_plan){0};
+}
+
+program plan_program(const tutti_plan *plan)
+{
+    return (program){plan->geometry, plan->lanes.items, plan->steps.items, plan->operands.items,
+                     plan->lanes.count};
+}
+
+static void add_step_traffic(const tutti_plan *plan, int channel, const step *step,
+                             traffic *by_port)
+{
+    const int rows = step_rows(step);
+    const int64_t messages = (int64_t)step_passes(&plan->geometry, step) * (step->repeats / rows);
+    const int *operand = &plan->operands.items[step->first_operand];
+
+    for (int row = 0; row < rows; row++) {
+        const int64_t bytes = step_row_bytes(&plan->geometry, channel, step, row);
+        for (int i = 0; i < operand_count(step); i++, operand++) {
+            if (*operand < 0)
+                continue;
+            by_port[*operand].messages_per_round += messages;
+            by_port[*operand].bytes += i < step->sources + step->sinks ? bytes : 0;
+        }
+    }
+}
+
+void plan_traffic(const tutti_plan *plan, traffic *by_port)
+{
+    memset(by_port, 0, (size_t)plan->ports.count * sizeof *by_port);
+    for (int i = 0; i < plan->lanes.count; i++) {
+        const lane *lane = &plan->lanes.items[i];
+        for (int s = lane->first_step; s < lane->end_step; s++)
+            add_step_traffic(plan, lane->channel, &plan->steps.items[s], by_port);
+    }
+}
+
+bool check_same_cut(const geometry *of_rank_0, const geometry *other, int rank, status *status)
+{
+    if (other->blocks != of_rank_0->blocks)
+        return fail(status, "invalid plan: rank 0 cuts %d blocks, but rank %d cuts %d",
+                    of_rank_0->blocks, rank, other->blocks);
+    return true;
+}
+
+bool check_pairing(const port *port, int64_t sent, int64_t received, status *status)
+{
+    if (sent != received)
+        return fail(status,
+                    "invalid plan: on channel %d, rank %d sends %lld messages a round to rank %d, "
+                    "which receives %lld",
+                    port->channel, port->sender, (long long)sent, port->receiver,
+                    (long long)received);
+    return true;
+}

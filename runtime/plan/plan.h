@@ -1,0 +1,76 @@
+/* One rank's plan, as the builder leaves it for the executors and the simulator. */
+#pragma once
+
+#include "array.h"
+#include "call.h"
+#include "numbering.h"
+#include "program.h"
+#include "status.h"
+
+typedef enum connection_kind {
+    CONNECTION_MESSAGES,
+    CONNECTION_SIGNALS,
+    CONNECTION_REDUCTION, /* one leg of a switch reduction: from a rank to the head */
+    CONNECTION_MULTICAST, /* one leg of a multicast: from the head to a rank */
+} connection_kind;
+
+enum { MOST_TAGS = 1 << 12 };
+
+/* A connection is a one-way queue of SLOTS messages. A port is one rank's end of it. */
+typedef struct port {
+    connection_kind kind;
+    int sender, receiver, channel, tag;
+    bool sends;
+    int lane;
+} port;
+
+/* The same at both ends of a connection, and different for every other. */
+uint64_t port_connection_key(const port *port);
+
+static inline int port_peer(const port *port)
+{
+    return port->sends ? port->receiver : port->sender;
+}
+
+struct tutti_plan {
+    geometry geometry;
+    ARRAY(lane) lanes;
+    ARRAY(step) steps;
+    ARRAY(int) operands;
+    ARRAY(port) ports;
+    int pipeline_hops;
+
+    /* What the builder needs while the algorithm writes. */
+    const tutti_view *view;
+    tutti_job job;
+    numbering port_numbers;
+    int blocks, widest;
+    struct {
+        int first_step, width, stride;
+    } sweep;
+    status status;
+};
+
+/* Has the call's algorithm write the plan of `rank`. The call must be settled. `plan` is all zeros
+ * or an earlier plan, whose memory is reused; it needs plan_free() even after a failure. */
+bool plan_write(tutti_plan *plan, const call *call, const tutti_view *view, int rank,
+                status *status);
+void plan_free(tutti_plan *plan);
+
+/* Valid until the plan is next written. */
+program plan_program(const tutti_plan *plan);
+
+/* What a port carries in one collective. */
+typedef struct traffic {
+    int64_t bytes;
+    int64_t messages_per_round;
+} traffic;
+
+/* Fills in one `traffic` for each port. */
+void plan_traffic(const tutti_plan *plan, traffic *by_port);
+
+/* Ranks that cut differently would disagree on what their messages hold. */
+bool check_same_cut(const geometry *of_rank_0, const geometry *other, int rank, status *status);
+
+/* A connection's ends must agree on how many messages a round puts through it. */
+bool check_pairing(const port *port, int64_t sent, int64_t received, status *status);

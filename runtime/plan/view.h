@@ -1,0 +1,21 @@
+/* Building the view of the ranks that algorithms read. */
+#pragma once
+
+#include "status.h"
+
+#include <tutti/plan.h>
+
+enum {
+    RANK_BITS = 20,
+    MOST_RANKS = 1 << RANK_BITS,
+};
+
+/* Node i holds the next `node_ranks[i]` ranks and stands in rack `node_racks[i]`. Racks are
+ * numbered from 0 without gaps. Returns NULL on failure; free() releases the view. */
+tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks,
+                        bool switch_reduces, status *status);
+
+static inline bool view_crosses_racks(const tutti_view *view, int rank, int peer)
+{
+    return view->rack_of[view->node_of[rank]] != view->rack_of[view->node_of[peer]];
+}

@@ -1,0 +1,228 @@
+#include "graph.h"
+
+#include "numbers.h"
+#include "plan/geometry.h"
+#include "plan/view.h"
+#include "routes.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+static const int64_t most_memory_bytes = 12 * GIB;
+
+/* In place of a terminal: a head needs only one for all the legs of its switch step. */
+enum { MERGED = INT_MAX };
+
+/* What the ranks have said of a connection so far. */
+typedef struct claims {
+    port first;
+    int ends;
+} claims;
+
+typedef struct joiner {
+    graph *graph;
+    tutti_plan plan; /* of the rank being added */
+    numbering connection_numbers, route_numbers;
+    ARRAY(claims) claims;   /* by connection */
+    ARRAY(traffic) traffic; /* by port of the plan */
+    ARRAY(int) terminal_of; /* by port of the plan, or MERGED */
+} joiner;
+
+/* The port that stands for the whole connection: a switch's legs all become the head's own. */
+static port whole_connection(port leg)
+{
+    if (leg.kind == CONNECTION_REDUCTION)
+        leg.sender = leg.receiver;
+    if (leg.kind == CONNECTION_MULTICAST)
+        leg.receiver = leg.sender;
+    return leg;
+}
+
+static bool is_head_of_another(const port *port)
+{
+    const bool is_head = port->kind == (port->sends ? CONNECTION_MULTICAST : CONNECTION_REDUCTION);
+    return is_head && port->sender != port->receiver;
+}
+
+static bool add_connection(joiner *joiner, const port *port, traffic traffic)
+{
+    graph *graph = joiner->graph;
+    const int gpus = graph->view->ranks_of[graph->view->node_of[port->sender]].size;
+    const connection connection = {
+        .route = route_for(graph, &joiner->route_numbers, port),
+        .senders = port->kind == CONNECTION_REDUCTION ? gpus : 1,
+        .receivers = port->kind == CONNECTION_MULTICAST ? gpus : 1,
+        .traffic = traffic,
+    };
+    if (view_crosses_racks(graph->view, port->sender, port->receiver))
+        graph->cross_rack_bytes += traffic.bytes;
+    return connection.route != NO_ROUTE && array_append(&graph->connections, connection) &&
+           array_append(&joiner->claims, (claims){*port, 0});
+}
+
+static bool add_terminal(joiner *joiner, const port *leg, traffic traffic, status *status)
+{
+    graph *graph = joiner->graph;
+    const port port = whole_connection(*leg);
+    const int number = numbering_get(&joiner->connection_numbers, port_connection_key(&port));
+    if (number < 0 ||
+        (number == graph->connections.count && !add_connection(joiner, &port, traffic)))
+        return out_of_memory(status);
+
+    const int64_t here = traffic.messages_per_round;
+    const int64_t there = graph->connections.items[number].traffic.messages_per_round;
+    joiner->claims.items[number].ends++;
+    return check_pairing(leg, leg->sends ? here : there, leg->sends ? there : here, status) &&
+           (array_append(&graph->terminals,
+                         (terminal){number, port.sends, port.kind != CONNECTION_SIGNALS}) ||
+            out_of_memory(status));
+}
+
+static bool add_terminals(joiner *joiner, status *status)
+{
+    const tutti_plan *plan = &joiner->plan;
+    while (joiner->traffic.count <= plan->ports.count)
+        if (!array_append(&joiner->traffic, (traffic){0}) || !array_append(&joiner->terminal_of, 0))
+            return out_of_memory(status);
+    plan_traffic(plan, joiner->traffic.items);
+
+    for (int i = 0; i < plan->ports.count; i++) {
+        const port *port = &plan->ports.items[i];
+        const bool merged = is_head_of_another(port);
+        joiner->terminal_of.items[i] = merged ? MERGED : joiner->graph->terminals.count;
+        if (!merged && !add_terminal(joiner, port, joiner->traffic.items[i], status))
+            return false;
+    }
+    return true;
+}
+
+/* Appends those of `count` operands that have not been merged away, and says how many that is. */
+static bool add_operands(joiner *joiner, const int **operand, int count, uint8_t *kept)
+{
+    *kept = 0;
+    for (const int *end = *operand + count; *operand < end; ++*operand) {
+        const int joined = **operand < 0 ? **operand : joiner->terminal_of.items[**operand];
+        if (joined == MERGED)
+            continue;
+        if (!array_append(&joiner->graph->operands, joined))
+            return false;
+        ++*kept;
+    }
+    return true;
+}
+
+static bool add_step(joiner *joiner, const step *written)
+{
+    const int *operand = &joiner->plan.operands.items[written->first_operand];
+    step step = *written;
+    step.first_operand = joiner->graph->operands.count;
+    for (int row = 0; row < step_rows(written); row++)
+        if (!add_operands(joiner, &operand, written->sources, &step.sources) ||
+            !add_operands(joiner, &operand, written->sinks, &step.sinks) ||
+            !add_operands(joiner, &operand, written->signals, &step.signals))
+            return false;
+    return array_append(&joiner->graph->steps, step);
+}
+
+static bool add_lanes(joiner *joiner)
+{
+    graph *graph = joiner->graph;
+    const tutti_plan *plan = &joiner->plan;
+    const int shift = graph->steps.count;
+
+    bool added = array_append(&graph->first_lanes, graph->lanes.count);
+    for (int i = 0; added && i < plan->lanes.count; i++) {
+        const lane own = plan->lanes.items[i];
+        added = array_append(&graph->lanes,
+                             (lane){own.channel, own.first_step + shift, own.end_step + shift});
+    }
+    for (int i = 0; added && i < plan->steps.count; i++)
+        added = add_step(joiner, &plan->steps.items[i]);
+    return added;
+}
+
+/* Judges by one rank's plan, so that a job far too large is refused at once. A port's cost is half
+ * a connection's, with its slots in the replay. */
+static bool check_memory(const tutti_plan *plan, int ranks, status *status)
+{
+    const int64_t port_bytes = 150, step_bytes = 2 * sizeof(step), lane_bytes = 64;
+    int64_t bytes = plan->steps.count * step_bytes + plan->lanes.count * lane_bytes;
+    for (int i = 0; i < plan->ports.count; i++)
+        bytes += plan->ports.items[i].kind <= CONNECTION_SIGNALS ? port_bytes : port_bytes / 8;
+    if (bytes * ranks > most_memory_bytes)
+        return decline(status,
+                       "simulating this would take about %lld GiB of memory, past the limit of "
+                       "%lld; use fewer nodes or channels",
+                       (long long)divide_up(bytes * ranks, GIB),
+                       (long long)(most_memory_bytes / GIB));
+    return true;
+}
+
+static bool add_rank(joiner *joiner, const call *call, int rank, status *status)
+{
+    graph *graph = joiner->graph;
+    const tutti_plan *plan = &joiner->plan;
+    if (!plan_write(&joiner->plan, call, graph->view, rank, status))
+        return false;
+    if (rank == 0 && !check_memory(plan, graph->view->ranks, status))
+        return false;
+    if (rank > 0 && !check_same_cut(&graph->geometry, &plan->geometry, rank, status))
+        return false;
+    /* Geometries now differ only in the widest sweep, and the widest of all serves every rank. */
+    if (plan->geometry.pieces_per_message > graph->geometry.pieces_per_message)
+        graph->geometry = plan->geometry;
+    return add_terminals(joiner, status) && (add_lanes(joiner) || out_of_memory(status));
+}
+
+static bool check_ends(const joiner *joiner, status *status)
+{
+    for (int i = 0; i < joiner->claims.count; i++) {
+        const connection *connection = &joiner->graph->connections.items[i];
+        const port *port = &joiner->claims.items[i].first;
+        const int64_t messages = connection->traffic.messages_per_round;
+        if (joiner->claims.items[i].ends == connection->senders + connection->receivers)
+            continue;
+        if (connection->senders + connection->receivers > 2)
+            return fail(status,
+                        "invalid plan: on channel %d, not every rank of the node takes part in "
+                        "rank %d's switch step",
+                        port->channel, port->sender);
+        return check_pairing(port, port->sends ? messages : 0, port->sends ? 0 : messages, status);
+    }
+    return true;
+}
+
+bool graph_create(graph *graph, const call *call, const tutti_view *view, const fabric *fabric,
+                  status *status)
+{
+    graph->view = view;
+    graph->fabric = fabric;
+    joiner joiner = {.graph = graph};
+    bool created = true;
+    for (int rank = 0; created && rank < view->ranks; rank++)
+        created = add_rank(&joiner, call, rank, status);
+    created =
+        created && check_ends(&joiner, status) && (load_links(graph) || out_of_memory(status));
+
+    plan_free(&joiner.plan);
+    numbering_free(&joiner.connection_numbers);
+    numbering_free(&joiner.route_numbers);
+    free(joiner.claims.items);
+    free(joiner.traffic.items);
+    free(joiner.terminal_of.items);
+    return created;
+}
+
+void graph_free(graph *graph)
+{
+    free(graph->lanes.items);
+    free(graph->steps.items);
+    free(graph->operands.items);
+    free(graph->terminals.items);
+    free(graph->connections.items);
+    free(graph->routes.items);
+    free(graph->route_links.items);
+    free(graph->first_lanes.items);
+    free(graph->link_loads);
+    *graph = (struct graph){0};
+}

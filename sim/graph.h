@@ -1,0 +1,57 @@
+/* Every rank's plan joined into one program, with its connections laid on the fabric. */
+#pragma once
+
+#include "fabric.h"
+#include "plan/plan.h"
+
+enum { NO_ROUTE = -1 };
+
+/* A path, shared by all the connections that take it. */
+typedef struct route {
+    int first_link, link_count; /* in the graph's `route_links` */
+    int toll_route;             /* the one link that each message holds first, or NO_ROUTE */
+    bool streams;
+    double latency_us, inflation, toll_bytes;
+} route;
+
+/* A switch joins the legs of a reduction or a multicast into one connection, which then has
+ * several senders or several receivers. */
+typedef struct connection {
+    int route;
+    int senders, receivers;
+    traffic traffic;
+} connection;
+
+typedef struct terminal {
+    int connection;
+    bool sends, carries_data;
+} terminal;
+
+/* The operands of its steps are buffers, as in any plan, or indices of terminals. */
+typedef struct graph {
+    const fabric *fabric;
+    const tutti_view *view;
+    geometry geometry;
+    ARRAY(lane) lanes;
+    ARRAY(step) steps;
+    ARRAY(int) operands;
+    ARRAY(terminal) terminals;
+    ARRAY(connection) connections;
+    ARRAY(route) routes;
+    ARRAY(int) route_links;
+    ARRAY(int) first_lanes; /* by rank */
+
+    double *link_loads; /* in bytes, by link */
+    double bound_us;
+    int64_t cross_rack_bytes;
+} graph;
+
+/* The call must be settled. `graph` is all zeros, and needs graph_free() even after a failure. */
+bool graph_create(graph *graph, const call *call, const tutti_view *view, const fabric *fabric,
+                  status *status);
+void graph_free(graph *graph);
+
+static inline const route *graph_route(const graph *graph, int connection)
+{
+    return &graph->routes.items[graph->connections.items[connection].route];
+}

@@ -1,0 +1,134 @@
+#include "network.h"
+
+#include <simgrid/kernel/Timer.hpp>
+#include <simgrid/kernel/resource/Model.hpp>
+#include <simgrid/kernel/routing/NetZoneImpl.hpp>
+#include <simgrid/s4u.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+namespace
+{
+
+namespace kernel = simgrid::kernel;
+namespace s4u = simgrid::s4u;
+
+/* Routing is Tutti's business, so the platform is two hosts with whatever route the next flow
+ * asks for between them. */
+class Zone : public kernel::routing::NetZoneImpl
+{
+public:
+    Zone() : NetZoneImpl("tutti")
+    {
+    }
+
+    std::vector<kernel::resource::StandardLinkImpl *> links;
+    flow next = {};
+
+    void get_local_route(const kernel::routing::NetPoint *, const kernel::routing::NetPoint *,
+                         kernel::routing::Route *into, double *) override
+    {
+        for (int i = 0; i < next.link_count; i++)
+            into->link_list_.push_back(links[static_cast<size_t>(next.links[i])]);
+    }
+};
+
+/* These last until the process exits. */
+s4u::Engine *engine;
+Zone *zone;
+s4u::Host *source, *target;
+kernel::resource::Model *model;
+void (*handler)(void *, int);
+void *handler_context;
+
+/* SimGrid does not keep a flow alive, not even while it reports that the flow has ended. */
+struct Started {
+    s4u::CommPtr comm;
+    int event;
+};
+std::unordered_map<const s4u::Activity *, Started> started;
+s4u::CommPtr last_ended;
+
+} // namespace
+
+void network_create(int link_count)
+{
+    xbt_log_control_set("root.threshold:error");
+    engine = new s4u::Engine("tutti");
+    /* SimGrid's defaults describe TCP on a wide-area network. These leave plain max-min sharing.
+     * One of its seconds stands for a microsecond, which keeps its fixed tolerances out of play. */
+    for (const char *setting : {"network/model:CM02", "network/crosstraffic:0",
+                                "network/TCP-gamma:0", "surf/precision:1e-7"})
+        s4u::Engine::set_config(setting);
+
+    zone = new Zone();
+    zone->links.resize(static_cast<size_t>(link_count));
+    source = zone->get_iface()->create_host("source", 1.0)->seal();
+    target = zone->get_iface()->create_host("target", 1.0)->seal();
+    for (kernel::resource::Model *candidate : engine->get_all_models())
+        if (candidate->get_name() == "Network_CM02")
+            model = candidate;
+}
+
+void network_add_link(int link, double bytes_per_us)
+{
+    zone->links[static_cast<size_t>(link)] =
+        zone->get_iface()->create_link(std::to_string(link), bytes_per_us)->seal()->get_impl();
+}
+
+void network_share(const flow *flows, int count, double *bytes_per_us)
+{
+    /* The solver takes a share that is many orders below the others for none at all. */
+    const double least_weight = 1e-3;
+    double most_bytes = 0;
+    for (int i = 0; i < count; i++)
+        most_bytes = std::max(most_bytes, flows[i].bytes);
+
+    engine->seal_platform();
+    std::vector<kernel::resource::Action *> actions;
+    for (int i = 0; i < count; i++) {
+        network_start_flow({flows[i].links, flows[i].link_count, 1}, i);
+        actions.push_back(&model->get_started_action_set()->back());
+        actions.back()->set_sharing_penalty(1 /
+                                            std::max(flows[i].bytes / most_bytes, least_weight));
+    }
+    model->next_occurring_event(s4u::Engine::get_clock());
+    for (kernel::resource::Action *action : actions)
+        *bytes_per_us++ = action->get_rate();
+    /* Ending a flow takes time in proportion to how many there are; suspending it does not. */
+    for (kernel::resource::Action *action : actions)
+        action->suspend();
+}
+
+void network_start_flow(flow flow, int event)
+{
+    zone->next = flow;
+    const auto bytes = static_cast<uint64_t>(std::ceil(flow.bytes));
+    const s4u::CommPtr comm = s4u::Comm::sendto_async(source, target, bytes);
+    started[comm.get()] = {comm, event};
+}
+
+void network_set_timer(double at_us, int event)
+{
+    kernel::timer::Timer::set(std::max(at_us, network_now_us()),
+                              [event] { handler(handler_context, event); });
+}
+
+void network_run(void (*handle)(void *context, int event), void *context)
+{
+    handler = handle;
+    handler_context = context;
+    s4u::Activity::on_completion_cb([](const s4u::Activity &activity) {
+        const Started ended = started.extract(&activity).mapped();
+        last_ended = ended.comm;
+        handler(handler_context, ended.event);
+    });
+    engine->run();
+}
+
+double network_now_us(void)
+{
+    return s4u::Engine::get_clock();
+}

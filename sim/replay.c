@@ -1,0 +1,219 @@
+#include "replay.h"
+
+#include "numbers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { NO_LANE = -1 };
+
+typedef struct walker {
+    cursor at;
+    double free_us;
+    int next; /* in the list that the lane is on: of runnable lanes, or of a queue's waiters */
+} walker;
+
+typedef struct slot {
+    double full_us; /* when the senders were done with it, and once delivered, when it arrived */
+    double free_us; /* when the senders can know that the receivers are done with it */
+} slot;
+
+typedef struct queue {
+    unsigned delivered, freed; /* messages */
+    int waiters;
+    uint8_t senders, receivers;
+    bool streams;
+    uint8_t turns[SLOTS]; /* how many of the senders, or then the receivers, have had the slot */
+    double latency_us;
+    slot slots[SLOTS];
+} queue;
+
+static void wake_waiters(replay *replay, queue *queue)
+{
+    while (queue->waiters != NO_LANE) {
+        const int lane = queue->waiters;
+        queue->waiters = replay->walkers[lane].next;
+        replay->walkers[lane].next = replay->runnable;
+        replay->runnable = lane;
+    }
+}
+
+void replay_deliver(replay *replay, int connection, double crossed_us)
+{
+    queue *queue = &replay->queues[connection];
+    slot *slot = &queue->slots[queue->delivered++ % SLOTS];
+    slot->full_us = MAX(slot->full_us, crossed_us) + queue->latency_us;
+    wake_waiters(replay, queue);
+}
+
+/* Moves the walker's time on to when the terminal is ready, or puts the lane to wait for it. */
+static bool await(replay *replay, int lane, int terminal)
+{
+    walker *walker = &replay->walkers[lane];
+    const struct terminal *end = &replay->graph->terminals.items[terminal];
+    queue *queue = &replay->queues[end->connection];
+    const unsigned count = replay->counts[terminal];
+    if (end->sends ? count - queue->freed == SLOTS : count == queue->delivered) {
+        walker->next = queue->waiters;
+        queue->waiters = lane;
+        return false;
+    }
+    const slot *slot = &queue->slots[count % SLOTS];
+    walker->free_us = MAX(walker->free_us, end->sends ? slot->free_us : slot->full_us);
+    return true;
+}
+
+typedef struct work {
+    double bytes, writing_us, end_us;
+} work;
+
+static void finish_with(replay *replay, int terminal, const work *work)
+{
+    const struct terminal *end = &replay->graph->terminals.items[terminal];
+    queue *queue = &replay->queues[end->connection];
+    const unsigned index = replay->counts[terminal]++ % SLOTS;
+    slot *slot = &queue->slots[index];
+
+    if (end->sends)
+        slot->full_us = MAX(slot->full_us, work->end_us);
+    else
+        slot->free_us = MAX(slot->free_us, work->end_us + queue->latency_us);
+    if (++queue->turns[index] < (end->sends ? queue->senders : queue->receivers))
+        return;
+
+    queue->turns[index] = 0;
+    if (!end->sends) {
+        queue->freed++;
+        wake_waiters(replay, queue);
+    } else if (end->carries_data) {
+        const double ready_us = slot->full_us - (queue->streams ? work->writing_us : 0);
+        replay->transmit(replay, end->connection, ready_us, work->bytes);
+    } else {
+        replay->transmit(replay, end->connection, slot->full_us, 0);
+    }
+}
+
+/* What stays the same from step to step. */
+typedef struct costs {
+    double step_us, us_per_byte, mean_piece_bytes;
+} costs;
+
+static double step_bytes(const replay *replay, const costs *costs, const lane *lane,
+                         const step *step, const cursor *at)
+{
+    const int pieces = step->sources ? cursor_pieces(&replay->program, step, at) : 0;
+    if (replay->mode != REPLAY_EXACT_SIZES)
+        return pieces * costs->mean_piece_bytes;
+    int64_t bytes = 0;
+    for (int piece = 0; piece < pieces; piece++) {
+        const extent extent = cursor_piece(&replay->program, lane, step, at, piece);
+        bytes += extent.end - extent.start;
+    }
+    return (double)bytes;
+}
+
+static void run_lane(replay *replay, const costs *costs, int index)
+{
+    const program *program = &replay->program;
+    const lane *lane = &program->lanes[index];
+    walker *walker = &replay->walkers[index];
+
+    while (walker->at.round < replay->rounds) {
+        const step *step = &program->steps[walker->at.step];
+        const int *operands = cursor_operands(program, step, &walker->at);
+        const int count = operand_count(step);
+        for (int i = 0; i < count; i++)
+            if (operands[i] >= 0 && !await(replay, index, operands[i]))
+                return;
+
+        work work = {.bytes = step_bytes(replay, costs, lane, step, &walker->at)};
+        work.writing_us = work.bytes * costs->us_per_byte;
+        work.end_us = walker->free_us += costs->step_us + work.writing_us;
+        for (int i = 0; i < count; i++)
+            if (operands[i] >= 0)
+                finish_with(replay, operands[i], &work);
+
+        const int64_t round = walker->at.round;
+        cursor_advance(program, lane, step, &walker->at);
+        if (replay->round_ends_us && walker->at.round > round)
+            replay->round_ends_us[round] = MAX(replay->round_ends_us[round], work.end_us);
+    }
+    replay->end_us = MAX(replay->end_us, walker->free_us);
+    replay->unfinished--;
+}
+
+void replay_run(replay *replay)
+{
+    const machine *machine = replay->graph->fabric->machine;
+    const geometry *geometry = &replay->graph->geometry;
+    const double pieces = (double)geometry->rounds * geometry->blocks * geometry->channels;
+    costs costs = {0};
+    if (replay->mode != REPLAY_HOPS)
+        costs = (struct costs){machine->step_us, 1 / machine->lane_bytes_per_us,
+                               (double)geometry->bytes / pieces};
+
+    while (replay->runnable != NO_LANE) {
+        const int lane = replay->runnable;
+        replay->runnable = replay->walkers[lane].next;
+        run_lane(replay, &costs, lane);
+    }
+}
+
+static bool allocate(replay *replay)
+{
+    const graph *graph = replay->graph;
+    replay->walkers = calloc((size_t)graph->lanes.count + 1, sizeof(walker));
+    replay->queues = calloc((size_t)graph->connections.count + 1, sizeof(queue));
+    replay->counts = calloc((size_t)graph->terminals.count + 1, sizeof(unsigned));
+    return replay->walkers && replay->queues && replay->counts;
+}
+
+bool replay_start(replay *replay, status *status)
+{
+    const graph *graph = replay->graph;
+    if (!replay->walkers && !allocate(replay))
+        return out_of_memory(status);
+
+    const bool timed = replay->mode != REPLAY_HOPS;
+    const int lanes = graph->lanes.count;
+    replay->program =
+        (program){graph->geometry, graph->lanes.items, replay->steps, graph->operands.items, lanes};
+    replay->end_us = timed && lanes ? graph->fabric->machine->launch_us : 0;
+    replay->runnable = lanes ? 0 : NO_LANE;
+    replay->unfinished = lanes;
+    for (int i = 0; i < lanes; i++)
+        replay->walkers[i] = (walker){cursor_start(&graph->lanes.items[i]), replay->end_us,
+                                      i + 1 < lanes ? i + 1 : NO_LANE};
+    for (int i = 0; i < graph->connections.count; i++)
+        replay->queues[i] = (queue){.waiters = NO_LANE,
+                                    .senders = (uint8_t)graph->connections.items[i].senders,
+                                    .receivers = (uint8_t)graph->connections.items[i].receivers,
+                                    .streams = graph_route(graph, i)->streams,
+                                    .latency_us = timed ? graph_route(graph, i)->latency_us : 0};
+    memset(replay->counts, 0, (size_t)graph->terminals.count * sizeof(unsigned));
+    if (replay->round_ends_us)
+        memset(replay->round_ends_us, 0, (size_t)replay->rounds * sizeof(double));
+    return true;
+}
+
+bool replay_check_finished(const replay *replay, status *status)
+{
+    if (replay->unfinished == 0)
+        return true;
+    const graph *graph = replay->graph;
+    int lane = 0, rank = graph->first_lanes.count - 1;
+    while (replay->walkers[lane].at.round == replay->rounds)
+        lane++;
+    while (graph->first_lanes.items[rank] > lane)
+        rank--;
+    return fail(status, "invalid plan: it deadlocks, with rank %d waiting in lane %d, step %d",
+                rank, lane - graph->first_lanes.items[rank],
+                replay->walkers[lane].at.step - graph->lanes.items[lane].first_step);
+}
+
+void replay_free(replay *replay)
+{
+    free(replay->walkers);
+    free(replay->queues);
+    free(replay->counts);
+}

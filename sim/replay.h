@@ -1,0 +1,55 @@
+/* Walks every lane of a graph and works out when each step runs. Both engines use it, and differ
+ * only in how they find when a message has crossed its links.
+ *
+ * A step starts when its lane is free, its messages have arrived and its sinks have a free slot.
+ * It takes a fixed time and a time for each byte. A message arrives one latency after it has
+ * crossed its links, and its slot is free one latency after the step that took it. */
+#pragma once
+
+#include "graph.h"
+
+typedef enum replay_mode {
+    REPLAY_EXACT_SIZES,
+    REPLAY_MEAN_SIZES, /* all pieces are of one size, which saves working each out */
+    REPLAY_HOPS,       /* launches, steps and latencies take no time */
+} replay_mode;
+
+typedef struct replay replay;
+
+/* Hands over a connection's next message, which may start to cross its links at `ready_us`. The
+ * engine answers, then or later, with replay_deliver(). */
+typedef void transmitter(replay *replay, int connection, double ready_us, double bytes);
+
+struct replay {
+    /* The engine sets these before replay_start(), and may change the last three between runs. */
+    const graph *graph;
+    transmitter *transmit;
+    void *engine;
+    replay_mode mode;
+    const step *steps; /* the graph's, or a shortened copy */
+    int64_t rounds;
+
+    double end_us;
+    double *round_ends_us; /* if not NULL, gets the time at which each round is over everywhere */
+
+    program program;
+    struct walker *walkers; /* by lane */
+    struct queue *queues;   /* by connection */
+    unsigned *counts;       /* by terminal: the messages that it has finished with */
+    int runnable;           /* the first of a list of lanes */
+    int unfinished;
+};
+
+/* Puts every lane at its start. It needs replay_free() even after a failure. */
+bool replay_start(replay *replay, status *status);
+
+/* Runs lanes until all are done or wait for a message that has not been delivered. */
+void replay_run(replay *replay);
+
+/* The connection's oldest undelivered message has crossed its links. */
+void replay_deliver(replay *replay, int connection, double crossed_us);
+
+/* For when nothing is left to deliver: fails if a lane is still waiting. */
+bool replay_check_finished(const replay *replay, status *status);
+
+void replay_free(replay *replay);

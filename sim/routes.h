@@ -1,0 +1,21 @@
+/* Laying a graph's connections on the fabric, and what that loads each link with. */
+#pragma once
+
+#include "graph.h"
+#include "network.h"
+
+/* The route of a connection, added to the graph if `numbers` has not seen it. NO_ROUTE when there
+ * is no memory. */
+int route_for(graph *graph, numbering *numbers, const port *port);
+
+/* What a connection puts on its route's links, and on its toll link, in a whole collective. */
+double connection_wire_bytes(const graph *graph, int connection);
+double connection_toll_bytes(const graph *graph, int connection);
+
+/* Fills in the graph's link loads and its bound. */
+bool load_links(graph *graph);
+
+/* Creates the network, with the links that have a load. */
+void build_network(const graph *graph);
+
+flow flow_along(const graph *graph, int route, double bytes);

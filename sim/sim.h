@@ -1,0 +1,20 @@
+/* Simulating one collective on a cluster. */
+#pragma once
+
+#include "fabric.h"
+#include "plan/call.h"
+
+typedef enum engine { ENGINE_AUTO, ENGINE_EXACT, ENGINE_FAST } engine;
+
+typedef struct prediction {
+    call call; /* settled */
+    enum engine engine;
+    double time_us;
+    double bound_us; /* what the busiest link needs for its load */
+    int64_t cross_rack_bytes;
+} prediction;
+
+/* Works in a child process, because SimGrid's clock cannot be reset. `view` describes the fabric's
+ * layout. On failure the prediction holds whatever was settled by then. */
+bool simulate(const call *call, const tutti_view *view, const fabric *fabric, engine engine,
+              prediction *prediction, status *status);

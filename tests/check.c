@@ -1,0 +1,71 @@
+#include "check.h"
+
+#include <CUnit/Basic.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static char current_case[512];
+static uint64_t draws;
+
+static void start_test(void)
+{
+    current_case[0] = '\0';
+    draws = 0;
+}
+
+int run_suite(const char *name, CU_TestInfo *tests)
+{
+    CU_SuiteInfo suites[] = {{name, NULL, NULL, start_test, NULL, tests}, CU_SUITE_INFO_NULL};
+    if (CU_initialize_registry() != CUE_SUCCESS || CU_register_suites(suites) != CUE_SUCCESS)
+        return 1;
+    CU_basic_set_mode(CU_BRM_VERBOSE);
+    CU_basic_run_tests();
+    const bool passed = CU_get_number_of_failures() == 0;
+    CU_cleanup_registry();
+    return passed ? 0 : 1;
+}
+
+void in_case(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(current_case, sizeof current_case, format, arguments);
+    va_end(arguments);
+}
+
+bool check_that(bool holds, const char *file, int line, const char *format, ...)
+{
+    char message[2048] = "";
+    if (!holds) {
+        const int used = snprintf(message, sizeof message, "[%s] ", current_case);
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(message + used, sizeof message - (size_t)used, format, arguments);
+        va_end(arguments);
+    }
+    CU_assertImplementation(holds, (unsigned)line, message, file, "", CU_FALSE);
+    return holds;
+}
+
+bool check_between(double value, double least, double most, const char *text, const char *file,
+                   int line)
+{
+    return check_that(value >= least && value <= most, file, line,
+                      "%s is %.15g, not in %.15g to %.15g", text, value, least, most);
+}
+
+bool check_contains(const char *text, const char *part, const char *file, int line)
+{
+    return check_that(strstr(text, part), file, line, "\"%s\" is not in \"%s\"", part, text);
+}
+
+bool check_ok(bool succeeded, const status *status, const char *file, int line)
+{
+    return check_that(succeeded, file, line, "%s", status->message);
+}
+
+int draw(int least, int most)
+{
+    return least + (int)(scramble(++draws) % (uint64_t)(most - least + 1));
+}

@@ -1,0 +1,25 @@
+/* Using the `tutti` command as a person does, in a scratch folder. */
+#pragma once
+
+#include <CUnit/CUnit.h>
+#include <jansson.h>
+
+typedef struct transcript {
+    int exit_status;
+    char out[1 << 17], err[1 << 13];
+} transcript;
+
+/* Runs a shell command. The transcript lasts until the next call. */
+__attribute__((format(printf, 1, 2))) const transcript *shell(const char *format, ...);
+
+/* The rows that a command prints with --format json, which must succeed. They last until the next
+ * call. */
+const json_t *rows_of(const char *command);
+
+void write_file(const char *path, const char *text);
+
+/* The first column of a query's first row, as text. It lasts until the next call. */
+const char *query(const char *path, const char *sql);
+
+/* As run_suite(), in a scratch folder, with $SOURCE naming the source tree. */
+int run_shell_suite(const char *name, CU_TestInfo *tests);

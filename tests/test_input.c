@@ -1,0 +1,180 @@
+/* Flags and scenarios, good and bad. */
+#include "check.h"
+#include "row.h"
+#include "shell.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static void check_rejected(const char *command, const char *where, const char *why)
+{
+    const transcript *transcript = shell("%s --db refused.db", command);
+    CHECK_EQUAL(transcript->exit_status, 2);
+    CHECK_CONTAINS(transcript->err, where);
+    CHECK_CONTAINS(transcript->err, why);
+    CHECK(!*transcript->out && access("refused.db", F_OK) != 0);
+}
+
+static void bad_flags_are_named(void)
+{
+    const char *const cases[][3] = {
+        {"tutti simm", "'simm'", "did you mean 'sim'?"},
+        {"tutti sim --nodse 4", "'--nodse'", "did you mean '--nodes'?"},
+        {"tutti sim --over 4", "'--over'", "did you mean '--oversubscription'?"},
+        {"tutti sim -n 4", "'-n'", "did you mean"},
+        {"tutti sim --algo ring,tre", "--algo", "did you mean 'tree'?"},
+        {"tutti sim --machine dgx-h10", "--machine", "did you mean 'dgx-h100'?"},
+        {"tutti sim --machine ./absent.yaml", "absent.yaml", "No such file"},
+        {"tutti sim --nodes 0", "--nodes", "from 1 to"},
+        {"tutti sim --nodes 1000000000", "--nodes", "from 1 to"},
+        {"tutti sim --nodes 1,024", "--nodes", "thousands"},
+        {"tutti sim --nodes 2 --nodes 4", "--nodes", "twice"},
+        {"tutti sim --nodes", "--nodes", "missing"},
+        {"tutti sim --size 4Q", "--size", "unknown unit"},
+        {"tutti sim --size 99999999999999G", "--size", "out of range"},
+        {"tutti sim --size 1G..1M", "--size", "go up"},
+        {"tutti sim --size 0..1M", "--size", "above 0"},
+        {"tutti sim --size 1K,", "--size", "missing"},
+        {"tutti sim --size 1K 2K 4K", "'2K'", "commas"},
+        {"tutti sim --chunk 8", "--chunk", "from 16"},
+        {"tutti sim --set nic.rat=1GB/s", "--set", "did you mean 'nic.rate'?"},
+        {"tutti sim --set nic.rate=400", "nic.rate", "with a unit"},
+        {"tutti sim --set nic.rate=1GB/s --set nic.rate=2GB/s", "nic.rate", "twice"},
+        {"tutti sim --set nic.latency=2uss", "nic.latency", "did you mean 'us'?"},
+        {"tutti sim --layout 2+2 --nodes 2", "--nodes", "layout"},
+        {"tutti sim --backend host", "--backend", "only 'tutti run'"},
+        {"tutti run --timeout 30", "--timeout", "with a unit"},
+        {"tutti sim --size 1..1T --chunk 16..1T --nodes 1..1024 --seed 1..1024 --channels 1..128",
+         "points", "limit"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        check_rejected(cases[i][0], cases[i][1], cases[i][2]);
+}
+
+static void bad_scenarios_name_the_line(void)
+{
+    const char *const cases[][3] = {
+        {"size: 1K\nnodes_per_rak: 4\n", "bad.yaml:2", "did you mean 'nodes_per_rack'?"},
+        {"algo:\n  - ring\n  - trea\n", "bad.yaml:3", "did you mean 'tree'?"},
+        {"# none\nnodes: 0\n", "bad.yaml:2", "from 1 to"},
+        {"nodes: 2\nsize:\nalgo: ring\n", "bad.yaml:2", "missing"},
+        {"nodes: 2\nsize: []\n", "bad.yaml:2", "no value"},
+        {"nodes: 2\nnodes: 4\n", "bad.yaml:2", "twice"},
+        {"nodes: 2\nlayout: 2+2\n", "bad.yaml:2", "both"},
+        {"set:\n  nic.rate: 4\n", "bad.yaml:2", "with a unit"},
+        {"nic:\n  rate: 4GB/s\n", "bad.yaml:2", "under 'set:'"},
+        {"nodes: 2\nsize: 1K: 2\n", "bad.yaml:2", "not valid YAML"},
+        {"nodes: &n 2\nseed: *n\n", "bad.yaml:2", "aliases"},
+        {"nodes: 2\n---\nnodes: 4\n", "bad.yaml:3", "second document"},
+        {"- nodes\n", "bad.yaml:1", "a list"},
+        {"# nothing\n", "bad.yaml", "empty"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_file("bad.yaml", cases[i][0]);
+        check_rejected("tutti sim bad.yaml", cases[i][1], cases[i][2]);
+    }
+    check_rejected("tutti sim absent.yaml", "absent.yaml", "No such file");
+    check_rejected("tutti sim /dev/zero", "/dev/zero", "limit");
+    write_file("machine.yaml", "node: {gpus: 2}\nnic: {rte: 1GB/s}\n");
+    check_rejected("tutti sim --machine machine.yaml", "machine.yaml:2",
+                   "did you mean 'nic.rate'?");
+}
+
+static void lists_multiply(void)
+{
+    const json_t *rows =
+        rows_of("tutti sim --machine ideal --nodes 2 --algo ring,tree --size 1K..5K,1M "
+                "--set nic.rate=25GB/s,50GB/s --set nic.latency=2us");
+    const double sizes[] = {1024, 2048, 4096, 1048576};
+    CHECK_EQUAL(json_array_size(rows), 16);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        CHECK_EQUAL(row_number(row, "bytes"), sizes[i % 4]);
+        CHECK_CONTAINS(row_text(row, "algo"), i / 4 % 2 ? "tree" : "ring");
+        CHECK_CONTAINS(row_text(row, "overrides"),
+                       i / 8 ? "nic.rate=50GB/s,nic.latency=2us" : "25GB/s");
+    }
+    CHECK_NEAR(row_number(json_array_get(rows, 0), "time_us"), 2 * (512 / 25000.0 + 2), 1e-9);
+}
+
+static void flags_override_the_scenario(void)
+{
+    write_file("base.yaml", "machine: ideal\nnodes: [2, 4]\nsize: 1K\nbackend: host\n");
+    const json_t *rows = rows_of("tutti sim base.yaml --layout 1+1/1 --in-place");
+    CHECK_EQUAL(json_array_size(rows), 1);
+    CHECK_EQUAL(row_number(json_array_get(rows, 0), "racks"), 2);
+    CHECK_EQUAL(row_number(json_array_get(rows, 0), "in_place"), 1);
+    CHECK_CONTAINS(row_text(json_array_get(rows, 0), "experiment"), "base");
+
+    rows = rows_of("tutti run base.yaml --in-place false,true");
+    CHECK_EQUAL(json_array_size(rows), 4);
+    CHECK_EQUAL(row_number(json_array_get(rows, 3), "ranks"), 4);
+    CHECK_CONTAINS(row_text(json_array_get(rows, 3), "backend"), "host");
+}
+
+static void a_scenario_reads_as_people_type_it(void)
+{
+    const char *const variants[] = {
+        "machine: dgx-h100\nnodes: 2\nalgo: [nvls_tree, ring]\nsize: 1M\nset:\n  nic.rate: "
+        "200Gb/s\n",
+        "\xef\xbb\xbfmachine: DGX_H100\r\nNodes: \"2\"\r\nalgo: NVLSTree, Ring\r\nsize: 1 MiB\r\n"
+        "set: nic.rate=200Gb/s\r\n",
+        "---\n# A comment\ncollective: AllReduce\nnodes: 2.0 # two\nalgo:\n- nvls-tree\n- "
+        "ring\nsize: 1m\n"
+        "set:\n  nic:\n    rate: 200Gb/s\n...\n",
+        "{\"nodes\": 2, \"algo\": [\"nvls_tree\", \"ring\"], \"size\": 1048576, \"set\": "
+        "[\"nic.rate=200Gb/s\"]}",
+    };
+    json_t *clean = NULL;
+    for (int i = 0; i < COUNT_OF(variants); i++) {
+        write_file("typed.yaml", variants[i]);
+        const json_t *rows = rows_of("tutti sim typed.yaml");
+        clean = clean ? clean : json_deep_copy(rows);
+        in_case("variant %d", i);
+        CHECK(json_array_size(rows) == 2 && json_equal(rows, clean));
+    }
+    json_decref(clean);
+}
+
+static void a_machine_file_is_found_beside_its_scenario(void)
+{
+    shell("mkdir site");
+    write_file("site/slow.yaml", "node: {gpus: 1}\nnic: {rate: 1GB/s}\n");
+    write_file("site/try.yaml", "machine: slow.yaml\nnodes: 2\nsize: 64000\nalgo: ring\n");
+    CHECK_NEAR(row_number(json_array_get(rows_of("tutti sim site/try.yaml"), 0), "time_us"), 64.0,
+               1e-9);
+}
+
+static void unsupported_is_an_error_only_when_nothing_ran(void)
+{
+    const transcript *transcript = shell("tutti sim --layout 2+1 --size 1K --algo ring,nvls_tree");
+    CHECK_EQUAL(transcript->exit_status, 0);
+    CHECK_CONTAINS(transcript->out, "unsupported: nvls_tree: it needs the same number");
+    transcript = shell("tutti sim --layout 2+1 --size 1K --algo nvls_tree");
+    CHECK_EQUAL(transcript->exit_status, 2);
+    CHECK_CONTAINS(transcript->err, "the same number");
+    CHECK_CONTAINS(shell("tutti run --nodes 1024 --size 1K")->err, "8192 ranks are past the limit");
+}
+
+static void the_shipped_scenarios_load(void)
+{
+    const transcript *transcript = shell("for s in \"$SOURCE\"/scenarios/*.yaml; do tutti sim "
+                                         "\"$s\" --layout 2+2 --size 1K || exit; done");
+    CHECK_EQUAL(transcript->exit_status, 0);
+    CHECK_CONTAINS(transcript->out, "busbw");
+}
+
+int main(void)
+{
+    return run_shell_suite("input", (CU_TestInfo[]){
+                                        TEST(bad_flags_are_named),
+                                        TEST(bad_scenarios_name_the_line),
+                                        TEST(lists_multiply),
+                                        TEST(flags_override_the_scenario),
+                                        TEST(a_scenario_reads_as_people_type_it),
+                                        TEST(a_machine_file_is_found_beside_its_scenario),
+                                        TEST(unsupported_is_an_error_only_when_nothing_ran),
+                                        TEST(the_shipped_scenarios_load),
+                                        CU_TEST_INFO_NULL,
+                                    });
+}

@@ -1,0 +1,304 @@
+/* Both engines against arithmetic, and against each other. */
+#include "check.h"
+#include "cluster.h"
+#include "plan/algorithms.h"
+#include "sim.h"
+#include "specimens.h"
+#include "text.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* Of the ideal machine. */
+static const double bytes_per_us = 50000, latency_us = 1;
+
+static const double exactly = 1e-9;
+
+typedef struct setup {
+    const char *machine; /* or the ideal one */
+    const char *set[4];  /* parameter=value */
+    struct shape shape;
+    double oversubscription;
+    const tutti_algorithm *algorithm;
+    int64_t bytes, chunk_bytes;
+    int channels;
+} setup;
+
+static shape single_gpus(int nodes)
+{
+    return (shape){.nodes = nodes, .gpus_per_node = 1, .nodes_per_rack = nodes};
+}
+
+static bool try_predict(const setup *setup, engine engine, prediction *prediction, status *status)
+{
+    machine machine;
+    CHECK_OK(machine_load(&machine, setup->machine ? setup->machine : "ideal", status), status);
+    for (int i = 0; i < COUNT_OF(setup->set) && setup->set[i]; i++) {
+        char name[32], value[32];
+        sscanf(setup->set[i], "%31[^=]=%31s", name, value);
+        CHECK_OK(machine_set(&machine, name_index(name, machine_parameter_name), value, status),
+                 status);
+    }
+
+    cluster cluster = cluster_of(setup->shape);
+    cluster.view->switch_reduces = machine.switch_reduces;
+    const fabric fabric = {&machine, &cluster.layout, MAX(setup->oversubscription, 1)};
+    const call call = {.type = TYPE_INT8,
+                       .count = setup->bytes,
+                       .algorithm = setup->algorithm,
+                       .channels = setup->channels,
+                       .chunk_bytes = setup->chunk_bytes};
+    const bool predicted = simulate(&call, cluster.view, &fabric, engine, prediction, status);
+    cluster_free(&cluster);
+    return predicted;
+}
+
+static prediction predict(const setup *setup, engine engine)
+{
+    prediction prediction;
+    status status;
+    CHECK_OK(try_predict(setup, engine, &prediction, &status), &status);
+    CHECK_BETWEEN(prediction.time_us, prediction.bound_us, INFINITY);
+    return prediction;
+}
+
+#define CHECK_BOTH_ENGINES(setup, expected_us, fraction)                            \
+    do {                                                                            \
+        CHECK_NEAR(predict(&(setup), ENGINE_EXACT).time_us, expected_us, fraction); \
+        CHECK_NEAR(predict(&(setup), ENGINE_FAST).time_us, expected_us, fraction);  \
+    } while (0)
+
+static setup ideal_ring(int nodes, int64_t block_bytes)
+{
+    return (setup){.shape = single_gpus(nodes),
+                   .algorithm = algorithm_named("ring"),
+                   .bytes = nodes * block_bytes,
+                   .chunk_bytes = block_bytes,
+                   .channels = 1};
+}
+
+static void a_ring_pays_every_hop(void)
+{
+    const int sizes[] = {2, 3, 7, 64};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        const setup ring = ideal_ring(sizes[i], MIB);
+        in_case("%d ranks", sizes[i]);
+        CHECK_BOTH_ENGINES(ring, 2 * (sizes[i] - 1) * (MIB / bytes_per_us + latency_us), exactly);
+        CHECK_NEAR(predict(&ring, ENGINE_FAST).bound_us, 2 * (sizes[i] - 1) * (MIB / bytes_per_us),
+                   exactly);
+    }
+}
+
+/* The second is too long to replay, and so is extended from a shorter one. */
+static void long_rings_do_too(void)
+{
+    const setup thousand = ideal_ring(1024, MIB), larger = ideal_ring(8192, 64 * KIB);
+    const prediction prediction = predict(&thousand, ENGINE_AUTO);
+    CHECK_EQUAL(prediction.engine, ENGINE_FAST);
+    CHECK_BETWEEN(prediction.time_us, 42900, 44954);
+    CHECK_NEAR(prediction.time_us, 2046 * (MIB / bytes_per_us + latency_us), exactly);
+    CHECK_NEAR(predict(&larger, ENGINE_FAST).time_us,
+               16382 * (64 * KIB / bytes_per_us + latency_us), exactly);
+}
+
+/* SimGrid's defaults would give 75.9 µs for the first of these hops, and a TCP window would more
+ * than double the second. The third is shorter than its usual tolerance, were time in seconds. */
+static void links_are_not_tcp(void)
+{
+    setup hop = ideal_ring(2, 512 * KIB);
+    hop.set[0] = "nic.latency=5us";
+    CHECK_BOTH_ENGINES(hop, 2 * (512 * KIB / bytes_per_us + 5), exactly);
+
+    hop = ideal_ring(2, 50000000);
+    hop.set[0] = "nic.latency=100us";
+    CHECK_BOTH_ENGINES(hop, 2 * 1100.0, exactly);
+
+    hop = ideal_ring(2, 16);
+    hop.set[0] = "nic.latency=1ns";
+    CHECK_BOTH_ENGINES(hop, 2 * (16 / bytes_per_us + 0.001), 1e-6);
+}
+
+static void channels_share_a_link(void)
+{
+    setup ring = ideal_ring(8, MIB);
+    ring.channels = 4;
+    CHECK_BOTH_ENGINES(ring, 14 * (MIB / bytes_per_us + latency_us), exactly);
+}
+
+/* Two racks of four, dealt in turn: every hop crosses, and four share an uplink of one NIC's rate.
+ */
+static void uplinks_are_shared(void)
+{
+    setup ring = ideal_ring(8, MIB);
+    ring.shape.nodes_per_rack = 4;
+    ring.shape.placement = PLACEMENT_ROUND_ROBIN;
+    ring.oversubscription = 4;
+    CHECK_BOTH_ENGINES(ring, 14 * (4 * MIB / bytes_per_us + latency_us), exactly);
+    CHECK_EQUAL(predict(&ring, ENGINE_FAST).cross_rack_bytes, 8 * (14 * MIB));
+
+    ring.algorithm = algorithm_named("rack_ring");
+    CHECK_BOTH_ENGINES(ring, 14 * (MIB / bytes_per_us + latency_us), exactly);
+    CHECK_EQUAL(predict(&ring, ENGINE_FAST).cross_rack_bytes, 2 * (14 * MIB));
+}
+
+static void rack_ring_leaves_each_rack_once(void)
+{
+    setup ring = {"dgx-h100", .shape = {NULL, 64, 8, 16, PLACEMENT_RANDOM, 5}, 4,
+                  algorithm_named("rack_ring"), 16 * GIB};
+    const prediction sorted = predict(&ring, ENGINE_FAST);
+    CHECK_EQUAL(sorted.cross_rack_bytes, (32 * MIB) * 2 * 511 * 4);
+
+    ring.algorithm = algorithm_named("ring");
+    ring.shape.placement = PLACEMENT_BLOCK;
+    CHECK_NEAR(predict(&ring, ENGINE_FAST).time_us, sorted.time_us, exactly);
+    ring.shape.placement = PLACEMENT_ROUND_ROBIN;
+    CHECK_EQUAL(predict(&ring, ENGINE_FAST).cross_rack_bytes, 16 * sorted.cross_rack_bytes);
+}
+
+static setup ideal_pipe(int64_t chunks, int64_t chunk_bytes)
+{
+    return (setup){.shape = single_gpus(2),
+                   .algorithm = algorithm_named("tree"),
+                   .bytes = chunks * chunk_bytes,
+                   .chunk_bytes = chunk_bytes,
+                   .channels = 1};
+}
+
+/* The last chunk goes up behind all the others, and then comes down. */
+static void a_tree_is_a_pipeline(void)
+{
+    const setup tree = ideal_pipe(3000, 64 * KIB);
+    CHECK_BOTH_ENGINES(tree, 3001 * (64 * KIB / bytes_per_us) + 2 * latency_us, 1e-7);
+}
+
+/* Eight chunks go, and then the sender waits for the first one's credit to come back. */
+static void credits_limit_a_long_path(void)
+{
+    setup tree = ideal_pipe(8 * 500 + 1, KIB);
+    tree.set[0] = "nic.latency=100us";
+    const double chunk_us = KIB / bytes_per_us;
+    CHECK_BOTH_ENGINES(tree, 500 * (chunk_us + 200) + 2 * (chunk_us + 100), 1e-7);
+}
+
+static void each_cost_adds_to_a_hop(void)
+{
+    setup ring = ideal_ring(4, MIB);
+    ring.set[0] = "gpu.launch=7us";
+    ring.set[1] = "gpu.step=2us";
+    ring.set[2] = "gpu.lane_rate=25GB/s";
+    ring.set[3] = "nic.message_cost=3us";
+    const double step_us = 2 + MIB / 25000.0, hop_us = 3 + MIB / bytes_per_us + latency_us;
+    CHECK_BOTH_ENGINES(ring, 7 + 7 * step_us + 6 * hop_us, exactly);
+    CHECK_NEAR(predict(&ring, ENGINE_EXACT).bound_us, 6 * (3 + MIB / bytes_per_us), exactly);
+}
+
+static void a_switch_step_loads_nvlink_once(void)
+{
+    const setup nvls = {.set = {"node.gpus=8", "nvlink.rate=100GB/s", "nvswitch.reduces=true"},
+                        .shape = {.text = "8"},
+                        .algorithm = algorithm_named("nvls_tree"),
+                        .bytes = 256 * MIB,
+                        .chunk_bytes = 64 * KIB,
+                        .channels = 1};
+    const double link_us = (1 + 1.0 / 8) * 256 * MIB / 100000;
+    CHECK_NEAR(predict(&nvls, ENGINE_FAST).bound_us, link_us, exactly);
+    CHECK_BOTH_ENGINES(nvls, link_us, 0.005);
+}
+
+static void small_chunks_cost_aws_dearly(void)
+{
+    setup nvls = {"aws-p5", .shape = {NULL, 8, 8, 8}, 1, algorithm_named("nvls_tree"), 4 * GIB,
+                  64 * KIB};
+    CHECK_NEAR(predict(&nvls, ENGINE_AUTO).time_us, 81146.0, 0.03);
+    nvls.chunk_bytes = 512 * KIB;
+    CHECK_NEAR(predict(&nvls, ENGINE_AUTO).time_us, 30222.0, 0.03);
+}
+
+static void the_engines_agree(void)
+{
+    const tutti_algorithm *const algorithms[] = {algorithm_named("ring"),
+                                                 algorithm_named("rack_ring"),
+                                                 algorithm_named("tree"),
+                                                 algorithm_named("nvls_tree"),
+                                                 &swept_ring,
+                                                 &signalled_shots};
+    const int trials = 90;
+    int within_5_percent = 0;
+    for (int trial = 0; trial < trials; trial++) {
+        setup setup = {trial % 4 ? "dgx-h100" : "aws-p5",
+                       .algorithm = algorithms[trial % COUNT_OF(algorithms)]};
+        setup.shape =
+            (shape){draw_layout(5, 4, true), .placement = PLACEMENT_RANDOM, .seed = trial};
+        setup.oversubscription = draw(1, 4);
+        setup.bytes = draw(0, 1 << draw(4, 26));
+        in_case("%s on %s, %d bytes", setup.algorithm->name, setup.shape.text, (int)setup.bytes);
+
+        const prediction exact = predict(&setup, ENGINE_EXACT), fast = predict(&setup, ENGINE_FAST);
+        CHECK_NEAR(fast.time_us, exact.time_us, 0.35);
+        within_5_percent += fabs(fast.time_us / exact.time_us - 1) <= 0.05;
+    }
+    CHECK_BETWEEN(within_5_percent, 0.8 * trials, trials);
+}
+
+static void check_refused(const setup *setup, engine engine, status_code code, const char *reason)
+{
+    status status = {0};
+    CHECK(!try_predict(setup, engine, &(prediction){0}, &status));
+    CHECK_EQUAL(status.code, code);
+    CHECK_CONTAINS(status.message, reason);
+}
+
+static void wrong_plans_fail(void)
+{
+    setup setup = ideal_ring(3, KIB);
+    for (engine engine = ENGINE_EXACT; engine <= ENGINE_FAST; engine++) {
+        setup.algorithm = &deadlocks;
+        check_refused(&setup, engine, STATUS_FAILED,
+                      "deadlocks, with rank 0 waiting in lane 0, step 0");
+        setup.algorithm = &sends_unasked;
+        check_refused(&setup, engine, STATUS_FAILED, "to rank 1, which receives 0");
+        setup.algorithm = &cuts_unevenly;
+        check_refused(&setup, engine, STATUS_FAILED, "rank 1 cuts 2");
+        setup.algorithm = &crashes;
+        check_refused(&setup, engine, STATUS_FAILED, "the simulator died");
+    }
+}
+
+static void what_cannot_be_served_is_unsupported(void)
+{
+    setup setup = {"dgx-h100", .shape = {.text = "8+7"}, 1, algorithm_named("nvls_tree"), 4 * GIB};
+    check_refused(&setup, ENGINE_AUTO, STATUS_UNSUPPORTED, "same number of ranks");
+    setup.shape.text = "9";
+    check_refused(&setup, ENGINE_AUTO, STATUS_UNSUPPORTED, "8 GPUs a node");
+    setup.shape.text = "8";
+    setup.set[0] = "nvswitch.reduces=false";
+    check_refused(&setup, ENGINE_AUTO, STATUS_UNSUPPORTED, "a switch that reduces");
+
+    setup.algorithm = algorithm_named("ring");
+    setup.shape = (shape){.nodes = 256, .gpus_per_node = 8, .nodes_per_rack = 32};
+    check_refused(&setup, ENGINE_EXACT, STATUS_UNSUPPORTED, "use --engine fast");
+    setup.shape.nodes = 131072;
+    setup.channels = 128;
+    check_refused(&setup, ENGINE_FAST, STATUS_UNSUPPORTED, "GiB of memory");
+}
+
+int main(void)
+{
+    return run_suite("sim", (CU_TestInfo[]){
+                                TEST(a_ring_pays_every_hop),
+                                TEST(long_rings_do_too),
+                                TEST(links_are_not_tcp),
+                                TEST(channels_share_a_link),
+                                TEST(uplinks_are_shared),
+                                TEST(rack_ring_leaves_each_rack_once),
+                                TEST(a_tree_is_a_pipeline),
+                                TEST(credits_limit_a_long_path),
+                                TEST(each_cost_adds_to_a_hop),
+                                TEST(a_switch_step_loads_nvlink_once),
+                                TEST(small_chunks_cost_aws_dearly),
+                                TEST(the_engines_agree),
+                                TEST(wrong_plans_fail),
+                                TEST(what_cannot_be_served_is_unsupported),
+                                CU_TEST_INFO_NULL,
+                            });
+}

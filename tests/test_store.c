@@ -1,0 +1,119 @@
+/* The store, and the rows as they are printed. */
+#include "check.h"
+#include "row.h"
+#include "shell.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define CHECK_QUERY(path, sql, expected) CHECK(strcmp(query(path, sql), expected) == 0)
+
+static void the_view_has_the_promised_columns(void)
+{
+    rows_of("tutti sim --machine ideal --nodes 4 --algo ring --size 4M --channels 1 --chunk 1M "
+            "--db a.db");
+    rows_of("tutti run --backend host --layout 2/2 --algo tree --size 1K --db a.db");
+    query("a.db",
+          "SELECT experiment, backend, machine, nodes, gpus_per_node, ranks, racks, fabric, "
+          "placement, routing, oversubscription, seed, overrides, net, collective, root, "
+          "in_place, registered, algo, params, proto, dtype, op, bytes, chunk_bytes, "
+          "channels, time_us, algbw_gbs, busbw_gbs, bound_us, cross_rack_bytes, engine, "
+          "wrong, status, detail FROM results");
+    CHECK_QUERY("a.db", "PRAGMA user_version", "1");
+    /* Six hops of 1 MiB at 50 GB/s and 1 µs. */
+    CHECK_QUERY(
+        "a.db",
+        "SELECT printf('%.2f %.2f %.2f %.2f %s', time_us, bound_us, algbw_gbs, busbw_gbs, engine) "
+        "FROM results WHERE backend = 'sim'",
+        "131.83 125.83 31.82 47.72 exact");
+    CHECK_QUERY("a.db",
+                "SELECT printf('%d %d %d %s', wrong, cross_rack_bytes, channels, status) "
+                "FROM results WHERE backend = 'host'",
+                "0 2048 1 ok");
+}
+
+static void a_row_can_be_repeated(void)
+{
+    json_t *first = json_deep_copy(json_array_get(
+        rows_of(
+            "tutti sim --machine aws-p5 --nodes 6 --nodes-per-rack 2 --placement random --seed 7 "
+            "--oversubscription 3:2 --size 3M --set 'nic.rate=100 Gb/s' --db b.db"),
+        0));
+    CHECK(json_equal(json_array_get(rows_of(row_text(first, "command")), 0), first));
+
+    /* Even after the preset has changed, since the parameters are a machine file. */
+    write_file("saved.json", row_text(first, "machine_parameters"));
+    const json_t *rows = rows_of("tutti sim --machine saved.json --nodes 6 --nodes-per-rack 2 "
+                                 "--placement random --seed 7 --oversubscription 1.5 --size 3M");
+    CHECK_EQUAL(row_number(json_array_get(rows, 0), "time_us"), row_number(first, "time_us"));
+    CHECK_CONTAINS(shell("tutti --version")->out, row_text(first, "version"));
+    json_decref(first);
+}
+
+static void check_untouched(const char *path, const char *why)
+{
+    shell("cp %s before", path);
+    const transcript *transcript = shell("tutti sim --size 1K --db %s", path);
+    CHECK_EQUAL(transcript->exit_status, 2);
+    CHECK_CONTAINS(transcript->err, path);
+    CHECK_CONTAINS(transcript->err, why);
+    CHECK_EQUAL(shell("cmp %s before", path)->exit_status, 0);
+}
+
+static void other_files_are_left_alone(void)
+{
+    write_file("notes.txt",
+               "These are somebody's notes, and far from being a database of any kind.\n");
+    check_untouched("notes.txt", "not a Tutti store");
+    write_file("one.txt", "1");
+    check_untouched("one.txt", "not a Tutti store");
+    query("other.db", "CREATE TABLE results (x); INSERT INTO results VALUES (1)");
+    check_untouched("other.db", "not a Tutti store");
+    rows_of("tutti sim --size 1K --db newer.db");
+    query("newer.db", "PRAGMA user_version = 2");
+    check_untouched("newer.db", "schema version 2");
+    CHECK_EQUAL(shell("tutti sim --size 1K --db absent/c.db")->exit_status, 2);
+}
+
+static void writers_add_to_what_is_there(void)
+{
+    const transcript *transcript =
+        shell("for i in 1 2 3 4; do tutti sim --machine ideal --nodes 2 --size 1..16K "
+              "--db shared.db & done; wait; tutti sim --nodes 0 --db shared.db");
+    CHECK_EQUAL(transcript->exit_status, 2);
+    CHECK_QUERY("shared.db", "SELECT count(*) FROM results WHERE status = 'ok'", "60");
+}
+
+static void names_stay_text(void)
+{
+    const char *name = "=1+1, \"x\"'); DROP TABLE points; -- é";
+    write_file("name", name);
+    const transcript *transcript =
+        shell("tutti sim --size 1K --name \"$(cat name)\" --db d.db --format csv");
+    CHECK_CONTAINS(transcript->out, "experiment,backend,");
+    CHECK_CONTAINS(transcript->out, "\n\"'=1+1, \"\"x\"\"'); DROP TABLE points; -- é\",sim,");
+    CHECK_QUERY("d.db", "SELECT experiment FROM results", name);
+}
+
+static void the_table_reads_like_nccl_tests(void)
+{
+    const transcript *transcript =
+        shell("tutti sim --machine ideal --nodes 4 --algo ring --size 4M,8M "
+              "--channels 1 --chunk 1M | grep -v '^#' | tr -s ' '");
+    CHECK(strcmp(transcript->out,
+                 " 4194304 1048576 float32 sum ring 1M 1 131.83 31.82 47.72 125.83 exact\n"
+                 " 8388608 2097152 float32 sum ring 1M 1 263.66 31.82 47.72 251.66 exact\n") == 0);
+}
+
+int main(void)
+{
+    return run_shell_suite("store", (CU_TestInfo[]){
+                                        TEST(the_view_has_the_promised_columns),
+                                        TEST(a_row_can_be_repeated),
+                                        TEST(other_files_are_left_alone),
+                                        TEST(writers_add_to_what_is_there),
+                                        TEST(names_stay_text),
+                                        TEST(the_table_reads_like_nccl_tests),
+                                        CU_TEST_INFO_NULL,
+                                    });
+}
