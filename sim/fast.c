@@ -129,7 +129,7 @@ static void send_at_pace(replay *replay, int connection, double ready_us, double
     fast *fast = replay->engine;
     const pace pace = fast->paces[connection];
     double *free_us = &fast->wire_free_us[connection];
-    *free_us = MAX(*free_us, ready_us) + MAX(bytes * pace.us_per_byte, pace.us_per_message);
+    *free_us = MAX(*free_us, ready_us) + pace.us_per_message + bytes * pace.us_per_byte;
     replay_deliver(replay, connection, *free_us);
 }
 

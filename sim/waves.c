@@ -13,53 +13,54 @@ typedef struct wave {
     int count;
 } wave;
 
-static void add_bytes(wave *wave, int route, double bytes)
+/* A message's toll and its payload come one after the other, and so are shared separately. */
+typedef enum part { PAYLOADS, TOLLS } part;
+
+static int route_of(const graph *graph, int connection, part part)
 {
-    if (bytes == 0 || wave->graph->routes.items[route].link_count == 0)
+    return part == TOLLS ? graph_route(graph, connection)->toll_route
+                         : graph->connections.items[connection].route;
+}
+
+static void add_flow(wave *wave, int connection, part part)
+{
+    const graph *graph = wave->graph;
+    const int route = route_of(graph, connection, part);
+    const double bytes = part == TOLLS ? connection_toll_bytes(graph, connection)
+                                       : connection_wire_bytes(graph, connection);
+    if (bytes == 0 || graph->routes.items[route].link_count == 0)
         return;
     if (!wave->flow_of_route[route]) {
-        wave->flows[wave->count++] = flow_along(wave->graph, route, 0);
+        wave->flows[wave->count++] = flow_along(graph, route, 0);
         wave->flow_of_route[route] = wave->count;
     }
     wave->flows[wave->flow_of_route[route] - 1].bytes += bytes;
 }
 
-static double duration_us(const wave *wave, int route)
-{
-    const int flow = route == NO_ROUTE ? 0 : wave->flow_of_route[route];
-    return flow ? wave->flows[flow - 1].bytes / wave->rates[flow - 1] : 0;
-}
-
-static void share(wave *wave, const int *members, int count, pace *paces)
+static void share(wave *wave, const int *members, int count, part part, pace *paces)
 {
     const graph *graph = wave->graph;
     wave->count = 0;
-    for (int i = 0; i < count; i++) {
-        const int member = members[i];
-        add_bytes(wave, graph->connections.items[member].route,
-                  connection_wire_bytes(graph, member));
-        add_bytes(wave, graph_route(graph, member)->toll_route,
-                  connection_toll_bytes(graph, member));
-    }
+    for (int i = 0; i < count; i++)
+        add_flow(wave, members[i], part);
+    if (wave->count == 0)
+        return;
     network_share(wave->flows, wave->count, wave->rates);
 
     for (int i = 0; i < count; i++) {
-        const connection *connection = &graph->connections.items[members[i]];
-        const double bytes = (double)connection->traffic.bytes;
-        const double messages =
-            (double)connection->traffic.messages_per_round * (double)graph->geometry.rounds;
-        paces[members[i]] = (pace){
-            .us_per_byte = bytes > 0 ? duration_us(wave, connection->route) / bytes : 0,
-            .us_per_message =
-                duration_us(wave, graph_route(graph, members[i])->toll_route) / messages,
-        };
+        const int route = route_of(graph, members[i], part);
+        const int flow = route == NO_ROUTE ? -1 : wave->flow_of_route[route] - 1;
+        const double busy_us = flow < 0 ? 0 : wave->flows[flow].bytes / wave->rates[flow];
+        const traffic traffic = graph->connections.items[members[i]].traffic;
+        if (part == TOLLS)
+            paces[members[i]].us_per_message =
+                busy_us / (double)traffic.messages_per_round / (double)graph->geometry.rounds;
+        else if (traffic.bytes > 0)
+            paces[members[i]].us_per_byte = busy_us / (double)traffic.bytes;
     }
-    for (int i = 0; i < count; i++) {
-        const int toll = graph_route(graph, members[i])->toll_route;
-        wave->flow_of_route[graph->connections.items[members[i]].route] = 0;
-        if (toll != NO_ROUTE)
-            wave->flow_of_route[toll] = 0;
-    }
+    for (int i = 0; i < count; i++)
+        if (route_of(graph, members[i], part) != NO_ROUTE)
+            wave->flow_of_route[route_of(graph, members[i], part)] = 0;
 }
 
 static int compare_waves(const void *a, const void *b, void *wave_of)
@@ -86,7 +87,8 @@ bool share_by_wave(const graph *graph, const int *wave_of, pace *paces, status *
         for (int first = 0, end = 0; first < connections; first = end) {
             while (end < connections && wave_of[by_wave[end]] == wave_of[by_wave[first]])
                 end++;
-            share(&wave, &by_wave[first], end - first, paces);
+            share(&wave, &by_wave[first], end - first, PAYLOADS, paces);
+            share(&wave, &by_wave[first], end - first, TOLLS, paces);
         }
     }
     free(by_wave);

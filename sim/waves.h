@@ -7,11 +7,9 @@
 
 #include "graph.h"
 
-/* A message takes whichever is longer. Its toll is shared with others' payloads, so its time
- * already includes theirs. */
 typedef struct pace {
     double us_per_byte, us_per_message;
 } pace;
 
-/* `wave_of` and `paces` are by connection. */
+/* `wave_of` and `paces` are by connection, and `paces` starts as zeros. */
 bool share_by_wave(const graph *graph, const int *wave_of, pace *paces, status *status);
