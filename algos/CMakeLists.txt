@@ -2,3 +2,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(tutti_algorithms OBJECT ${sources})
 target_include_directories(tutti_algorithms PRIVATE ../runtime/include)
+target_compile_definitions(tutti_algorithms PRIVATE TUTTI_BUILT_IN)

@@ -1,11 +1,6 @@
-/* Ring all-reduce over the nodes in the job's order. For n ranks it takes 2(n-1) steps, and every
- * link carries 2(n-1)/n of the buffer: the least data possible, and the most steps. */
-#include "parts/ring.h"
+/* A ring over the nodes in the job's order. For n ranks an all-reduce takes 2(n-1) steps, and every
+ * link carries 2(n-1)/n of the buffer: the least data possible, and the most steps. An all-gather
+ * or reduce-scatter is half of that. A broadcast or reduce is a pipeline of n-1 hops. */
+#include "parts/ring_collectives.h"
 
-static void all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
-{
-    ring_all_reduce(plan, job, view, view->by_number);
-}
-
-TUTTI_ALGORITHM(ring, .summary = "one ring through all ranks, node by node",
-                .all_reduce = all_reduce);
+RING_ALGORITHM(ring, by_number, "one ring through all ranks, node by node");

@@ -33,13 +33,21 @@ static const char *resolved(const point *point, const outcome *outcome, option_i
     case OPTION_ENGINE:
         return outcome->engine;
     case OPTION_ALGO:
-        return call->algorithm ? call->algorithm->name : NULL;
+        return point->call.algorithm ? point->values[option]->text
+               : call->algorithm     ? call->algorithm->name
+                                     : NULL;
+    case OPTION_COLLECTIVE:
+        return collective_name((int)call->collective);
+    case OPTION_IN_PLACE:
+        return call->in_place ? "true" : "false";
     case OPTION_PROTO:
         return "simple";
     case OPTION_SIZE:
+        *room = format_size(call_bytes(call));
+        return point->values[option] ? room->text : NULL;
     case OPTION_CHUNK:
-        *room = format_size(option == OPTION_SIZE ? call_bytes(call) : call->chunk_bytes);
-        return option == OPTION_SIZE || call->chunk_bytes ? room->text : NULL;
+        *room = format_size(call->chunk_bytes);
+        return call->chunk_bytes ? room->text : NULL;
     case OPTION_CHANNELS:
         count = call->channels;
         break;
@@ -68,7 +76,7 @@ char *command_line_of(const point *point, const outcome *outcome)
     if (!line)
         return NULL;
 
-    fputs(point->experiment->command == COMMAND_SIM ? "tutti sim" : "tutti run", line);
+    fprintf(line, "tutti %s", command_name(point->experiment->command));
     for (int option = 0; option < OPTION_COUNT; option++) {
         size_text room;
         const char *word = resolved(point, outcome, (option_id)option, &room);
@@ -78,9 +86,17 @@ char *command_line_of(const point *point, const outcome *outcome)
         }
     }
     for (int i = 0; i < MACHINE_PARAMETERS; i++) {
-        if (point->values[OPTION_COUNT + i]) {
+        if (point->values[FIRST_OVERRIDE + i]) {
             fprintf(line, " --set=%s=", machine_parameter_name(i));
             put_quoted(line, point->machine.values[i]);
+        }
+    }
+    const call *call = &outcome->call;
+    for (int i = 0; call->algorithm && i < TUTTI_MOST_PARAMETERS; i++) {
+        if (call->algorithm->parameters[i].name) {
+            fputs(" --param=", line);
+            put_quoted(line, call->algorithm->parameters[i].name);
+            fprintf(line, "=%d", call_parameter(call, i));
         }
     }
     if (fclose(line) == 0)

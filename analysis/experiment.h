@@ -8,8 +8,8 @@
 typedef struct experiment {
     enum command command;
     struct settings settings;
-    bool names_machine; /* the user chose one, not the default */
-    int points;
+    bool given[OPTION_COUNT]; /* by the user, not by default */
+    int points;               /* with the repeats */
 } experiment;
 
 /* Takes over `settings`, fills in the defaults, and drops what the command has no use for.
@@ -29,6 +29,7 @@ typedef struct point {
     struct machine machine;             /* with the overrides */
     struct shape shape;
     struct call call;
+    bool is_repeat; /* of an earlier point, but for a value that makes no difference to it */
 } point;
 
 point experiment_point(const experiment *experiment, int index);

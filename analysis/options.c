@@ -1,10 +1,11 @@
 #include "options.h"
 
+#include "counts.h"
 #include "layout.h"
 #include "numbers.h"
 #include "plan/algorithms.h"
 #include "plan/call.h"
-#include "plan/program.h"
+#include "plan/view.h"
 #include "text.h"
 #include "units.h"
 
@@ -28,10 +29,28 @@ DEFINE_CHOICES(format_choice, "table", "json", "csv")
 
 static const char *algo_choice(int index)
 {
-    return index == ALGO_AUTO  ? "auto"
-           : index == ALGO_ALL ? "all"
-                               : algorithm_name(index - ALGO_BUILT_IN);
+    return index == 0 ? "auto" : algorithm_name(index - 1);
 }
+
+/* What nccl-tests, PyTorch and people call the types. */
+static const char *const aliases[][2] = {
+    {"float", "float32"},
+    {"fp32", "float32"},
+    {"double", "float64"},
+    {"fp64", "float64"},
+    {"half", "float16"},
+    {"fp16", "float16"},
+    {"bf16", "bfloat16"},
+    {"int", "int32"},
+    {"f8e4m3", "float8_e4m3"},
+    {"fp8e4m3", "float8_e4m3"},
+    {"float8_e4m3fn", "float8_e4m3"},
+    {"f8e5m2", "float8_e5m2"},
+    {"fp8e5m2", "float8_e5m2"},
+};
+
+/* Lone ranks, primes, uneven nodes, uneven racks, and a rack of one node. */
+static const char awkward_layouts[] = "1,2,3,6,7,12,1+1+1,4+4,7+8,2+2/2,3+3/3/3+3+3,8/2+1/4+4+4";
 
 const option options[OPTION_COUNT] = {
     [OPTION_MACHINE] = {"machine", "dgx-h100", "a preset (tutti list machines) or a file",
@@ -43,7 +62,7 @@ const option options[OPTION_COUNT] = {
                                "nodes in each rack (default: the machine's)", .kind = VALUE_COUNT,
                                1, MOST_NODES},
     [OPTION_LAYOUT] = {"layout", NULL, "ranks per node, with / between racks: 8+7/8/4+4",
-                       .kind = VALUE_LAYOUT},
+                       .kind = VALUE_LAYOUT, .spread = awkward_layouts},
     [OPTION_FABRIC] = {"fabric", "leaf-spine", "the network", .kind = VALUE_CHOICE,
                        .choices = fabric_choice, .only_for = COMMAND_SIM},
     [OPTION_ROUTING] = {"routing", "adaptive", "how traffic spreads over uplinks",
@@ -51,17 +70,26 @@ const option options[OPTION_COUNT] = {
     [OPTION_OVERSUBSCRIPTION] = {"oversubscription", "1", "a rack's NIC rate over its uplinks'",
                                  .kind = VALUE_RATIO, .only_for = COMMAND_SIM},
     [OPTION_PLACEMENT] = {"placement", "block", "how consecutive nodes fall on racks",
-                          .kind = VALUE_CHOICE, .choices = placement_name},
-    [OPTION_SEED] = {"seed", "1", "for random placement and test data", .kind = VALUE_COUNT, 0,
-                     UINT32_MAX},
+                          .kind = VALUE_CHOICE, .choices = placement_name,
+                          .spread = "block,round-robin"},
+    [OPTION_SEED] = {"seed", "1", "for random placement, counts and test data", .kind = VALUE_COUNT,
+                     0, UINT32_MAX},
     [OPTION_SET] = {"set", NULL, "overrides a machine parameter: nic.rate=400Gb/s,800Gb/s",
-                    .kind = VALUE_ASSIGNMENT, .only_for = COMMAND_SIM},
-    [OPTION_COLLECTIVE] = {"collective", "all_reduce", "what to do", .kind = VALUE_CHOICE,
-                           .choices = collective_name},
-    [OPTION_ALGO] = {"algo", "auto", "how to do it", .kind = VALUE_CHOICE, .choices = algo_choice},
-    [OPTION_SIZE] = {"size", "1K..256M", "bytes in a rank's buffer", .kind = VALUE_SIZE, 0, TIB},
+                    .kind = VALUE_ASSIGNMENT},
+    [OPTION_COLLECTIVE] = {"collective", "all_reduce", "what to do, or all", .kind = VALUE_CHOICE,
+                           .choices = collective_name, .spread = "all"},
+    [OPTION_ALGO] = {"algo", "auto", "a name, all, or a .c, .so or MSCCL .xml file",
+                     .kind = VALUE_ALGORITHM, .choices = algo_choice, .spread = "all"},
+    [OPTION_SIZE] = {"size", "1K..256M", "bytes, as in nccl-tests' size column", .kind = VALUE_SIZE,
+                     0, TIB, .spread = "1000,1G"},
+    [OPTION_PARAM] = {"param", NULL, "an algorithm's own parameter: radix=2,4",
+                      .kind = VALUE_ASSIGNMENT},
+    [OPTION_ROOT] = {"root", "0", "of a broadcast or reduce", .kind = VALUE_COUNT, 0,
+                     MOST_RANKS - 1, .spread = "0,1"},
+    [OPTION_COUNTS] = {"counts", NULL, "a file of an all-to-all-v's counts, a line for each sender",
+                       .kind = VALUE_COUNTS},
     [OPTION_IN_PLACE] = {"in-place", "false", "use one buffer for input and output",
-                         .kind = VALUE_SWITCH},
+                         .kind = VALUE_SWITCH, .spread = "false,true"},
     [OPTION_CHUNK] = {"chunk", "auto", "the largest payload of one message", .kind = VALUE_SIZE,
                       GRAIN_BYTES, TIB, .has_auto = true},
     [OPTION_CHANNELS] = {"channels", "auto", "how many shares move side by side",
@@ -79,7 +107,8 @@ const option options[OPTION_COUNT] = {
                       .only_for = COMMAND_RUN},
     [OPTION_TIMEOUT] = {"timeout", "60s", "a limit on set-up and on each collective",
                         .kind = VALUE_TIME, .only_for = COMMAND_RUN},
-    [OPTION_DB] = {"db", "tutti.db", "the SQLite store", .kind = VALUE_TEXT, .single = true},
+    [OPTION_DB] = {"db", "tutti.db", "the SQLite store, which verify does not use",
+                   .kind = VALUE_TEXT, .single = true},
     [OPTION_NAME] = {"name", NULL, "the experiment's name (default: the scenario's)",
                      .kind = VALUE_TEXT, .single = true},
     [OPTION_FORMAT] = {"format", "table", "of standard output", .kind = VALUE_CHOICE,
@@ -91,12 +120,50 @@ const char *option_name(int option)
     return option < OPTION_COUNT ? options[option].name : NULL;
 }
 
-static bool check_layout(const char *text, status *status)
+name_list *option_everything(option_id option)
+{
+    return option == OPTION_ALGO         ? algorithm_name
+           : option == OPTION_COLLECTIVE ? collective_name
+                                         : NULL;
+}
+
+bool value_is_path(const option *option, const char *text)
+{
+    return option->kind == VALUE_COUNTS ||
+           (option->kind == VALUE_ALGORITHM && is_algorithm_file(text)) ||
+           (option->kind == VALUE_MACHINE && name_index(text, machine_preset_name) < 0);
+}
+
+static bool read_layout(const char *text, value *value, status *status)
 {
     layout layout;
     const bool valid = layout_create(&layout, &(shape){.text = text}, status);
+    value->number = layout.ranks;
     layout_free(&layout);
     return valid;
+}
+
+static bool read_choice(const option *option, const char **text, value *value, status *status)
+{
+    for (int i = 0; option->choices == type_name && i < COUNT_OF(aliases); i++)
+        if (name_matches(*text, aliases[i][0]))
+            *text = aliases[i][1];
+    int index;
+    if (!name_find("name", *text, option->choices, &index, status))
+        return false;
+    value->number = index;
+    *text = option->choices(index);
+    return true;
+}
+
+static bool read_algorithm(const option *option, const char **text, value *value, status *status)
+{
+    if (is_algorithm_file(*text))
+        return (value->algorithm = algorithm_load(*text, &value->habitat, status));
+    if (!read_choice(option, text, value, status))
+        return false;
+    value->algorithm = value->number ? built_in_algorithms[value->number - 1] : NULL;
+    return true;
 }
 
 /* Text ends up in the store and in JSON, which hold nothing else. */
@@ -128,18 +195,18 @@ static bool read_value(const option *option, const char **text, value *value, st
         value->number = on;
         return true;
     case VALUE_CHOICE:
-        if (!name_find("name", *text, option->choices, &index, status))
-            return false;
-        value->number = index;
-        *text = option->choices(index);
-        return true;
+        return read_choice(option, text, value, status);
+    case VALUE_ALGORITHM:
+        return read_algorithm(option, text, value, status);
+    case VALUE_COUNTS:
+        return (value->counts = counts_read(*text, status));
     case VALUE_MACHINE:
         index = name_index(*text, machine_preset_name);
         *text = index < 0 ? *text : machine_preset_name(index);
         value->machine = malloc(sizeof *value->machine);
         return value->machine ? machine_load(value->machine, *text, status) : out_of_memory(status);
     case VALUE_LAYOUT:
-        return check_layout(*text, status);
+        return read_layout(*text, value, status);
     default:
         return true;
     }
@@ -161,4 +228,5 @@ void value_free(value *value)
 {
     free(value->text);
     free(value->machine);
+    free(value->counts);
 }

@@ -1,6 +1,7 @@
 /* The one table of options, behind the flags, the keys of a scenario, and --help. */
 #pragma once
 
+#include "load/load.h"
 #include "machine.h"
 #include "text.h"
 
@@ -21,6 +22,8 @@ typedef enum option_id {
     OPTION_SEED,
     OPTION_SET,
     OPTION_COLLECTIVE,
+    OPTION_ROOT,
+    OPTION_COUNTS,
     OPTION_IN_PLACE,
     OPTION_ITERS,
     OPTION_TIMEOUT,
@@ -28,6 +31,7 @@ typedef enum option_id {
     OPTION_DTYPE,
     OPTION_OP,
     OPTION_ALGO,
+    OPTION_PARAM,
     OPTION_ENGINE,
     OPTION_CHANNELS,
     OPTION_CHUNK,
@@ -38,7 +42,12 @@ typedef enum option_id {
     OPTION_COUNT,
 } option_id;
 
-typedef enum command { COMMAND_SIM = 1, COMMAND_RUN = 2 } command;
+typedef enum command { COMMAND_SIM = 1, COMMAND_RUN = 2, COMMAND_VERIFY = 3 } command;
+
+static inline const char *command_name(command command)
+{
+    return command == COMMAND_SIM ? "sim" : command == COMMAND_RUN ? "run" : "verify";
+}
 
 typedef enum value_kind {
     VALUE_COUNT,
@@ -48,6 +57,8 @@ typedef enum value_kind {
     VALUE_SWITCH,
     VALUE_CHOICE,
     VALUE_MACHINE,
+    VALUE_ALGORITHM,
+    VALUE_COUNTS,
     VALUE_LAYOUT,
     VALUE_ASSIGNMENT,
     VALUE_TEXT,
@@ -60,9 +71,10 @@ typedef struct {
     value_kind kind;
     int64_t least, most; /* of a count or size */
     name_list *choices;
-    unsigned only_for; /* a command, or 0 for both */
-    bool has_auto;     /* a count or size may be "auto", which reads as 0 */
-    bool single;       /* it takes no list */
+    const char *spread; /* verify's default, if it has its own */
+    unsigned only_for;  /* a command, or 0 for all */
+    bool has_auto;      /* a count or size may be "auto", which reads as 0 */
+    bool single;        /* it takes no list */
 } option;
 
 extern const option options[OPTION_COUNT];
@@ -74,19 +86,25 @@ static inline bool option_applies(option_id option, command command)
     return !options[option].only_for || options[option].only_for == command;
 }
 
-/* --algo's choices are these two, and then the built-in algorithms. */
-enum { ALGO_AUTO, ALGO_ALL, ALGO_BUILT_IN };
-
 typedef enum backend_choice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_HOST } backend_choice;
 typedef enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV } format;
 
 /* One item of an option's list. */
 typedef struct value {
-    char *text;       /* owned; a choice has its proper spelling */
-    int64_t number;   /* a count, a size, a switch or the index of a choice */
-    double real;      /* a ratio, or a time in microseconds */
-    machine *machine; /* owned */
+    char *text;     /* owned; a choice has its proper spelling */
+    int64_t number; /* a count, a size, a switch, the index of a choice, or a layout's ranks */
+    double real;    /* a ratio, or a time in microseconds */
+    struct machine *machine;          /* owned */
+    struct counts *counts;            /* owned */
+    const tutti_algorithm *algorithm; /* NULL for auto */
+    struct habitat habitat;
 } value;
+
+/* For an option whose list may say "all": the names that this stands for. Else NULL. */
+name_list *option_everything(option_id option);
+
+/* Whether the text names a file, for an option that can take one. */
+bool value_is_path(const option *option, const char *text);
 
 /* `value` needs value_free() even after a failure. */
 bool value_parse(const option *option, const char *text, value *value, status *status);

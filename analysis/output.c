@@ -23,6 +23,8 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
     snprintf(text, size, "%s%s, %s%s%s", row_text(row, "collective"),
              row_number(row, "in_place") != 0 ? " in place" : "",
              simulated ? "simulated" : row_text(row, "backend"), *where ? " on " : "", where);
+    if (json_is_integer(json_object_get(row, "root")))
+        text_append(text, size, ", root %.0f", row_number(row, "root"));
     if (*row_text(row, "overrides"))
         text_append(text, size, " with %s", row_text(row, "overrides"));
     text_append(text, size, "\n# %.0f rank%s on %.0f node%s", ranks, plural(ranks), nodes,
@@ -39,7 +41,7 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
         text_append(text, size, "\n# Note: %s", row_text(row, "detail"));
 }
 
-#define INPUT_COLUMNS "%12s %12s %8s %6s %10s %6s %5s"
+#define INPUT_COLUMNS "%12s %12s %11s %5s %16s %6s %5s"
 #define RESULT_COLUMNS " %11s %8s %8s"
 
 static void print_heading(const output *output, bool simulated)
@@ -51,6 +53,11 @@ static void print_heading(const output *output, bool simulated)
             simulated ? "       bound  engine" : "  #wrong");
     fprintf(file, INPUT_COLUMNS RESULT_COLUMNS "%s\n", "#        (B)", "(elements)", "", "", "",
             "(B)", "", "(us)", "(GB/s)", "(GB/s)", simulated ? "        (us)" : "");
+}
+
+static const char *or_dash(const json_t *row, const char *column)
+{
+    return *row_text(row, column) ? row_text(row, column) : "-";
 }
 
 static void print_table_row(output *output, const json_t *row)
@@ -67,9 +74,11 @@ static void print_table_row(output *output, const json_t *row)
 
     FILE *file = output->file;
     const int64_t chunk_bytes = (int64_t)row_number(row, "chunk_bytes");
-    fprintf(file, "%12.0f %12.0f %8s %6s %10s %6s %5.0f", row_number(row, "bytes"),
-            row_number(row, "count"), row_text(row, "dtype"), row_text(row, "op"),
-            *row_text(row, "algo") ? row_text(row, "algo") : "-",
+    char algorithm[512];
+    snprintf(algorithm, sizeof algorithm, "%s%s%s", or_dash(row, "algo"),
+             *row_text(row, "params") ? ":" : "", row_text(row, "params"));
+    fprintf(file, "%12.0f %12.0f %11s %5s %16s %6s %5.0f", row_number(row, "bytes"),
+            row_number(row, "count"), or_dash(row, "dtype"), or_dash(row, "op"), algorithm,
             chunk_bytes ? format_size(chunk_bytes).text : "-", row_number(row, "channels"));
     if (json_is_real(json_object_get(row, "time_us"))) {
         fprintf(file, " %11.2f %8.2f %8.2f", row_number(row, "time_us"),

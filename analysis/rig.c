@@ -33,7 +33,10 @@ static void add_up(const team *team, int ranks, outcome *outcome)
         outcome->cross_rack_bytes += report->cross_rack_bytes;
         outcome->wrong += report->wrong;
         if (report->wrong && outcome->status.code == STATUS_OK)
-            status_set(&outcome->status, STATUS_FAILED, "wrong elements, first on rank %d", rank);
+            status_set(&outcome->status, STATUS_FAILED,
+                       outcome->call.collective == BARRIER ? "rank %d left the barrier early"
+                                                           : "wrong elements, first on rank %d",
+                       rank);
     }
 }
 
@@ -48,14 +51,12 @@ void rig_run(rig *rig, const backend *backend, const trial_order *order, outcome
     const bool worked = team_work(rig->team, order, &outcome->status);
     const trial_report *first = team_report(rig->team, 0);
     memcpy(outcome->hardware, first->hardware, sizeof outcome->hardware);
-    if (outcome->status.code == STATUS_FAILED) {
-        rig_stop(rig);
-        return;
-    }
-    outcome->call = first->call;
+    outcome->call = first->call.algorithm ? first->call : order->call;
     outcome->caveat = first->caveat;
     if (worked)
         add_up(rig->team, order->view->ranks, outcome);
+    else if (outcome->status.code == STATUS_FAILED)
+        rig_stop(rig);
 }
 
 void rig_stop(rig *rig)

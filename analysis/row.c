@@ -29,9 +29,19 @@ static json_t *overrides(const point *point)
 {
     char text[MACHINE_PARAMETERS * 2 * MACHINE_VALUE_BYTES] = "";
     for (int i = 0; i < MACHINE_PARAMETERS; i++)
-        if (point->values[OPTION_COUNT + i])
+        if (point->values[FIRST_OVERRIDE + i])
             text_append(text, sizeof text, "%s%s=%s", *text ? "," : "", machine_parameter_name(i),
                         point->machine.values[i]);
+    return text_or_null(text);
+}
+
+static json_t *parameters(const call *call)
+{
+    char text[256] = "";
+    for (int i = 0; call->algorithm && i < TUTTI_MOST_PARAMETERS; i++)
+        if (call->algorithm->parameters[i].name)
+            text_append(text, sizeof text, "%s%.40s=%d", *text ? "," : "",
+                        call->algorithm->parameters[i].name, call_parameter(call, i));
     return text_or_null(text);
 }
 
@@ -62,6 +72,7 @@ json_t *row_create(const point *point, const layout *layout, const outcome *outc
 {
     const call *call = &outcome->call;
     const bool simulated = point->experiment->command == COMMAND_SIM, measured = outcome->measured;
+    const bool ran = point->experiment->command == COMMAND_RUN;
     const bool has_rate = measured && outcome->time_us > 0;
     const double algbw_gbs = has_rate ? (double)call_bytes(call) / outcome->time_us / 1e3 : 0;
     const value *const *values = point->values;
@@ -72,7 +83,7 @@ json_t *row_create(const point *point, const layout *layout, const outcome *outc
     } cells[] = {
         {"experiment", value_text(point, OPTION_NAME)},
         {"backend", json_string(outcome->backend)},
-        {"machine", simulated || point->experiment->names_machine
+        {"machine", simulated || point->experiment->given[OPTION_MACHINE]
                         ? value_text(point, OPTION_MACHINE)
                         : json_null()},
         {"nodes", json_integer(layout->nodes)},
@@ -88,24 +99,24 @@ json_t *row_create(const point *point, const layout *layout, const outcome *outc
          real_if(simulated, simulated ? values[OPTION_OVERSUBSCRIPTION]->real : 0)},
         {"seed", json_integer(point->shape.seed)},
         {"overrides", overrides(point)},
-        {"net", text_or_null(simulated ? NULL : "shm")},
-        {"collective", value_text(point, OPTION_COLLECTIVE)},
-        {"root", json_null()},
+        {"net", text_or_null(ran ? "shm" : NULL)},
+        {"collective", json_string(collective_name((int)call->collective))},
+        {"root", integer_if(values[OPTION_ROOT], call->root)},
         {"in_place", json_integer(call->in_place)},
         {"registered", json_integer(0)},
         {"algo", text_or_null(call->algorithm ? call->algorithm->name : NULL)},
-        {"params", json_null()},
+        {"params", parameters(call)},
         {"proto", json_string("simple")},
         {"dtype", value_text(point, OPTION_DTYPE)},
         {"op", value_text(point, OPTION_OP)},
         {"bytes", json_integer(call_bytes(call))},
-        {"count", json_integer(call->count)},
+        {"count", integer_if(!call->counts, call->count)},
         {"chunk_bytes", integer_if(call->chunk_bytes, call->chunk_bytes)},
         {"channels", integer_if(call->channels, call->channels)},
-        {"iters", integer_if(!simulated, simulated ? 0 : values[OPTION_ITERS]->number)},
+        {"iters", integer_if(ran, ran ? values[OPTION_ITERS]->number : 0)},
         {"time_us", real_if(measured, outcome->time_us)},
         {"algbw_gbs", real_if(has_rate, algbw_gbs)},
-        {"busbw_gbs", real_if(has_rate, algbw_gbs * bus_factor(call->collective, layout->ranks))},
+        {"busbw_gbs", real_if(has_rate, algbw_gbs * call_bus_factor(call))},
         {"bound_us", real_if(measured && simulated, outcome->bound_us)},
         {"cross_rack_bytes", integer_if(measured, outcome->cross_rack_bytes)},
         {"engine", text_or_null(outcome->engine)},

@@ -1,11 +1,12 @@
 #include "settings.h"
 
 #include "numbers.h"
-#include "plan/algorithms.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const option_id layout_counts[] = {OPTION_NODES, OPTION_GPUS_PER_NODE,
                                           OPTION_NODES_PER_RACK};
@@ -45,54 +46,89 @@ static bool add_range(value_list *list, const option *option, char *text, char *
     return added;
 }
 
-/* `text` is parameter=value, or one more value for the parameter that was last named. */
-static bool add_assignment(settings *settings, char *text, status *status)
+/* The list of the algorithms' parameter of that name, or the next free one. */
+static bool find_parameter(settings *settings, const char *name, int *setting, status *status)
 {
-    char *equals = strchr(text, '=');
-    if (equals) {
-        int parameter;
-        *equals = '\0';
-        if (!name_find("machine parameter", text_trim(text), machine_parameter_name, &parameter,
-                       status))
-            return false;
-        settings->assigning = OPTION_COUNT + parameter;
-        if (settings->lists[settings->assigning].count)
-            return reject(status, "%s: " GIVEN_TWICE, machine_parameter_name(parameter));
-        text = text_trim(equals + 1);
+    for (int i = 0; i < MOST_PARAMETERS; i++) {
+        char *known = settings->parameter_names[i];
+        if (!*known)
+            snprintf(known, sizeof settings->parameter_names[i], "%s", name);
+        *setting = FIRST_PARAMETER + i;
+        if (*name && name_matches(name, known))
+            return true;
     }
-    if (!settings->assigning)
-        return reject(status, "'%.64s' is not parameter=value, such as nic.rate=400Gb/s", text);
-    return machine_set(&(machine){0}, settings->assigning - OPTION_COUNT, text, status) &&
-           add_value(&settings->lists[settings->assigning], &options[OPTION_SET], text, status);
+    return reject(
+        status, "cannot set '%.64s': at most %d parameters can be, with names of 1 to %zu letters",
+        name, MOST_PARAMETERS, sizeof settings->parameter_names[0] - 1);
+}
+
+bool settings_assign(settings *settings, option_id option, const char *name, status *status)
+{
+    int index;
+    if (option == OPTION_PARAM
+            ? !find_parameter(settings, name, &index, status)
+            : !name_find("machine parameter", name, machine_parameter_name, &index, status))
+        return false;
+    settings->assigning = option == OPTION_PARAM ? index : FIRST_OVERRIDE + index;
+    return settings->lists[settings->assigning].count == 0 ||
+           reject(status, "%s: " GIVEN_TWICE, name);
+}
+
+/* `text` is parameter=value, or one more value for the parameter that was last named. */
+static bool add_assignment(settings *settings, option_id id, char *text, status *status)
+{
+    static const option whole_number = {.kind = VALUE_COUNT, .least = INT_MIN, .most = INT_MAX};
+    char *name = strchr(text, '=') ? strsep(&text, "=") : NULL;
+    if (name && !settings_assign(settings, id, text_trim(name), status))
+        return false;
+    if (!settings->assigning || (settings->assigning >= FIRST_PARAMETER) != (id == OPTION_PARAM))
+        return reject(status, "'%.64s' is not parameter=value, such as %s", text,
+                      id == OPTION_SET ? "nic.rate=400Gb/s" : "radix=4");
+
+    value_list *list = &settings->lists[settings->assigning];
+    char *dots = strstr(text, "..");
+    int checked = list->count;
+    bool added = dots ? add_range(list, &whole_number, text, dots, status)
+                      : add_value(list, id == OPTION_SET ? &options[id] : &whole_number,
+                                  text_trim(text), status);
+    for (; added && id == OPTION_SET && checked < list->count; checked++)
+        added = machine_set(&(machine){0}, settings->assigning - FIRST_OVERRIDE,
+                            list->items[checked].text, status);
+    return added;
+}
+
+/* A file that a scenario names is looked for beside it. */
+static bool add_path(settings *settings, option_id id, const char *text, status *status)
+{
+    char path[PATH_MAX];
+    const char *beside = settings->beside && text[0] != '/' ? settings->beside : "";
+    snprintf(path, sizeof path, "%.*s%s", (int)(basename(beside) - beside), beside, text);
+    const bool is_file = strpbrk(text, "./") || access(path, F_OK) == 0;
+    return add_value(&settings->lists[id], &options[id], is_file ? path : text, status);
 }
 
 static bool add_item(settings *settings, option_id id, char *text, status *status)
 {
     const option *option = &options[id];
+    const bool is_number = option->kind == VALUE_COUNT || option->kind == VALUE_SIZE;
     value_list *list = &settings->lists[id];
+    name_list *everything = name_matches(text, "all") ? option_everything(id) : NULL;
     char *dots = strstr(text, "..");
 
-    if (option->kind == VALUE_ASSIGNMENT)
-        return add_assignment(settings, text, status);
-    if (dots && (option->kind == VALUE_COUNT || option->kind == VALUE_SIZE))
-        return add_range(list, option, text, dots, status);
-    if (id != OPTION_ALGO || name_index(text, option->choices) != ALGO_ALL)
-        return add_value(list, option, text, status);
-    for (int i = 0; algorithm_name(i); i++)
-        if (!add_value(list, option, algorithm_name(i), status))
-            return false;
-    return true;
-}
-
-/* In 1,024 the comma might as well separate thousands as items. */
-static bool check_not_thousands(option_id option, const char *item, status *status)
-{
-    const bool is_number =
-        options[option].kind == VALUE_COUNT || options[option].kind == VALUE_SIZE;
-    if (is_number && item[0] == '0' && strspn(item, "0123456789") == 3)
+    /* In 1,024 the comma might as well separate thousands as items. */
+    if (is_number && list->count && text[0] == '0' && strspn(text, "0123456789") == 3)
         return reject(status, "a comma starts a new value, so ',%.3s' cannot group thousands",
-                      item);
-    return true;
+                      text);
+    if (option->kind == VALUE_ASSIGNMENT)
+        return add_assignment(settings, id, text, status);
+    if (is_number && dots)
+        return add_range(list, option, text, dots, status);
+    if (*text && value_is_path(option, text))
+        return add_path(settings, id, text, status);
+    for (int i = 0; everything && everything(i); i++)
+        if (!add_value(list, option, everything(i), status))
+            return false;
+    return everything || add_value(list, option, text, status);
 }
 
 bool settings_add(settings *settings, option_id option, const char *text, status *status)
@@ -102,11 +138,8 @@ bool settings_add(settings *settings, option_id option, const char *text, status
 
     char *copy = strdup(text);
     bool added = copy || out_of_memory(status);
-    for (char *rest = copy; added && rest;) {
-        char *item = strsep(&rest, ",");
-        added = (item == copy || check_not_thousands(option, item, status)) &&
-                add_item(settings, option, text_trim(item), status);
-    }
+    for (char *rest = copy; added && rest;)
+        added = add_item(settings, option, text_trim(strsep(&rest, ",")), status);
     free(copy);
     return added;
 }
@@ -120,7 +153,7 @@ void settings_clear(settings *settings, int setting)
     *list = (value_list){0};
 }
 
-void settings_override(settings *settings, struct settings *stronger)
+bool settings_override(settings *settings, struct settings *stronger, status *status)
 {
     for (int i = 0; i < COUNT_OF(layout_counts); i++) {
         if (stronger->lists[OPTION_LAYOUT].count)
@@ -131,10 +164,16 @@ void settings_override(settings *settings, struct settings *stronger)
     for (int i = 0; i < SETTING_COUNT; i++) {
         if (stronger->lists[i].count == 0)
             continue;
-        settings_clear(settings, i);
-        settings->lists[i] = stronger->lists[i];
+        int target = i;
+        if (i >= FIRST_PARAMETER &&
+            !find_parameter(settings, stronger->parameter_names[i - FIRST_PARAMETER], &target,
+                            status))
+            return false;
+        settings_clear(settings, target);
+        settings->lists[target] = stronger->lists[i];
         stronger->lists[i] = (value_list){0};
     }
+    return true;
 }
 
 bool settings_check(const settings *settings, status *status)

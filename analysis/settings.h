@@ -4,8 +4,13 @@
 #include "array.h"
 #include "options.h"
 
-/* Each machine parameter that --set names has a list of its own, after the options' lists. */
-enum { SETTING_COUNT = OPTION_COUNT + MACHINE_PARAMETERS };
+/* Each parameter that --set or --param names has a list of its own, after the options' lists. */
+enum {
+    MOST_PARAMETERS = 8,
+    FIRST_OVERRIDE = OPTION_COUNT,
+    FIRST_PARAMETER = FIRST_OVERRIDE + MACHINE_PARAMETERS,
+    SETTING_COUNT = FIRST_PARAMETER + MOST_PARAMETERS,
+};
 
 enum { MOST_POINTS = 1000000 };
 
@@ -16,17 +21,22 @@ typedef ARRAY(value) value_list;
 /* All zeros is empty. */
 typedef struct settings {
     value_list lists[SETTING_COUNT];
-    int assigning; /* the list that --set last named, or 0 */
+    char parameter_names[MOST_PARAMETERS][32];
+    int assigning;      /* the list that --set or --param last named, or 0 */
+    const char *beside; /* a file in whose folder relative paths start, or NULL */
 } settings;
 
 /* Adds the items of a comma-separated list, with ranges spelled out. */
 bool settings_add(settings *settings, option_id option, const char *text, status *status);
 
+/* Has the values that --set or --param is given next go to the parameter of that name. */
+bool settings_assign(settings *settings, option_id option, const char *name, status *status);
+
 /* Forgets an option's values. */
 void settings_clear(settings *settings, int setting);
 
 /* Moves every list that `stronger` has into `settings`, in place of what was there. */
-void settings_override(settings *settings, struct settings *stronger);
+bool settings_override(settings *settings, struct settings *stronger, status *status);
 
 /* A layout is given either whole or by its counts. */
 bool settings_check(const settings *settings, status *status);

@@ -1,13 +1,13 @@
 #include "store.h"
 
 #include <sqlite3.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 enum {
     APPLICATION_ID = 0x54757474, /* "Tutt" */
     SCHEMA_VERSION = 1,
-    BUSY_TIMEOUT_MS = 60000, /* other writers hold the lock for one row at a time */
 };
 
 /* People and scripts read the view, which leaves the tables free to change. */
@@ -103,6 +103,18 @@ static bool adopt(sqlite3 *database, status *status)
     return execute(database, "COMMIT") || unusable(database, status);
 }
 
+/* Other writers hold the lock for one row at a time, but a reader can hold it for as long as it
+ * likes. */
+static int wait_for_lock(void *context, int waits)
+{
+    enum { WAIT_MS = 10, QUIET_WAITS = 200, MOST_WAITS = 60000 };
+    if (waits == QUIET_WAITS)
+        fprintf(stderr, "tutti: waiting up to ten minutes for another program to let go of %s\n",
+                ((store *)context)->path);
+    sqlite3_sleep(WAIT_MS);
+    return waits < MOST_WAITS;
+}
+
 store *store_open(const char *path, status *status)
 {
     store *store = calloc(1, sizeof *store);
@@ -112,7 +124,7 @@ store *store_open(const char *path, status *status)
     }
     store->path = path;
     const bool opened = sqlite3_open(path, &store->database) == SQLITE_OK &&
-                        sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS) == SQLITE_OK;
+                        sqlite3_busy_handler(store->database, wait_for_lock, store) == SQLITE_OK;
     if (opened ? adopt(store->database, status) : unusable(store->database, status))
         return store;
     status_prefix(status, "%s", path);

@@ -5,6 +5,8 @@
 #include "rig.h"
 #include "sim.h"
 #include "store.h"
+#include "verdicts.h"
+#include "verify/verify.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -12,7 +14,8 @@
 
 /* What consecutive points usually share. */
 typedef struct sweeper {
-    store *store;
+    store *store; /* NULL for proofs, which are summed up instead */
+    verdicts verdicts;
     output output;
     rig rig;
 
@@ -78,35 +81,69 @@ static void run_point(sweeper *sweeper, const point *point, outcome *outcome)
     const trial_order order = {.call = point->call,
                                .view = sweeper->view,
                                .iterations = (int)point->values[OPTION_ITERS]->number,
-                               .timeout_s = point->values[OPTION_TIMEOUT]->real / 1e6,
-                               .seed = point->shape.seed};
+                               .timeout_s = point->values[OPTION_TIMEOUT]->real / 1e6};
     rig_run(&sweeper->rig, backends[point->values[OPTION_BACKEND]->number], &order, outcome);
+}
+
+static void verify_point(const sweeper *sweeper, const point *point, outcome *outcome)
+{
+    proof proof;
+    const bool proved = verify(&point->call, sweeper->view, &proof, &outcome->status);
+    outcome->call = proof.call;
+    if (proved && !proof.identical)
+        outcome->caveat = "ranks reduce in different orders, so their floats may differ";
 }
 
 static outcome evaluate(sweeper *sweeper, const point *point)
 {
+    const command command = point->experiment->command;
     const value *backend = point->values[OPTION_BACKEND];
-    outcome outcome = {.call = point->call,
-                       .backend = !backend                          ? "sim"
-                                  : backend->number == BACKEND_CUDA ? "cuda"
-                                                                    : "host"};
+    outcome outcome = {.call = point->call, .backend = command_name(command)};
     if (!sweeper->view)
         outcome.status = sweeper->view_status;
-    else if (!backend)
+    else if (backend)
+        run_point(sweeper, point, &outcome);
+    else if (command == COMMAND_SIM)
         simulate_point(sweeper, point, &outcome);
     else
-        run_point(sweeper, point, &outcome);
+        verify_point(sweeper, point, &outcome);
+    if (backend && !sweeper->view)
+        outcome.backend = backend->number == BACKEND_CUDA ? "cuda" : "host";
     return outcome;
 }
 
-static void count(tally *tally, const status *result)
+static void count(tally *tally, const outcome *outcome)
 {
+    const status *result = &outcome->status;
+    const call *call = &outcome->call;
+    /* That an algorithm lacks a collective says least, when other points had other reasons. */
+    const bool has_collective =
+        !call->algorithm || algorithm_writer(call->algorithm, call->collective);
     if (result->code == STATUS_OK)
         tally->ok++;
-    else if (result->code == STATUS_UNSUPPORTED && tally->unsupported++ == 0)
-        tally->first_unsupported = *result;
+    else if (result->code == STATUS_UNSUPPORTED && (tally->unsupported++ == 0 || has_collective))
+        tally->unsupported_cause = *result;
     else if (result->code != STATUS_UNSUPPORTED && tally->failed++ == 0)
         tally->first_failure = *result;
+}
+
+static bool keep_proof(sweeper *sweeper, const outcome *outcome, json_t *row, status *status)
+{
+    output *output = &sweeper->output;
+    if (output->format != FORMAT_TABLE)
+        output_row(output, row);
+    else if (outcome->status.code == STATUS_FAILED)
+        fprintf(output->file, "Fault: %s\nTo see it again: %s\n", row_text(row, "detail"),
+                row_text(row, "command"));
+    return verdicts_add(&sweeper->verdicts, outcome) || out_of_memory(status);
+}
+
+/* A row that cannot be stored is still printed. */
+static bool keep_result(sweeper *sweeper, json_t *row, status *status)
+{
+    const bool stored = store_add(sweeper->store, row, status);
+    output_row(&sweeper->output, row);
+    return stored;
 }
 
 static bool take_point(sweeper *sweeper, const point *point, tally *tally, status *status)
@@ -118,28 +155,31 @@ static bool take_point(sweeper *sweeper, const point *point, tally *tally, statu
     if (!row)
         return out_of_memory(status);
 
-    /* A row that cannot be stored is still printed. */
-    const bool stored = store_add(sweeper->store, row, status);
-    output_row(&sweeper->output, row);
+    const bool kept = sweeper->store ? keep_result(sweeper, row, status)
+                                     : keep_proof(sweeper, &outcome, row, status);
     json_decref(row);
-    count(tally, &outcome.status);
-    return stored && (!ferror(sweeper->output.file) ||
-                      fail(status, "cannot write the results: %s", strerror(errno)));
+    count(tally, &outcome);
+    return kept && (!ferror(sweeper->output.file) ||
+                    fail(status, "cannot write the results: %s", strerror(errno)));
 }
 
 bool sweep(const experiment *experiment, FILE *out, tally *tally, status *status)
 {
     *tally = (struct tally){0};
+    const bool proves = experiment->command == COMMAND_VERIFY;
     sweeper sweeper = {
-        .store = store_open(experiment_value(experiment, OPTION_DB)->text, status),
+        .store = proves ? NULL : store_open(experiment_value(experiment, OPTION_DB)->text, status),
         .output = {.file = out,
                    .format = (format)experiment_value(experiment, OPTION_FORMAT)->number},
     };
-    bool swept = sweeper.store || blame(status, "--db");
-    for (int i = 0; swept && i < experiment->points; i++) {
+    bool swept = proves || sweeper.store || blame(status, "--db");
+    for (int i = 0; swept && i < experiment->points && !(proves && tally->failed); i++) {
         const point point = experiment_point(experiment, i);
-        swept = take_point(&sweeper, &point, tally, status);
+        swept = point.is_repeat || take_point(&sweeper, &point, tally, status);
     }
+    if (sweeper.output.format == FORMAT_TABLE && !tally->failed)
+        verdicts_print(&sweeper.verdicts, out);
+    free(sweeper.verdicts.items);
     forget_layout(&sweeper);
     store_close(sweeper.store);
     return swept;

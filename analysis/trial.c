@@ -1,8 +1,8 @@
 #include "trial.h"
 
+#include "buffers.h"
 #include "exec/operation.h"
 #include "numbers.h"
-#include "pattern.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,163 +10,113 @@
 /* Below this size a run may leave slots untouched, and their first use would be timed. */
 static const int64_t self_warming_bytes = 8 * MIB;
 
-/* Elements past the end of the output, which must stay as they are. */
-enum { GUARD_ELEMENTS = 16 };
-
 typedef struct trial {
     const trial_order *order;
-    device *device;
-    operation operation;
-    void *input, *output; /* the backend's memory */
-    size_t element_bytes;
-
-    /* One period of each, or the whole buffer if that is shorter. */
-    int period;
-    char *given, *expected, *poison, *seen;
+    const struct environment *environment;
+    struct operation operation;
+    struct buffers buffers;
+    trial_report *report;
 } trial;
 
-static bool allocate(trial *trial, status *status)
+static bool gather(const trial *trial, const void *mine, void *all, size_t bytes, status *status)
 {
-    device *device = trial->device;
-    const call *call = &trial->order->call;
-    const int64_t bytes = call_bytes(call), buffers = call->in_place ? 1 : 2;
-    if (buffers * bytes > device->memory_bytes)
-        return decline(status, "each rank needs %.1f GiB for its buffers, and has %.1f GiB",
-                       (double)(buffers * bytes) / GIB, (double)device->memory_bytes / GIB);
-
-    trial->element_bytes = (size_t)type_bytes(call->type);
-    trial->period = (int)MIN(call->count + GUARD_ELEMENTS, PATTERN_PERIOD);
-    const size_t period_bytes = (size_t)trial->period * trial->element_bytes;
-    trial->given = calloc(4, period_bytes);
-    if (!trial->given)
-        return out_of_memory(status);
-    trial->expected = trial->given + period_bytes;
-    trial->poison = trial->expected + period_bytes;
-    trial->seen = trial->poison + period_bytes;
-
-    const size_t guarded = (size_t)bytes + GUARD_ELEMENTS * trial->element_bytes;
-    if (!device->backend->allocate(device, guarded, &trial->output, NULL, status))
-        return false;
-    trial->input = call->in_place ? trial->output : NULL;
-    return call->in_place ||
-           device->backend->allocate(device, guarded, &trial->input, NULL, status);
+    return trial->environment->all_gather(trial->environment, mine, all, bytes,
+                                          trial->order->timeout_s, status);
 }
 
-static bool fill(const trial *trial, char *buffer, int64_t count, const char *period,
-                 status *status)
-{
-    for (int64_t at = 0; at < count; at += trial->period)
-        if (!trial->device->backend->copy(
-                trial->device, buffer + (size_t)at * trial->element_bytes, period,
-                (size_t)MIN(count - at, trial->period) * trial->element_bytes, status))
-            return false;
-    return true;
-}
+typedef struct interval {
+    double start_s, end_s;
+} interval;
 
-/* Adds the number of elements that differ from the period to `wrong`. */
-static bool compare(const trial *trial, const char *buffer, int64_t count, const char *period,
-                    int64_t *wrong, status *status)
+static bool run_at_once(trial *trial, int times, interval *interval, status *status)
 {
-    const size_t element = trial->element_bytes;
-    for (int64_t at = 0; at < count; at += trial->period) {
-        const size_t bytes = (size_t)MIN(count - at, trial->period) * element;
-        if (!trial->device->backend->copy(trial->device, trial->seen, buffer + (size_t)at * element,
-                                          bytes, status))
-            return false;
-        if (memcmp(trial->seen, period, bytes) != 0)
-            for (size_t i = 0; i < bytes; i += element)
-                *wrong += memcmp(trial->seen + i, period + i, element) != 0;
-    }
-    return true;
-}
-
-static char *guard_of(const trial *trial)
-{
-    return (char *)trial->output + call_bytes(&trial->order->call);
-}
-
-/* Gives the input fresh data, and the output a wrong value in every element. */
-static bool refill(trial *trial, uint64_t salt, status *status)
-{
-    const call *call = &trial->order->call;
-    const environment *environment = trial->device->environment;
-    const pattern pattern = {call->type, call->op, environment->ranks,
-                             scramble(scramble((uint64_t)trial->order->seed) + salt)};
-    pattern_input(&pattern, environment->rank, trial->given, trial->period);
-    pattern_result(&pattern, trial->expected, trial->period);
-    for (size_t i = 0; i < (size_t)trial->period * trial->element_bytes; i++)
-        trial->poison[i] = (char)~trial->expected[i];
-
-    return fill(trial, trial->input, call->count, trial->given, status) &&
-           (call->in_place || fill(trial, trial->output, call->count, trial->poison, status)) &&
-           fill(trial, guard_of(trial), GUARD_ELEMENTS, trial->poison, status);
-}
-
-static bool check(const trial *trial, int64_t *wrong, status *status)
-{
-    int64_t now_wrong = 0;
-    const bool compared =
-        compare(trial, trial->output, trial->order->call.count, trial->expected, &now_wrong,
-                status) &&
-        compare(trial, guard_of(trial), GUARD_ELEMENTS, trial->poison, &now_wrong, status);
-    *wrong = MAX(*wrong, now_wrong);
-    return compared;
+    const environment *environment = trial->environment;
+    interval->start_s = environment->now_s(environment);
+    bool ran = true;
+    for (int i = 0; ran && i < times; i++)
+        ran =
+            operation_start(&trial->operation, trial->buffers.input, trial->buffers.output, status);
+    ran = ran && operation_wait(&trial->operation, status);
+    interval->end_s = environment->now_s(environment);
+    return ran;
 }
 
 /* All ranks start together, and run back to back. */
-static bool run(trial *trial, int times, double *mean_us, status *status)
+static bool run(trial *trial, int times, interval *interval, status *status)
 {
-    const environment *environment = trial->device->environment;
-    if (!environment->all_gather(environment, NULL, NULL, 0, trial->order->timeout_s, status))
-        return false;
-    const double start_s = environment->now_s(environment);
-    for (int i = 0; i < times; i++)
-        if (!operation_start(&trial->operation, trial->input, trial->output, status))
-            return false;
-    const bool ran = operation_wait(&trial->operation, status);
-    *mean_us = 1e6 * (environment->now_s(environment) - start_s) / times;
-    return ran;
+    return gather(trial, NULL, NULL, 0, status) && run_at_once(trial, times, interval, status);
+}
+
+static bool run_fresh(trial *trial, uint64_t salt, int times, interval *interval, status *status)
+{
+    const uint64_t seed = scramble(scramble((uint64_t)trial->order->call.seed) + salt);
+    return buffers_fill(&trial->buffers, seed, status) && run(trial, times, interval, status);
+}
+
+static bool check(const trial *trial, status *status)
+{
+    int64_t wrong = 0;
+    const bool compared = buffers_count_wrong(&trial->buffers, &wrong, status);
+    trial->report->wrong = MAX(trial->report->wrong, wrong);
+    return compared;
+}
+
+/* A barrier has no data to check. So one rank comes late, and any that left before it came is
+ * wrong. */
+static bool check_barrier(trial *trial, status *status)
+{
+    const environment *environment = trial->environment;
+    const int late =
+        (int)(scramble((uint64_t)trial->order->call.seed) % (uint64_t)environment->ranks);
+    interval mine = {0}, *all = calloc((size_t)environment->ranks, sizeof *all);
+    bool checked = (all || out_of_memory(status)) && gather(trial, NULL, NULL, 0, status);
+    atomic_uint never_woken = 0;
+    if (environment->rank == late)
+        environment->sleep(environment, &never_woken, 0);
+    checked = checked && run_at_once(trial, 1, &mine, status) &&
+              gather(trial, &mine, all, sizeof mine, status);
+    trial->report->wrong += checked && mine.end_s < all[late].start_s;
+    free(all);
+    return checked;
 }
 
 /* The first call is checked, and so is the last, on other data. In place, the timed calls feed on
  * their own results, so the last is one more after them. */
-static bool measure(trial *trial, trial_report *report, status *status)
+static bool measure(trial *trial, status *status)
+{
+    const call *call = &trial->order->call;
+    interval timed, untimed;
+    if (!run_fresh(trial, 0, 1, &untimed, status) || !check(trial, status) ||
+        (call_bytes(call) < self_warming_bytes && !run(trial, SLOTS - 1, &untimed, status)) ||
+        !run_fresh(trial, 1, trial->order->iterations, &timed, status) ||
+        (call->in_place && !run_fresh(trial, 2, 1, &untimed, status)))
+        return false;
+    trial->report->time_us = 1e6 * (timed.end_s - timed.start_s) / trial->order->iterations;
+    return call->collective == BARRIER ? check_barrier(trial, status) : check(trial, status);
+}
+
+static bool prepare(trial *trial, device *device, status *status)
 {
     const trial_order *order = trial->order;
-    double unused_us;
-    if (!refill(trial, 0, status) || !run(trial, 1, &unused_us, status) ||
-        !check(trial, &report->wrong, status))
+    if (!buffers_create(&trial->buffers, device, &order->call, order->misalignment, status))
         return false;
-    if (call_bytes(&order->call) < self_warming_bytes && !run(trial, SLOTS - 1, &unused_us, status))
-        return false;
-    if (!refill(trial, 1, status) || !run(trial, order->iterations, &report->time_us, status))
-        return false;
-    if (order->call.in_place && !(refill(trial, 2, status) && run(trial, 1, &unused_us, status)))
-        return false;
-    return check(trial, &report->wrong, status);
+    const bool prepared =
+        operation_prepare(&trial->operation, device, &order->call, order->view,
+                          device->memory_bytes - trial->buffers.bytes, order->timeout_s, status);
+    trial->report->call = trial->operation.call;
+    trial->report->cross_rack_bytes = trial->operation.cross_rack_bytes;
+    return prepared;
 }
 
 bool trial_run(device *device, const void *order, void *report, status *status)
 {
-    trial trial = {.order = order, .device = device};
-    trial_report *mine = report;
-    *mine = (trial_report){.caveat = device->caveat};
-    memcpy(mine->hardware, device->hardware, sizeof mine->hardware);
+    trial trial = {.order = order, .environment = device->environment, .report = report};
+    trial.report->caveat = device->caveat;
+    memcpy(trial.report->hardware, device->hardware, sizeof device->hardware);
 
-    operation *operation = &trial.operation;
-    operation->call = trial.order->call;
-    const bool ran = allocate(&trial, status) &&
-                     operation_prepare(operation, device, &trial.order->call, trial.order->view,
-                                       trial.order->timeout_s, status) &&
-                     measure(&trial, mine, status) && operation_disconnect(operation, status);
-    mine->call = operation->call;
-    mine->cross_rack_bytes = operation->cross_rack_bytes;
-
-    operation_free(operation);
-    if (trial.input && trial.input != trial.output)
-        device->backend->release(device, trial.input);
-    if (trial.output)
-        device->backend->release(device, trial.output);
-    free(trial.given);
+    const bool ran = prepare(&trial, device, status) && measure(&trial, status) &&
+                     operation_disconnect(&trial.operation, status);
+    operation_free(&trial.operation);
+    buffers_free(&trial.buffers);
     return ran;
 }

@@ -8,7 +8,7 @@ typedef struct trial_order {
     const tutti_view *view;
     int iterations;
     double timeout_s;
-    int64_t seed;
+    int misalignment; /* of the buffers, in elements */
 } trial_order;
 
 typedef struct trial_report {

@@ -1,3 +1,15 @@
-add_executable(tutti experiment.c flags.c list.c main.c)
+add_executable(tutti experiment.c flags.c list.c main.c new.c)
 target_link_libraries(tutti PRIVATE tutti_analysis)
-set_target_properties(tutti PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+embed(tutti templates template ${CMAKE_CURRENT_SOURCE_DIR}/template.c)
+# Plugins call the functions of <tutti/plan.h> in the program that loads them.
+set_target_properties(tutti PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} ENABLE_EXPORTS ON)
+
+# Compiled only so that it is checked like any other source.
+add_library(tutti_template OBJECT template.c)
+target_include_directories(tutti_template PRIVATE ../runtime/include)
+
+include(GNUInstallDirs)
+install(TARGETS tutti)
+install(DIRECTORY ../runtime/include/tutti TYPE INCLUDE)
+install(DIRECTORY ../algos/parts DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tutti)

@@ -7,7 +7,12 @@ enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
 int sim_main(int argc, char **argv);
 int run_main(int argc, char **argv);
+int verify_main(int argc, char **argv);
+int new_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 
 /* Prints the message, and returns the exit status that goes with it. */
 int complain(const status *status);
+
+/* For a command with one argument. Returns the exit status if it printed the usage, and else -1. */
+int print_usage_unless_one(int argc, char **argv, const char *usage);

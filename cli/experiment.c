@@ -1,4 +1,4 @@
-/* tutti sim and tutti run, which differ only in what they do with each point. */
+/* tutti sim, run and verify, which differ only in what they do with each point. */
 #include "commands.h"
 #include "flags.h"
 #include "scenario.h"
@@ -6,16 +6,21 @@
 
 static int summarise(const experiment *experiment, const tally *tally)
 {
-    fprintf(stderr, "tutti: added %d row%s to %s", experiment->points,
-            experiment->points == 1 ? "" : "s", experiment_value(experiment, OPTION_DB)->text);
-    if (tally->unsupported || tally->failed)
-        fprintf(stderr, ": %d ok, %d unsupported, %d failed", tally->ok, tally->unsupported,
-                tally->failed);
-    fputc('\n', stderr);
-
+    const int rows = tally->ok + tally->unsupported + tally->failed;
+    if (experiment->command != COMMAND_VERIFY) {
+        fprintf(stderr, "tutti: added %d row%s to %s", rows, rows == 1 ? "" : "s",
+                experiment_value(experiment, OPTION_DB)->text);
+        if (rows > tally->ok)
+            fprintf(stderr, ": %d ok, %d unsupported, %d failed", tally->ok, tally->unsupported,
+                    tally->failed);
+        fputc('\n', stderr);
+    }
+    /* A fault is a proof's result, and has been printed as one. */
+    if (tally->failed && experiment->command == COMMAND_VERIFY)
+        return EXIT_RUN_FAILED;
     if (tally->failed)
         return complain(&tally->first_failure);
-    return tally->ok ? 0 : complain(&tally->first_unsupported);
+    return tally->ok ? 0 : complain(&tally->unsupported_cause);
 }
 
 static int conduct(command command, flags *flags)
@@ -25,10 +30,10 @@ static int conduct(command command, flags *flags)
     tally tally;
     status status;
 
-    bool done = !flags->scenario || scenario_read(&settings, flags->scenario, &status);
-    settings_override(&settings, &flags->settings);
-    done = done && experiment_create(&experiment, command, &settings, &status) &&
-           sweep(&experiment, stdout, &tally, &status);
+    const bool done = (!flags->scenario || scenario_read(&settings, flags->scenario, &status)) &&
+                      settings_override(&settings, &flags->settings, &status) &&
+                      experiment_create(&experiment, command, &settings, &status) &&
+                      sweep(&experiment, stdout, &tally, &status);
     const int exit_status = done ? summarise(&experiment, &tally) : complain(&status);
     experiment_free(&experiment);
     settings_free(&settings);
@@ -43,7 +48,7 @@ static int experiment_main(command command, int argc, char **argv)
     if (!flags_read(&flags, command, argc, argv, &status))
         exit_status = complain(&status);
     else if (flags.wants_help)
-        flags_print_help(command, argv[0]);
+        flags_print_help(command);
     else
         exit_status = conduct(command, &flags);
     settings_free(&flags.settings);
@@ -58,4 +63,9 @@ int sim_main(int argc, char **argv)
 int run_main(int argc, char **argv)
 {
     return experiment_main(COMMAND_RUN, argc, argv);
+}
+
+int verify_main(int argc, char **argv)
+{
+    return experiment_main(COMMAND_VERIFY, argc, argv);
 }

@@ -5,9 +5,12 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* What getopt_long() returns, besides '?' for an unknown flag and ':' for a missing value. */
 enum { POSITIONAL = 1, HELP = 'h', FIRST_OPTION = 256 };
+
+enum { HELP_WIDTH = 96 };
 
 static const char *flag_name(int id)
 {
@@ -45,7 +48,7 @@ static bool add_flag(settings *settings, command command, option_id id, const ch
     const option *option = &options[id];
     if (!option_applies(id, command))
         return reject(status, "only 'tutti %s' takes this flag",
-                      option->only_for == COMMAND_SIM ? "sim" : "run");
+                      command_name((enum command)option->only_for));
     if (settings->lists[id].count)
         return reject(status, "%s", option->single ? "given twice" : GIVEN_TWICE);
     settings->assigning = 0;
@@ -55,6 +58,8 @@ static bool add_flag(settings *settings, command command, option_id id, const ch
 
 static bool add_scenario(flags *flags, const char *path, status *status)
 {
+    if (!strpbrk(path, "./") && access(path, F_OK) != 0)
+        return reject(status, "'%s' is not a scenario file; a list has commas and no spaces", path);
     if (flags->scenario)
         return reject(status,
                       "'%s' and '%s' cannot both be the scenario; a list has commas and no spaces",
@@ -97,23 +102,28 @@ bool flags_read(flags *flags, command command, int argc, char **argv, status *st
     return true;
 }
 
-void flags_print_help(command command, const char *command_name)
+void flags_print_help(command command)
 {
     printf(
         "Usage: tutti %s [SCENARIO] [flags]\n\n"
         "A scenario is these flags in a YAML file, and flags override it. A value may be a list,\n"
         "such as ring,tree or 1M..1G (which doubles); the experiment is the product of the "
         "lists.\n\n",
-        command_name);
+        command_name(command));
     for (int id = 0; id < OPTION_COUNT; id++) {
         const option *option = &options[id];
         if (!option_applies((option_id)id, command))
             continue;
         printf("  --%-18s %s", option->name, option->help);
-        if (option->initial)
-            printf(" (default: %s)", option->initial);
-        for (int i = 0; option->choices && option->choices(i); i++)
-            printf("%s%s", i ? ", " : "\n                         ", option->choices(i));
+        const char *initial =
+            command == COMMAND_VERIFY && option->spread ? option->spread : option->initial;
+        if (initial)
+            printf(" (default: %s)", initial);
+        for (int i = 0, column = HELP_WIDTH; option->choices && option->choices(i); i++) {
+            if (column + (int)strlen(option->choices(i)) > HELP_WIDTH)
+                column = printf("\n%24s", "");
+            column += printf(" %s", option->choices(i));
+        }
         putchar('\n');
     }
 }

@@ -1,4 +1,4 @@
-/* The command line of `tutti sim` and `tutti run`. */
+/* The command line of `tutti sim`, `run` and `verify`. */
 #pragma once
 
 #include "settings.h"
@@ -12,4 +12,4 @@ typedef struct flags {
 /* `flags` is all zeros. Its settings need settings_free() even after a failure. */
 bool flags_read(flags *flags, command command, int argc, char **argv, status *status);
 
-void flags_print_help(command command, const char *command_name);
+void flags_print_help(command command);

@@ -3,6 +3,7 @@
 #include "machine.h"
 #include "numbers.h"
 #include "plan/algorithms.h"
+#include "plan/call.h"
 #include "text.h"
 
 #include <stdio.h>
@@ -10,14 +11,22 @@
 
 static void list_algorithms(void)
 {
-    for (int i = 0; built_in_algorithms[i]; i++)
-        printf("%-12s %s\n", built_in_algorithms[i]->name, built_in_algorithms[i]->summary);
+    for (int i = 0; built_in_algorithms[i]; i++) {
+        const tutti_algorithm *algorithm = built_in_algorithms[i];
+        printf("%-17s %s\n%-17s   %s", algorithm->name,
+               algorithm->summary ? algorithm->summary : "", "",
+               algorithm_collectives(algorithm).text);
+        for (int j = 0; j < TUTTI_MOST_PARAMETERS && algorithm->parameters[j].name; j++)
+            printf("; --param %s=%d", algorithm->parameters[j].name,
+                   algorithm->parameters[j].initial);
+        putchar('\n');
+    }
 }
 
 /* A preset's first line is a comment that describes it. */
 static void list_machines(void)
 {
-    for (const machine_preset *preset = machine_presets; preset->name; preset++) {
+    for (const embedded_file *preset = machine_presets; preset->name; preset++) {
         const char *summary = preset->text + strspn(preset->text, "# ");
         printf("%-12s %.*s\n", preset->name, (int)strcspn(summary, "\n"), summary);
     }
@@ -42,11 +51,9 @@ static const char *list_name(int index)
 
 int list_main(int argc, char **argv)
 {
-    const bool wants_help = argc == 2 && name_matches(argv[1], "help");
-    if (argc != 2 || wants_help) {
-        fputs("Usage: tutti list algos|machines|parameters\n", wants_help ? stdout : stderr);
-        return wants_help ? 0 : EXIT_BAD_INPUT;
-    }
+    const int usage_status = print_usage_unless_one(argc, argv, "list algos|machines|parameters");
+    if (usage_status >= 0)
+        return usage_status;
     int index;
     status status;
     if (!name_find("list", argv[1], list_name, &index, &status))

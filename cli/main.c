@@ -3,6 +3,7 @@
 #include "text.h"
 #include "version.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,10 +13,12 @@ static const struct {
 } commands[] = {
     {"sim", "simulate every point of an experiment", sim_main},
     {"run", "run the same points for real, checking the data", run_main},
+    {"verify", "prove that algorithms are right and cannot deadlock", verify_main},
+    {"new", "write a working algorithm to start from", new_main},
     {"list", "list the algorithms, the machines or their parameters", list_main},
 };
 
-static const char *command_name(int index)
+static const char *known_command(int index)
 {
     return index < COUNT_OF(commands) ? commands[index].name : NULL;
 }
@@ -35,8 +38,20 @@ int complain(const status *status)
     return status->code == STATUS_FAILED ? EXIT_RUN_FAILED : EXIT_BAD_INPUT;
 }
 
+int print_usage_unless_one(int argc, char **argv, const char *usage)
+{
+    const bool wants_help =
+        argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+    if (argc == 2 && !wants_help)
+        return -1;
+    fprintf(wants_help ? stdout : stderr, "Usage: tutti %s\n", usage);
+    return wants_help ? 0 : EXIT_BAD_INPUT;
+}
+
 int main(int argc, char **argv)
 {
+    /* A parent that ignores this would leave no child to wait for. */
+    signal(SIGCHLD, SIG_DFL);
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_BAD_INPUT;
@@ -51,7 +66,7 @@ int main(int argc, char **argv)
     }
     int index;
     status status;
-    if (!name_find("command", argv[1], command_name, &index, &status))
+    if (!name_find("command", argv[1], known_command, &index, &status))
         return complain(&status);
     return commands[index].main(argc - 1, argv + 1);
 }

@@ -1,16 +1,15 @@
 #include "keys.h"
 
+#include "files.h"
 #include "numbers.h"
 #include "text.h"
 
-#include <errno.h>
 #include <libfyaml.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
-    MOST_FILE_BYTES = 1 << 20,
     MOST_DEPTH = 8,
     KEY_BYTES = 128,
 };
@@ -74,6 +73,8 @@ static bool take_scalar(reader *reader, const char *text, status *status)
         text_append(reader->key, KEY_BYTES, "%s%s", level->key_length ? "." : "", text);
         return true;
     }
+    if (!*text)
+        return reject(status, "%s: a value is missing", reader->key);
     const key_value entry = {reader->key, text, level->is_sequence && level->children > 1};
     return reader->read(reader->context, &entry, status);
 }
@@ -83,6 +84,9 @@ static bool take_event(reader *reader, struct fy_event *event, status *status)
     const char *text = "";
     if (event->type == FYET_SCALAR && event->scalar.value)
         text = fy_token_get_text0(event->scalar.value);
+    const bool is_null = strcasecmp(text, "null") == 0 || strcmp(text, "~") == 0;
+    if (is_null && fy_token_scalar_style(event->scalar.value) == FYSS_PLAIN)
+        text = "";
     /* An absent value has no place of its own, and is blamed on its key's line. */
     const struct fy_mark *mark = fy_event_start_mark(event);
     if (mark && (event->type != FYET_SCALAR || *text))
@@ -128,9 +132,6 @@ static bool take_events(reader *reader, struct fy_parser *parser, struct fy_diag
 bool keys_read_text(const char *name, const char *text, size_t bytes, key_reader *read,
                     void *context, status *status)
 {
-    if (memchr(text, '\0', bytes))
-        return reject(status, "%s: not a UTF-8 text file", name);
-
     struct fy_diag *diagnostics = fy_diag_create(NULL);
     const struct fy_parse_cfg settings = {.flags = FYPCF_QUIET, .diag = diagnostics};
     struct fy_parser *parser = diagnostics ? fy_parser_create(&settings) : NULL;
@@ -149,22 +150,9 @@ bool keys_read_text(const char *name, const char *text, size_t bytes, key_reader
 
 bool keys_read_file(const char *path, key_reader *read, void *context, status *status)
 {
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        return reject(status, "%s: %s", path, strerror(errno));
-    char *text = malloc(MOST_FILE_BYTES + 1);
-    const size_t bytes = text ? fread(text, 1, MOST_FILE_BYTES + 1, file) : 0;
-
-    bool succeeded;
-    if (!text)
-        succeeded = out_of_memory(status);
-    else if (ferror(file))
-        succeeded = reject(status, "%s: %s", path, strerror(errno));
-    else if (bytes > MOST_FILE_BYTES)
-        succeeded = reject(status, "%s: larger than the limit of 1 MiB", path);
-    else
-        succeeded = keys_read_text(path, text, bytes, read, context, status);
+    size_t bytes;
+    char *text = file_read(path, MIB, &bytes, status);
+    const bool succeeded = text && keys_read_text(path, text, bytes, read, context, status);
     free(text);
-    fclose(file);
     return succeeded;
 }

@@ -1,7 +1,7 @@
 /* A kind of node and its network: the presets, machine files, and the parameters that they set. */
 #pragma once
 
-#include "status.h"
+#include "files.h"
 
 enum {
     MACHINE_PARAMETERS = 14,
@@ -33,7 +33,4 @@ const char *machine_preset_name(int preset);
 const char *machine_parameter_help(int parameter);
 
 /* The presets are the files in models/machines/, which the build embeds. */
-typedef struct machine_preset {
-    const char *name, *text;
-} machine_preset;
-extern const machine_preset machine_presets[];
+extern const embedded_file machine_presets[];

@@ -11,7 +11,7 @@
 #include <strings.h>
 
 /* Outside these, the simulator's clock could no longer tell one event from the next. */
-static const double least_bytes_per_us = 1e-3, most_bytes_per_us = 1e9, most_time_us = 1e12;
+static const double least_bytes_per_us = 1e-3, most_bytes_per_us = 1e9, most_time_us = 1e10;
 static const double least_ratio = 1e-3, most_ratio = 1e6;
 
 static const char prefixes[] = "KMGT";
@@ -66,7 +66,10 @@ bool parse_size(const char *text, int64_t least, int64_t most, int64_t *bytes, s
         (scale == 1 || strcmp(suffix, "i") != 0))
         return reject(status,
                       "unknown unit '%.32s' in '%.64s'; did you mean '%c'? (one of: K, M, G, T)",
-                      unit, text, scale > 1 ? toupper(*unit) : 'K');
+                      unit, text,
+                      scale > 1               ? toupper(*unit)
+                      : strchr("PpEe", *unit) ? 'T'
+                                              : 'K');
 
     number *= scale;
     if (number < (double)least || number > (double)most)

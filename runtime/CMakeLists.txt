@@ -6,13 +6,25 @@ foreach(file IN LISTS algorithms)
 endforeach()
 configure_file(plan/algorithms.c.in algorithms.c)
 
+pkg_check_modules(expat REQUIRED IMPORTED_TARGET GLOBAL expat)
+
 add_library(tutti_runtime STATIC
-    plan/builder.c plan/call.c plan/geometry.c plan/plan.c plan/selector.c plan/view.c
+    plan/builder.c plan/call.c plan/geometry.c plan/plan.c plan/selector.c plan/view.c plan/write.c
+    verify/memory.c verify/results.c verify/verify.c verify/walk.c
+    load/load.c load/msccl.c load/msccl_read.c
     exec/connect.c exec/host.c exec/host_memory.c exec/operation.c exec/reduce.c
     exec/team.c exec/team_board.c
     ${CMAKE_CURRENT_BINARY_DIR}/algorithms.c $<TARGET_OBJECTS:tutti_algorithms>)
 target_include_directories(tutti_runtime PUBLIC . include)
-target_link_libraries(tutti_runtime PUBLIC tutti_base)
+target_link_libraries(tutti_runtime PUBLIC tutti_base PRIVATE PkgConfig::expat ${CMAKE_DL_LIBS})
+
+set(headers tutti/plan.h ${CMAKE_CURRENT_SOURCE_DIR}/include/tutti/plan.h)
+file(GLOB parts CONFIGURE_DEPENDS ../algos/parts/*.h)
+foreach(file IN LISTS parts)
+    cmake_path(GET file FILENAME name)
+    list(APPEND headers parts/${name} ${file})
+endforeach()
+embed(tutti_runtime plugin_headers ${headers})
 set_source_files_properties(exec/reduce.c PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 
 if(TUTTI_CUDA)

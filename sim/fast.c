@@ -134,12 +134,12 @@ static void send_at_pace(replay *replay, int connection, double ready_us, double
 }
 
 /* When the first and the last of the plan's rounds are over. */
-typedef struct span {
+typedef struct timing {
     double first_us, last_us;
-} span;
+} timing;
 
 /* Replays as many rounds as the replay is set to, and extends them to the plan's. */
-static bool time_rounds(fast *fast, span *span, status *status)
+static bool time_rounds(fast *fast, timing *timing, status *status)
 {
     if (!replay_all(fast, status))
         return false;
@@ -147,9 +147,9 @@ static bool time_rounds(fast *fast, span *span, status *status)
     const int64_t left = fast->replay.graph->geometry.rounds - replayed;
     const int64_t over = last < SLOTS ? 1 : MAX(last / 2 / SLOTS, 1) * SLOTS;
     const double *ends_us = fast->round_ends_us;
-    *span = (struct span){ends_us[0], ends_us[last]};
+    *timing = (struct timing){ends_us[0], ends_us[last]};
     if (left > 0)
-        span->last_us += (double)left * (ends_us[last] - ends_us[last - over]) / (double)over;
+        timing->last_us += (double)left * (ends_us[last] - ends_us[last - over]) / (double)over;
     return true;
 }
 
@@ -162,7 +162,7 @@ static int64_t fewest_rounds(const graph *graph)
     return MIN(graph->geometry.rounds, fills_slots ? 2 : SETTLED_ROUNDS);
 }
 
-static bool time_plan(fast *fast, span *span, status *status)
+static bool time_plan(fast *fast, timing *timing, status *status)
 {
     const graph *graph = fast->replay.graph;
     const double whole_steps = shorten(fast, fast->long_loop);
@@ -174,7 +174,7 @@ static bool time_plan(fast *fast, span *span, status *status)
         round_up(graph->geometry.rounds - MIN(most, (int64_t)affordable), SLOTS);
     fast->replay.rounds = MAX(fewest, graph->geometry.rounds - skipped);
     if (!fast->long_loop || affordable >= (double)fewest)
-        return time_rounds(fast, span, status);
+        return time_rounds(fast, timing, status);
 
     /* Replay two lengths of the long loops, the second as long as is affordable. */
     const double short_steps = shorten(fast, FEWEST_REPEATS);
@@ -183,15 +183,15 @@ static bool time_plan(fast *fast, span *span, status *status)
     const double spare_repeats =
         (comfortable_steps / (double)fewest - 2 * short_steps) / steps_per_repeat;
     const int extra = MAX((int)spare_repeats / SLOTS * SLOTS, FEWEST_EXTRA_REPEATS);
-    struct span shorter;
+    struct timing shorter;
     if (!time_rounds(fast, &shorter, status))
         return false;
     shorten(fast, FEWEST_REPEATS + extra);
-    if (!time_rounds(fast, span, status))
+    if (!time_rounds(fast, timing, status))
         return false;
     const double further = (double)(fast->long_loop - FEWEST_REPEATS - extra) / extra;
-    span->first_us += further * (span->first_us - shorter.first_us);
-    span->last_us += further * (span->last_us - shorter.last_us);
+    timing->first_us += further * (timing->first_us - shorter.first_us);
+    timing->last_us += further * (timing->last_us - shorter.last_us);
     return true;
 }
 
@@ -213,15 +213,15 @@ static bool estimate(fast *fast, double *time_us, status *status)
     if (!shortens_evenly(fast, fast->wave_of))
         fast->long_loop = 0;
 
-    span span;
-    if (!check_work(fast, status) || !find_paces(fast, status) || !time_plan(fast, &span, status))
+    timing timing;
+    if (!check_work(fast, status) || !find_paces(fast, status) || !time_plan(fast, &timing, status))
         return false;
 
     /* Paces hold within a wave. Later rounds overlap the waves, and then no round can take less
      * than its part of the busiest link's load. */
     const double rounds = (double)graph->geometry.rounds;
-    const double crowded_us = span.first_us + graph->bound_us * (rounds - 1) / rounds;
-    *time_us = MAX(MAX(span.last_us, crowded_us), graph->bound_us);
+    const double crowded_us = timing.first_us + graph->bound_us * (rounds - 1) / rounds;
+    *time_us = MAX(MAX(timing.last_us, crowded_us), graph->bound_us);
     return true;
 }
 

@@ -116,6 +116,8 @@ static bool add_step(joiner *joiner, const step *written)
     const int *operand = &joiner->plan.operands.items[written->first_operand];
     step step = *written;
     step.first_operand = joiner->graph->operands.count;
+    if (step.first_span != NO_TABLE)
+        step.first_span += joiner->graph->spans.count;
     for (int row = 0; row < step_rows(written); row++)
         if (!add_operands(joiner, &operand, written->sources, &step.sources) ||
             !add_operands(joiner, &operand, written->sinks, &step.sinks) ||
@@ -138,6 +140,8 @@ static bool add_lanes(joiner *joiner)
     }
     for (int i = 0; added && i < plan->steps.count; i++)
         added = add_step(joiner, &plan->steps.items[i]);
+    for (int i = 0; added && i < plan->spans.count; i++)
+        added = array_append(&graph->spans, plan->spans.items[i]);
     return added;
 }
 
@@ -218,6 +222,7 @@ void graph_free(graph *graph)
     free(graph->lanes.items);
     free(graph->steps.items);
     free(graph->operands.items);
+    free(graph->spans.items);
     free(graph->terminals.items);
     free(graph->connections.items);
     free(graph->routes.items);

@@ -35,6 +35,7 @@ typedef struct graph {
     ARRAY(lane) lanes;
     ARRAY(step) steps;
     ARRAY(int) operands;
+    ARRAY(span) spans;
     ARRAY(terminal) terminals;
     ARRAY(connection) connections;
     ARRAY(route) routes;

@@ -1,6 +1,7 @@
 #include "replay.h"
 
 #include "numbers.h"
+#include "plan/view.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -102,13 +103,11 @@ static double step_bytes(const replay *replay, const costs *costs, const lane *l
                          const step *step, const cursor *at)
 {
     const int pieces = step->sources ? cursor_pieces(&replay->program, step, at) : 0;
-    if (replay->mode != REPLAY_EXACT_SIZES)
+    if (replay->mode != REPLAY_EXACT_SIZES && step->first_span == NO_TABLE)
         return pieces * costs->mean_piece_bytes;
     int64_t bytes = 0;
-    for (int piece = 0; piece < pieces; piece++) {
-        const extent extent = cursor_piece(&replay->program, lane, step, at, piece);
-        bytes += extent.end - extent.start;
-    }
+    for (int index = 0; index < pieces; index++)
+        bytes += cursor_piece(&replay->program, lane, step, at, index).bytes;
     return (double)bytes;
 }
 
@@ -146,11 +145,11 @@ void replay_run(replay *replay)
 {
     const machine *machine = replay->graph->fabric->machine;
     const geometry *geometry = &replay->graph->geometry;
-    const double pieces = (double)geometry->rounds * geometry->blocks * geometry->channels;
+    const double pieces = (double)geometry->rounds * geometry->segment_blocks * geometry->channels;
     costs costs = {0};
     if (replay->mode != REPLAY_HOPS)
         costs = (struct costs){machine->step_us, 1 / machine->lane_bytes_per_us,
-                               (double)geometry->bytes / pieces};
+                               (double)geometry->segment_bytes / pieces};
 
     while (replay->runnable != NO_LANE) {
         const int lane = replay->runnable;
@@ -176,8 +175,13 @@ bool replay_start(replay *replay, status *status)
 
     const bool timed = replay->mode != REPLAY_HOPS;
     const int lanes = graph->lanes.count;
-    replay->program =
-        (program){graph->geometry, graph->lanes.items, replay->steps, graph->operands.items, lanes};
+    replay->program = (program){graph->geometry,
+                                graph->lanes.items,
+                                replay->steps,
+                                graph->operands.items,
+                                view_tours(graph->view).members,
+                                graph->spans.items,
+                                lanes};
     replay->end_us = timed && lanes ? graph->fabric->machine->launch_us : 0;
     replay->runnable = lanes ? 0 : NO_LANE;
     replay->unfinished = lanes;

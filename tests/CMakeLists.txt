@@ -1,21 +1,22 @@
 pkg_check_modules(cunit REQUIRED IMPORTED_TARGET cunit)
 
-add_library(test_support STATIC check.c cluster.c shell.c specimens.c)
+add_library(test_support STATIC check.c cluster.c mutants.c shell.c specimens.c)
 target_link_libraries(test_support PUBLIC tutti_analysis PkgConfig::cunit m)
 target_compile_options(test_support PUBLIC -Wno-missing-field-initializers)
 target_compile_definitions(test_support PRIVATE
     BINARY_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
-foreach(suite models plan run sim input store)
+foreach(suite models plan reduce verify run sim input store plugins)
     add_executable(test_${suite} test_${suite}.c)
     target_link_libraries(test_${suite} PRIVATE test_support)
 endforeach()
 
-add_test(NAME models COMMAND test_models)
-add_test(NAME plan COMMAND test_plan)
+foreach(suite models plan reduce verify)
+    add_test(NAME ${suite} COMMAND test_${suite})
+endforeach()
 add_test(NAME host COMMAND test_run host)
 add_test(NAME cuda COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-mps $<TARGET_FILE:test_run> cuda)
-foreach(suite sim input store)
+foreach(suite sim input store plugins)
     if(TARGET PkgConfig::simgrid)
         add_test(NAME ${suite} COMMAND test_${suite})
     else()

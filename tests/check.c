@@ -67,5 +67,5 @@ bool check_ok(bool succeeded, const status *status, const char *file, int line)
 
 int draw(int least, int most)
 {
-    return least + (int)(scramble(++draws) % (uint64_t)(most - least + 1));
+    return least + (int)(scramble(++draws) % ((uint64_t)(most - least) + 1));
 }

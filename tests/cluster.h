@@ -16,4 +16,20 @@ void cluster_free(cluster *cluster);
  * lasts until the next call. */
 const char *draw_layout(int most_nodes, int most_ranks, bool equal_nodes);
 
+/* The next algorithm and collective that go together, among the built-in ones and the right
+ * specimen. `call` starts as zeros, and the result is false after the last. */
+bool next_pairing(call *call);
+
+/* Draws everything but the algorithm and the collective, with up to `most_count` elements. */
+void draw_call(call *call, int ranks, int most_count);
+
+/* Whether the call is one that must not be unsupported. */
+bool must_be_served(const call *call, const tutti_view *view);
+
+/* Names the case, for when a check fails. */
+void in_case_of(const call *call, const tutti_view *view);
+
 const tutti_algorithm *algorithm_named(const char *name);
+
+/* Lone ranks, primes, uneven nodes, uneven racks and a rack of one node. The last is NULL. */
+extern const char *const awkward_layouts[];

@@ -49,6 +49,15 @@ const json_t *rows_of(const char *command)
     return rows;
 }
 
+void check_rejected(const char *command, const char *where, const char *why)
+{
+    const transcript *transcript = shell("%s --db refused.db", command);
+    CHECK_EQUAL(transcript->exit_status, 2);
+    CHECK_CONTAINS(transcript->err, where);
+    CHECK_CONTAINS(transcript->err, why);
+    CHECK(!*transcript->out && access("refused.db", F_OK) != 0);
+}
+
 void write_file(const char *path, const char *text)
 {
     FILE *file = fopen(path, "w");
@@ -83,7 +92,7 @@ int run_shell_suite(const char *name, CU_TestInfo *tests)
     char folder[] = "/tmp/tutti-test-XXXXXX", path[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s:%s", BINARY_FOLDER, getenv("PATH"));
     if (!mkdtemp(folder) || chdir(folder) || setenv("PATH", path, 1) ||
-        setenv("SOURCE", SOURCE_FOLDER, 1))
+        setenv("SOURCE", SOURCE_FOLDER, 1) || setenv("BUILD", BINARY_FOLDER, 1))
         return 1;
     const int exit_status = run_suite(name, tests);
     shell("rm -r %s", folder);

@@ -16,10 +16,13 @@ __attribute__((format(printf, 1, 2))) const transcript *shell(const char *format
  * call. */
 const json_t *rows_of(const char *command);
 
+/* The command must exit 2 with both texts in its message, and print and store nothing. */
+void check_rejected(const char *command, const char *where, const char *why);
+
 void write_file(const char *path, const char *text);
 
 /* The first column of a query's first row, as text. It lasts until the next call. */
 const char *query(const char *path, const char *sql);
 
-/* As run_suite(), in a scratch folder, with $SOURCE naming the source tree. */
+/* As run_suite(), in a scratch folder, with $SOURCE and $BUILD naming those trees. */
 int run_shell_suite(const char *name, CU_TestInfo *tests);

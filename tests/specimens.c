@@ -2,34 +2,6 @@
 
 #include <signal.h>
 
-/* A ring whose every block is a strided sweep over 40 smaller ones. */
-static void write_swept_ring(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
-{
-    const int ranks = view->ranks, at = job->rank, width = 40;
-    const tutti_place input = tutti_input(), output = tutti_output();
-    const tutti_place prev = tutti_peer(tutti_wrap(at - 1, ranks));
-    const tutti_place next = tutti_peer(tutti_wrap(at + 1, ranks));
-
-    tutti_cut(plan, ranks * width);
-    for (int channel = 0; channel < job->channels; channel++) {
-        tutti_lane(plan, channel);
-        tutti_sweep(plan, width, ranks);
-        for (int turn = 1; turn <= 2 * ranks - 1; turn++) {
-            const tutti_blocks block = tutti_block(tutti_wrap(at - turn, ranks));
-            if (turn == 1)
-                tutti_step(plan, block, TUTTI_FROM(input), TUTTI_TO(next));
-            else if (turn < ranks)
-                tutti_step(plan, block, TUTTI_FROM(prev, input), TUTTI_TO(next));
-            else if (turn == ranks)
-                tutti_step(plan, block, TUTTI_FROM(prev, input), TUTTI_TO(output, next));
-            else if (turn < 2 * ranks - 1)
-                tutti_step(plan, block, TUTTI_FROM(prev), TUTTI_TO(output, next));
-            else
-                tutti_step(plan, block, TUTTI_FROM(prev), TUTTI_TO(output));
-        }
-    }
-}
-
 /* Each rank reduces one block from everyone, and a second lane, once signalled, sends it round. */
 static void write_signalled_shots(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
@@ -89,8 +61,7 @@ static void write_crashes(tutti_plan *plan, const tutti_job *job, const tutti_vi
         raise(SIGKILL);
 }
 
-#define SPECIMEN(name) const tutti_algorithm name = {#name, "", .all_reduce = write_##name}
-SPECIMEN(swept_ring);
+#define SPECIMEN(NAME) const tutti_algorithm NAME = {.name = #NAME, .all_reduce = write_##NAME}
 SPECIMEN(signalled_shots);
 SPECIMEN(skips_a_rank);
 SPECIMEN(deadlocks);

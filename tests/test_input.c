@@ -4,16 +4,6 @@
 #include "shell.h"
 
 #include <string.h>
-#include <unistd.h>
-
-static void check_rejected(const char *command, const char *where, const char *why)
-{
-    const transcript *transcript = shell("%s --db refused.db", command);
-    CHECK_EQUAL(transcript->exit_status, 2);
-    CHECK_CONTAINS(transcript->err, where);
-    CHECK_CONTAINS(transcript->err, why);
-    CHECK(!*transcript->out && access("refused.db", F_OK) != 0);
-}
 
 static void bad_flags_are_named(void)
 {
@@ -42,6 +32,9 @@ static void bad_flags_are_named(void)
         {"tutti sim --set nic.rate=1GB/s --set nic.rate=2GB/s", "nic.rate", "twice"},
         {"tutti sim --set nic.latency=2uss", "nic.latency", "did you mean 'us'?"},
         {"tutti sim --layout 2+2 --nodes 2", "--nodes", "layout"},
+        {"tutti sim --algo ring tree", "'tree'", "commas"},
+        {"tutti sim --param radix=2", "--param", "have none"},
+        {"tutti sim --counts absent.csv", "absent.csv", "No such file"},
         {"tutti sim --backend host", "--backend", "only 'tutti run'"},
         {"tutti run --timeout 30", "--timeout", "with a unit"},
         {"tutti sim --size 1..1T --chunk 16..1T --nodes 1..1024 --seed 1..1024 --channels 1..128",
@@ -66,6 +59,8 @@ static void bad_scenarios_name_the_line(void)
         {"nodes: 2\nsize: 1K: 2\n", "bad.yaml:2", "not valid YAML"},
         {"nodes: &n 2\nseed: *n\n", "bad.yaml:2", "aliases"},
         {"nodes: 2\n---\nnodes: 4\n", "bad.yaml:3", "second document"},
+        {"nodes: [1,024]\n", "bad.yaml:1", "thousands"},
+        {"db: null\n", "bad.yaml:1", "missing"},
         {"- nodes\n", "bad.yaml:1", "a list"},
         {"# nothing\n", "bad.yaml", "empty"},
     };
@@ -139,10 +134,62 @@ static void a_scenario_reads_as_people_type_it(void)
 static void a_machine_file_is_found_beside_its_scenario(void)
 {
     shell("mkdir site");
-    write_file("site/slow.yaml", "node: {gpus: 1}\nnic: {rate: 1GB/s}\n");
-    write_file("site/try.yaml", "machine: slow.yaml\nnodes: 2\nsize: 64000\nalgo: ring\n");
+    write_file("site/slow", "node: {gpus: 1}\nnic: {rate: 1GB/s}\n");
+    write_file("site/try.yaml", "machine: slow,ideal\nnodes: 2\nsize: 64000\nalgo: ring\n");
     CHECK_NEAR(row_number(json_array_get(rows_of("tutti sim site/try.yaml"), 0), "time_us"), 64.0,
                1e-9);
+}
+
+static void sim_and_run_read_the_same_cluster(void)
+{
+    write_file("small.yaml",
+               "nodes: 2\nsize: 1K\nbackend: host\nset: {node.gpus: 1..2, rack.nodes: 1}\n");
+    for (int i = 0; i < 2; i++) {
+        const json_t *row =
+            json_array_get(rows_of(i ? "tutti run small.yaml" : "tutti sim small.yaml"), 1);
+        CHECK(row_number(row, "ranks") == 4 && row_number(row, "racks") == 2);
+    }
+}
+
+static void a_value_that_changes_nothing_adds_no_point(void)
+{
+    const json_t *rows = rows_of(
+        "tutti sim --collective barrier,broadcast,all_gather --size 1K,2K --root 0,1 --op sum,max");
+    CHECK_EQUAL(json_array_size(rows), 1 + 4 + 2);
+    CHECK_EQUAL(row_number(json_array_get(rows, 3), "root"), 1);
+    CHECK_EQUAL(row_number(json_array_get(rows, 6), "count"), 2048.0 / 4 / 8);
+}
+
+static void auto_takes_a_tree_where_a_ring_is_too_long(void)
+{
+    const json_t *rows = rows_of("tutti sim --nodes 2,128 --nodes-per-rack 128 --size 1G");
+    CHECK(strcmp(row_text(json_array_get(rows, 0), "algo"), "ring") == 0);
+    CHECK(strcmp(row_text(json_array_get(rows, 1), "algo"), "tree") == 0);
+}
+
+static void counts_read_as_people_save_them(void)
+{
+    const char *const variants[] = {"0 50000\n25000 0\n", "\357\273\2770,50000\r\n25000,0\r\n\r\n",
+                                    "# to 0, to 1\n0; 50000;\n\"25000\";0;",
+                                    "  0\t 50000\n25000, 0 # back\n"};
+    for (int i = 0; i < COUNT_OF(variants); i++) {
+        write_file("counts.csv", variants[i]);
+        const json_t *rows = rows_of(
+            "tutti sim --machine ideal --collective alltoallv --counts counts.csv --channels 1");
+        in_case("variant %d", i);
+        CHECK_EQUAL(json_array_size(rows), 1);
+        CHECK_NEAR(row_number(json_array_get(rows, 0), "time_us"), 4 * 50000 / 50000.0 + 1, 1e-9);
+    }
+    const char *const wrong[][3] = {{"1 2\n3\n", "counts.csv:2", "1 counts"},
+                                    {"1 2\n3 -4\n", "counts.csv:2", "out of range"},
+                                    {"1 2,000\n3 4\n", "counts.csv:1", "'2,000'"},
+                                    {"1,,2\n", "counts.csv:1", "column 2"},
+                                    {"1 2 3\n4 5 6\n", "counts.csv", "2 lines of 3"}};
+    for (int i = 0; i < COUNT_OF(wrong); i++) {
+        write_file("counts.csv", wrong[i][0]);
+        check_rejected("tutti sim --collective alltoallv --counts counts.csv", wrong[i][1],
+                       wrong[i][2]);
+    }
 }
 
 static void unsupported_is_an_error_only_when_nothing_ran(void)
@@ -173,6 +220,10 @@ int main(void)
                                         TEST(flags_override_the_scenario),
                                         TEST(a_scenario_reads_as_people_type_it),
                                         TEST(a_machine_file_is_found_beside_its_scenario),
+                                        TEST(sim_and_run_read_the_same_cluster),
+                                        TEST(a_value_that_changes_nothing_adds_no_point),
+                                        TEST(auto_takes_a_tree_where_a_ring_is_too_long),
+                                        TEST(counts_read_as_people_save_them),
                                         TEST(unsupported_is_an_error_only_when_nothing_ran),
                                         TEST(the_shipped_scenarios_load),
                                         CU_TEST_INFO_NULL,

@@ -90,7 +90,8 @@ static void placement_deals_nodes_to_racks(void)
     cluster dealt = cluster_of(shape);
     CHECK(memcmp(block.view->rack_of, (int[]){0, 0, 0, 1, 1, 1, 2}, 7 * sizeof(int)) == 0);
     CHECK(memcmp(dealt.view->rack_of, (int[]){0, 1, 2, 0, 1, 0, 1}, 7 * sizeof(int)) == 0);
-    CHECK(memcmp(dealt.view->by_rack->node_at, (int[]){0, 3, 5, 1, 4, 6, 2}, 7 * sizeof(int)) == 0);
+    const int by_rack[] = {1, 0, 7, 6, 11, 10, 3, 2, 9, 8, 13, 12, 5, 4};
+    CHECK(memcmp(dealt.view->by_rack->tours[1].members, by_rack, sizeof by_rack) == 0);
     cluster_free(&block);
     cluster_free(&dealt);
 }
@@ -118,7 +119,7 @@ static void a_layout_spells_out_nodes_and_racks(void)
 {
     cluster cluster = cluster_of((shape){.text = "8+7/8/ 4 + 4"});
     CHECK_EQUAL(cluster.view->ranks, 31);
-    CHECK(!cluster.view->equal_nodes);
+    CHECK(cluster.view->smallest_node == 4 && cluster.view->smallest_rack == 1);
     CHECK(memcmp(cluster.layout.node_ranks, (int[]){8, 7, 8, 4, 4}, 5 * sizeof(int)) == 0);
     CHECK(memcmp(cluster.layout.node_racks, (int[]){0, 0, 1, 2, 2}, 5 * sizeof(int)) == 0);
     cluster_free(&cluster);

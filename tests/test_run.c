@@ -1,12 +1,13 @@
 /* test_run BACKEND: real ranks, with every element checked. */
 #include "check.h"
 #include "cluster.h"
-#include "plan/algorithms.h"
+#include "exec/operation.h"
 #include "rig.h"
 #include "specimens.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -21,83 +22,146 @@ static void use_layout(const char *layout, placement placement)
     current = cluster_of((shape){.text = layout, .placement = placement});
 }
 
-static outcome run_within(const call *call, double timeout_s)
+static outcome run_order(trial_order order)
 {
     outcome outcome;
-    rig_run(&ranks, tested, &(trial_order){*call, current.view, 2, timeout_s, 1}, &outcome);
+    order.view = current.view;
+    order.call.ranks = current.view->ranks;
+    order.iterations = 2;
+    rig_run(&ranks, tested, &order, &outcome);
     return outcome;
 }
 
 static outcome run(const call *call)
 {
-    return run_within(call, 60);
+    return run_order((trial_order){*call, .timeout_s = 60});
 }
 
-static void check_right(const call *call)
+static void check_right(const call *call, int misalignment)
 {
-    in_case("%s on %d ranks, %d nodes: %lld %s, %s, %d channels, chunk %lld%s",
-            call->algorithm->name, current.view->ranks, current.view->nodes, (long long)call->count,
-            type_name((int)call->type), op_name((int)call->op), call->channels,
-            (long long)call->chunk_bytes, call->in_place ? ", in place" : "");
-    const outcome outcome = run(call);
-    if (!current.view->equal_nodes && strstr(call->algorithm->name, "nvls")) {
-        CHECK_EQUAL(outcome.status.code, STATUS_UNSUPPORTED);
+    in_case_of(call, current.view);
+    const outcome outcome =
+        run_order((trial_order){*call, .timeout_s = 60, .misalignment = misalignment});
+    if (outcome.status.code == STATUS_UNSUPPORTED && !must_be_served(call, current.view))
         return;
-    }
     CHECK_OK(outcome.status.code == STATUS_OK, &outcome.status);
     CHECK(outcome.measured && outcome.wrong == 0);
 }
 
 static void awkward_layouts_and_counts(void)
 {
-    const char *const layouts[] = {"1", "2", "1+1+1", "3+3", "7", "2+2/2+2+2/2", "3+4/1"};
-    const int64_t counts[] = {0, 1, 5, 100003};
-    for (int i = 0; i < COUNT_OF(layouts); i++) {
-        use_layout(layouts[i], PLACEMENT_ROUND_ROBIN);
-        for (const tutti_algorithm *const *algorithm = built_in_algorithms; *algorithm; algorithm++)
-            for (int j = 0; j < 2 * COUNT_OF(counts); j++)
-                check_right(
-                    &(call){.count = counts[j / 2], .in_place = j % 2, .algorithm = *algorithm});
+    const int64_t counts[] = {0, 1, 5, 10007};
+    for (const char *const *layout = awkward_layouts; *layout; layout++) {
+        use_layout(*layout, PLACEMENT_ROUND_ROBIN);
+        for (call call = {0}; next_pairing(&call);) {
+            for (int i = 0; i < (call.collective == BARRIER ? 1 : 2 * COUNT_OF(counts)); i++) {
+                call.count = counts[i / 2];
+                call.in_place = i % 2;
+                check_right(&call, 0);
+            }
+        }
     }
-}
-
-static call draw_call(const tutti_algorithm *algorithm)
-{
-    call call = {.algorithm = algorithm};
-    call.type = (data_type)draw(0, TYPE_COUNT - 1);
-    call.op = (reduction)draw(0, OP_COUNT - 1);
-    call.count = draw(0, 1 << draw(3, 15));
-    call.in_place = draw(0, 1);
-    call.channels = draw(1, 5);
-    call.chunk_bytes = draw(16, 1 << draw(8, 14));
-    return call;
 }
 
 static void random_calls(void)
 {
     for (int trial = 0; trial < 12; trial++) {
         use_layout(draw_layout(4, 3, trial % 2), PLACEMENT_RANDOM);
-        for (int repeat = 0; repeat < 3; repeat++) {
-            for (const tutti_algorithm *const *algorithm = built_in_algorithms; *algorithm;
-                 algorithm++) {
-                const call call = draw_call(*algorithm);
-                check_right(&call);
-            }
-            const call swept = draw_call(&swept_ring), signalled = draw_call(&signalled_shots);
-            check_right(&swept);
-            check_right(&signalled);
+        for (call call = {0}; next_pairing(&call);) {
+            draw_call(&call, current.view->ranks, 30000);
+            check_right(&call, draw(0, 1));
         }
     }
 }
 
 static void every_type_and_operator(void)
 {
-    use_layout("4", PLACEMENT_BLOCK);
+    use_layout("3", PLACEMENT_BLOCK);
     for (int i = 0; i < TYPE_COUNT * OP_COUNT; i++)
         check_right(&(call){.type = (data_type)(i / OP_COUNT),
                             .op = (reduction)(i % OP_COUNT),
                             .count = 70001,
-                            .algorithm = algorithm_named("nvls_tree")});
+                            .algorithm = algorithm_named("nvls_tree")},
+                    0);
+}
+
+static void counts_may_be_empty_or_to_oneself(void)
+{
+    const int64_t from_to[3][3] = {{7, 0, 100003}, {0, 0, 0}, {1, 0, 5}};
+    counts *counts = malloc(sizeof *counts + sizeof from_to);
+    *counts = (struct counts){3, 100003, 100010};
+    memcpy(counts->from_to, from_to, sizeof from_to);
+    use_layout("1/1/1", PLACEMENT_BLOCK);
+    const call call = {
+        .collective = ALLTOALLV, .counts = counts, .algorithm = algorithm_named("pairwise")};
+    check_right(&call, 1);
+    CHECK_EQUAL(run(&call).cross_rack_bytes, 4 * (100003 + 1));
+    free(counts);
+}
+
+static void more_than_two_to_the_31_elements(void)
+{
+    use_layout("2", PLACEMENT_BLOCK);
+    const outcome outcome = run(&(call){.type = TYPE_INT8,
+                                        .count = 2 * GIB + 7,
+                                        .in_place = true,
+                                        .algorithm = algorithm_named("ring")});
+    if (outcome.status.code == STATUS_UNSUPPORTED)
+        printf("skipped: %s\n", outcome.status.message);
+    else
+        CHECK_OK(outcome.status.code == STATUS_OK && outcome.measured, &outcome.status);
+}
+
+enum { INEXACT_COUNT = 5000 };
+
+/* Reduces floats whose sum depends on the order, twice, and reports both results. */
+static bool reduce_inexact(device *device, const void *call, void *report, status *status)
+{
+    const backend *backend = device->backend;
+    float input[INEXACT_COUNT], *buffers = NULL;
+    for (int i = 0; i < INEXACT_COUNT; i++)
+        input[i] = 1 / (float)(1 + scramble((uint64_t)(device->environment->rank * INEXACT_COUNT) +
+                                            (uint64_t)i) %
+                                       1000);
+
+    operation operation = {0};
+    bool ran = backend->allocate(device, 3 * sizeof input, (void **)&buffers, NULL, status) &&
+               backend->copy(device, buffers, input, sizeof input, status) &&
+               operation_prepare(&operation, device, call, current.view, GIB, 60, status);
+    for (size_t i = 1; i <= 2; i++)
+        ran = ran && operation_start(&operation, buffers, &buffers[i * INEXACT_COUNT], status);
+    ran = ran && operation_wait(&operation, status) &&
+          backend->copy(device, report, &buffers[INEXACT_COUNT], 2 * sizeof input, status) &&
+          operation_disconnect(&operation, status);
+    operation_free(&operation);
+    if (buffers)
+        backend->release(device, buffers);
+    return ran;
+}
+
+static void floats_are_the_same_on_every_rank_and_run(void)
+{
+    const size_t bytes = INEXACT_COUNT * sizeof(float);
+    status status;
+    use_layout("3+3/3", PLACEMENT_BLOCK);
+    team *team = team_start(&(team_charter){9, tested, reduce_inexact, sizeof(call), 2 * bytes, 60},
+                            &status);
+    for (call call = {0}; CHECK_OK(team, &status) && next_pairing(&call);) {
+        call = (struct call){.collective = call.collective,
+                             .algorithm = call.algorithm,
+                             .ranks = 9,
+                             .count = INEXACT_COUNT,
+                             .channels = 2,
+                             .chunk_bytes = 512};
+        in_case_of(&call, current.view);
+        if (call.collective != ALL_REDUCE || !must_be_served(&call, current.view) ||
+            !CHECK_OK(team_work(team, &call, &status), &status))
+            continue;
+        for (int i = 0; i < 2 * 9; i++)
+            CHECK(memcmp((const char *)team_report(team, i / 2) + (size_t)(i % 2) * bytes,
+                         team_report(team, 0), bytes) == 0);
+    }
+    team_stop(team);
 }
 
 static void bytes_between_racks_are_counted(void)
@@ -123,11 +187,20 @@ static void wrong_elements_are_counted(void)
     CHECK_NEAR(halved.wrong, 3 * 100000 + 2 * 100000, 0.01);
 }
 
+static void a_barrier_that_lets_a_rank_through_is_wrong(void)
+{
+    use_layout("2", PLACEMENT_BLOCK);
+    CHECK_CONTAINS(run(&(call){.collective = BARRIER, .algorithm = &skips_a_rank}).status.message,
+                   "left the barrier early");
+}
+
 static void check_fails(const tutti_algorithm *algorithm, double timeout_s, const char *cause)
 {
-    const outcome outcome = run_within(&(call){.count = 1000, .algorithm = algorithm}, timeout_s);
+    const outcome outcome =
+        run_order((trial_order){{.count = 1000, .algorithm = algorithm}, .timeout_s = timeout_s});
     CHECK_EQUAL(outcome.status.code, STATUS_FAILED);
     CHECK_CONTAINS(outcome.status.message, cause);
+    CHECK(algorithm != &deadlocks || outcome.call.chunk_bytes > 0);
     CHECK(waitpid(-1, NULL, WNOHANG) == -1 && errno == ECHILD);
 }
 
@@ -139,7 +212,7 @@ static void failures_end_every_rank(void)
     check_fails(&crashes, 60, "rank 1 died");
     /* The limit covers start-up too, which takes CUDA a while. */
     check_fails(&deadlocks, tested == &cuda_backend ? 8 : 2, "waiting for rank");
-    check_right(&(call){.count = 1000, .algorithm = algorithm_named("ring")});
+    check_right(&(call){.count = 1000, .algorithm = algorithm_named("ring")}, 0);
 }
 
 static void too_much_memory_is_refused(void)
@@ -148,6 +221,12 @@ static void too_much_memory_is_refused(void)
     const outcome outcome = run(&(call){.count = TIB / 4, .algorithm = algorithm_named("ring")});
     CHECK_EQUAL(outcome.status.code, STATUS_UNSUPPORTED);
     CHECK_CONTAINS(outcome.status.message, "2048.0 GiB");
+
+    const call huge_slots = {.count = 128 * MIB,
+                             .algorithm = algorithm_named("one_shot"),
+                             .channels = 1,
+                             .chunk_bytes = GIB};
+    CHECK_CONTAINS(run(&huge_slots).status.message, "28.0 GiB for its slots");
 }
 
 int main(int argc, char **argv)
@@ -163,6 +242,10 @@ int main(int argc, char **argv)
                                                   TEST(awkward_layouts_and_counts),
                                                   TEST(random_calls),
                                                   TEST(every_type_and_operator),
+                                                  TEST(counts_may_be_empty_or_to_oneself),
+                                                  TEST(more_than_two_to_the_31_elements),
+                                                  TEST(floats_are_the_same_on_every_rank_and_run),
+                                                  TEST(a_barrier_that_lets_a_rank_through_is_wrong),
                                                   TEST(bytes_between_racks_are_counted),
                                                   TEST(wrong_elements_are_counted),
                                                   TEST(failures_end_every_rank),

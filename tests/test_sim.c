@@ -22,6 +22,7 @@ typedef struct setup {
     const tutti_algorithm *algorithm;
     int64_t bytes, chunk_bytes;
     int channels;
+    enum collective collective;
 } setup;
 
 static shape single_gpus(int nodes)
@@ -43,11 +44,13 @@ static bool try_predict(const setup *setup, engine engine, prediction *predictio
     cluster cluster = cluster_of(setup->shape);
     cluster.view->switch_reduces = machine.switch_reduces;
     const fabric fabric = {&machine, &cluster.layout, MAX(setup->oversubscription, 1)};
-    const call call = {.type = TYPE_INT8,
-                       .count = setup->bytes,
-                       .algorithm = setup->algorithm,
-                       .channels = setup->channels,
-                       .chunk_bytes = setup->chunk_bytes};
+    call call = {.collective = setup->collective,
+                 .ranks = cluster.view->ranks,
+                 .type = TYPE_INT8,
+                 .algorithm = setup->algorithm,
+                 .channels = setup->channels,
+                 .chunk_bytes = setup->chunk_bytes};
+    call_set_bytes(&call, setup->bytes);
     const bool predicted = simulate(&call, cluster.view, &fabric, engine, prediction, status);
     cluster_free(&cluster);
     return predicted;
@@ -214,29 +217,101 @@ static void small_chunks_cost_aws_dearly(void)
     CHECK_NEAR(predict(&nvls, ENGINE_AUTO).time_us, 30222.0, 0.03);
 }
 
+static void each_algorithm_costs_what_it_says(void)
+{
+    const double block_us = MIB / bytes_per_us;
+    const struct {
+        const char *algorithm;
+        collective collective;
+        double blocks, latencies; /* on the critical path, for 8 ranks and 8 blocks */
+    } costs[] = {
+        {"ring", ALL_GATHER, 7, 7},
+        {"ring", REDUCE_SCATTER, 7, 7},
+        {"ring", BROADCAST, 7 * 8, 7},
+        {"ring", REDUCE, 7 * 8, 7},
+        {"pat", ALL_GATHER, 7, 3},
+        {"pat", REDUCE_SCATTER, 7, 3},
+        {"pat", BARRIER, 0, 3},
+        {"halving_doubling", ALL_REDUCE, 14, 6},
+        {"one_shot", ALL_REDUCE, 7 * 8, 1},
+        {"two_shot", ALL_REDUCE, 14, 2},
+        {"hierarchical", ALL_REDUCE, 14, 2 * (1 + 3)},
+        {"pairwise", SENDRECV, 8, 1},
+    };
+    for (int i = 0; i < COUNT_OF(costs); i++) {
+        setup setup = ideal_ring(8, MIB);
+        setup.shape.nodes_per_rack = 2;
+        setup.algorithm = algorithm_named(costs[i].algorithm);
+        setup.collective = costs[i].collective;
+        setup.chunk_bytes = 8 * MIB;
+        in_case("%s %s", costs[i].algorithm, collective_name((int)costs[i].collective));
+        CHECK_BOTH_ENGINES(setup, costs[i].blocks * block_us + costs[i].latencies * latency_us,
+                           exactly);
+    }
+}
+
+/* Whatever the placement and however many nodes a rack holds. */
+static void rack_aware_traffic_grows_only_with_racks(void)
+{
+    const char *const names[] = {"rack_tree", "rack_nvls_tree", "hierarchical"};
+    for (int i = 0; i < 3 * COUNT_OF(names); i++) {
+        const int racks = 4, nodes_per_rack = 2 << i / COUNT_OF(names);
+        const setup setup = {
+            "dgx-h100",
+            .shape = {NULL, racks * nodes_per_rack, 8, nodes_per_rack, PLACEMENT_RANDOM, i}, 4,
+            algorithm_named(names[i % COUNT_OF(names)]), 64 * MIB};
+        in_case("%s, %d nodes a rack", setup.algorithm->name, nodes_per_rack);
+        CHECK_EQUAL(predict(&setup, ENGINE_FAST).cross_rack_bytes, 64 * MIB * 2 * (racks - 1));
+    }
+}
+
+static void awkward_inputs_are_simulated(void)
+{
+    const int64_t sizes[] = {0, 5, 10007, 5 * GIB};
+    for (const char *const *layout = awkward_layouts; *layout; layout++) {
+        cluster cluster = cluster_of((shape){.text = *layout});
+        for (call call = {0}; next_pairing(&call);) {
+            const setup setup = {"dgx-h100",     .shape = {*layout}, 2,
+                                 call.algorithm, sizes[draw(0, 3)],  .collective = call.collective};
+            prediction prediction;
+            status status;
+            in_case("%s %s on %s", call.algorithm->name, collective_name((int)call.collective),
+                    *layout);
+            const bool predicted = try_predict(
+                &setup, setup.bytes > GIB ? ENGINE_FAST : ENGINE_EXACT, &prediction, &status);
+            CHECK_OK(predicted || (status.code == STATUS_UNSUPPORTED &&
+                                   !must_be_served(&call, cluster.view)),
+                     &status);
+            CHECK_BETWEEN(prediction.time_us, prediction.bound_us, INFINITY);
+        }
+        cluster_free(&cluster);
+    }
+}
+
 static void the_engines_agree(void)
 {
-    const tutti_algorithm *const algorithms[] = {algorithm_named("ring"),
-                                                 algorithm_named("rack_ring"),
-                                                 algorithm_named("tree"),
-                                                 algorithm_named("nvls_tree"),
-                                                 &swept_ring,
-                                                 &signalled_shots};
-    const int trials = 90;
-    int within_5_percent = 0;
-    for (int trial = 0; trial < trials; trial++) {
-        setup setup = {trial % 4 ? "dgx-h100" : "aws-p5",
-                       .algorithm = algorithms[trial % COUNT_OF(algorithms)]};
-        setup.shape =
-            (shape){draw_layout(5, 4, true), .placement = PLACEMENT_RANDOM, .seed = trial};
-        setup.oversubscription = draw(1, 4);
-        setup.bytes = draw(0, 1 << draw(4, 26));
-        in_case("%s on %s, %d bytes", setup.algorithm->name, setup.shape.text, (int)setup.bytes);
+    int trials = 0, within_5_percent = 0;
+    for (int round = 0; round < 4; round++) {
+        for (call call = {0}; next_pairing(&call);) {
+            setup setup = {round ? "dgx-h100" : "aws-p5", .algorithm = call.algorithm,
+                           .collective = call.collective};
+            setup.shape =
+                (shape){draw_layout(5, 4, true), .placement = PLACEMENT_RANDOM, .seed = trials};
+            setup.oversubscription = draw(1, 4);
+            setup.bytes = draw(0, 1 << draw(4, 26));
+            in_case("%s %s on %s, %d bytes", call.algorithm->name,
+                    collective_name((int)call.collective), setup.shape.text, (int)setup.bytes);
 
-        const prediction exact = predict(&setup, ENGINE_EXACT), fast = predict(&setup, ENGINE_FAST);
-        CHECK_NEAR(fast.time_us, exact.time_us, 0.35);
-        within_5_percent += fabs(fast.time_us / exact.time_us - 1) <= 0.05;
+            prediction fast;
+            if (!try_predict(&setup, ENGINE_FAST, &fast, &(status){0}))
+                continue;
+            const prediction exact = predict(&setup, ENGINE_EXACT);
+            CHECK_NEAR(fast.time_us, exact.time_us, 0.35);
+            trials++;
+            within_5_percent += fabs(fast.time_us / exact.time_us - 1) <= 0.05;
+        }
     }
+    CHECK_BETWEEN(trials, 100, INFINITY);
     CHECK_BETWEEN(within_5_percent, 0.8 * trials, trials);
 }
 
@@ -296,6 +371,9 @@ int main(void)
                                 TEST(each_cost_adds_to_a_hop),
                                 TEST(a_switch_step_loads_nvlink_once),
                                 TEST(small_chunks_cost_aws_dearly),
+                                TEST(each_algorithm_costs_what_it_says),
+                                TEST(rack_aware_traffic_grows_only_with_racks),
+                                TEST(awkward_inputs_are_simulated),
                                 TEST(the_engines_agree),
                                 TEST(wrong_plans_fail),
                                 TEST(what_cannot_be_served_is_unsupported),

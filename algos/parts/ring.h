@@ -1,53 +1,71 @@
-/* A ring through every rank, and the all-reduce that runs on it. */
+/* A ring, and the steps that go round one. */
 #pragma once
 
 #include <tutti/plan.h>
 
+/* Each of the first `owners` positions owns a slice of the data. A slice is reduced on its way
+ * round to its owner, and shared on its way round from there. */
 typedef struct ring {
-    int size;
-    int at; /* this rank's position */
+    int size, at; /* this rank's position */
     tutti_place prev, next;
+
+    /* Position p's slice is block p. With a tour it is the block of the rank at p, and with
+     * `slice_blocks` it starts at block first_block + p * slice_blocks. */
+    int owners, first_block, slice_blocks;
+    tutti_group tour;
 } ring;
 
-/* Visits the nodes in `order`, and all the ranks of each. Every channel enters the nodes at a
- * different rank, so that the channels between them use all the NICs. */
-static inline ring ring_through(const tutti_view *view, const tutti_order *order, int rank,
-                                int channel)
+static inline int ring_position(const tutti_view *view, const tutti_order *order, int channel,
+                                int rank)
 {
-    const int node = view->node_of[rank], position = order->position_of[node];
-    const tutti_group here = view->ranks_of[node];
-    const tutti_group before =
-        view->ranks_of[order->node_at[tutti_wrap(position - 1, view->nodes)]];
-    const tutti_group after = view->ranks_of[order->node_at[tutti_wrap(position + 1, view->nodes)]];
-    const int place = view->place_of[rank], turn = tutti_wrap(place - channel, here.size);
-    const bool enters = turn == 0, leaves = turn == here.size - 1;
-
-    return (ring){
-        .size = view->ranks,
-        .at = order->ranks_before[node] + turn,
-        .prev =
-            tutti_peer(enters ? tutti_member(before, channel - 1) : tutti_member(here, place - 1)),
-        .next = tutti_peer(leaves ? tutti_member(after, channel) : tutti_member(here, place + 1)),
-    };
+    const int node = view->node_of[rank], entry = channel % order->tour_count;
+    return order->ranks_before[node] +
+           tutti_wrap(view->place_of[rank] - entry, view->ranks_of[node].size);
 }
 
-/* Each block goes round once to be reduced and once to be shared. */
-static inline void ring_all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view,
-                                   const tutti_order *order)
+static inline tutti_group ring_tour(const tutti_order *order, int channel)
 {
-    const tutti_place input = tutti_input(), output = tutti_output();
+    return order->tours[channel % order->tour_count];
+}
 
-    tutti_cut(plan, view->ranks);
-    for (int channel = 0; channel < job->channels; channel++) {
-        const ring r = ring_through(view, order, job->rank, channel);
-        const tutti_blocks to_reduce = tutti_blocks_down(r.at - 2, r.size - 2);
-        const tutti_blocks to_share = tutti_blocks_down(r.at - 1, r.size - 2);
+/* The channel's ring through every rank. */
+static inline ring ring_through(const tutti_view *view, const tutti_order *order, int channel,
+                                int rank)
+{
+    const tutti_group tour = ring_tour(order, channel);
+    const int at = ring_position(view, order, channel, rank);
+    return (ring){.size = tour.size,
+                  .at = at,
+                  .prev = tutti_peer(tutti_member(tour, at - 1)),
+                  .next = tutti_peer(tutti_member(tour, at + 1)),
+                  .owners = tour.size};
+}
 
-        tutti_lane(plan, channel);
-        tutti_step(plan, tutti_block(r.at - 1), TUTTI_FROM(input), TUTTI_TO(r.next));
-        tutti_step(plan, to_reduce, TUTTI_FROM(r.prev, input), TUTTI_TO(r.next));
-        tutti_step(plan, tutti_block(r.at), TUTTI_FROM(r.prev, input), TUTTI_TO(output, r.next));
-        tutti_step(plan, to_share, TUTTI_FROM(r.prev), TUTTI_TO(output, r.next));
-        tutti_step(plan, tutti_block(r.at + 1), TUTTI_FROM(r.prev), TUTTI_TO(output));
+/* A step on each of `count` slices, going back from the one `behind` positions before this rank. */
+static inline void ring_steps(tutti_plan *plan, ring r, int behind, int count, tutti_places sources,
+                              tutti_places sinks)
+{
+    if (r.slice_blocks == 0)
+        tutti_step(plan, tutti_blocks_of(r.tour, tutti_blocks_down(r.at - behind, count)), sources,
+                   sinks);
+    for (int i = 0; r.slice_blocks > 0 && i < count; i++) {
+        const int owner = tutti_wrap(r.at - behind - i, r.size);
+        if (owner < r.owners)
+            tutti_step(plan, tutti_block(r.first_block + owner * r.slice_blocks), sources, sinks);
     }
+}
+
+/* Reduces everyone's `mine`, and writes this rank's slice to `result`. */
+static inline void ring_reduce(tutti_plan *plan, ring r, tutti_place mine, tutti_places result)
+{
+    ring_steps(plan, r, 1, 1, TUTTI_FROM(mine), TUTTI_TO(r.next));
+    ring_steps(plan, r, 2, r.size - 2, TUTTI_FROM(r.prev, mine), TUTTI_TO(r.next));
+    ring_steps(plan, r, 0, 1, TUTTI_FROM(r.prev, mine), result);
+}
+
+/* Takes everyone else's slice into the output. This rank's own must already be on its way. */
+static inline void ring_share(tutti_plan *plan, ring r)
+{
+    ring_steps(plan, r, 1, r.size - 2, TUTTI_FROM(r.prev), TUTTI_TO(tutti_output(), r.next));
+    ring_steps(plan, r, -1, 1, TUTTI_FROM(r.prev), TUTTI_TO(tutti_output()));
 }

@@ -48,6 +48,8 @@ struct backend {
 
 static inline bool task_timed_out(double timeout_s, int awaited_rank, status *status)
 {
+    if (awaited_rank == TUTTI_NOBODY)
+        return fail(status, "timed out after %g s, while still working", timeout_s);
     return fail(status, "timed out after %g s, waiting for rank %d", timeout_s, awaited_rank);
 }
 

@@ -41,9 +41,19 @@ static const offer *find_offer(const directory *directory, uint64_t key)
 
 /* Messages are stored into their receiver's memory. A switch reduction is the exception: its
  * sources stay with their senders, and the head loads them from there. */
-static bool holds_slots(const port *port)
+static int64_t slot_bytes_at(const tutti_plan *plan, const port *port)
 {
-    return port->kind != CONNECTION_SIGNALS && port->sends == (port->kind == CONNECTION_REDUCTION);
+    const bool holds_slots =
+        port->kind != CONNECTION_SIGNALS && port->sends == (port->kind == CONNECTION_REDUCTION);
+    return holds_slots ? round_up(largest_message_bytes(&plan->geometry), LINE_BYTES) : 0;
+}
+
+int64_t arena_bytes(const tutti_plan *plan)
+{
+    int64_t bytes = LINE_BYTES;
+    for (int i = 0; i < plan->ports.count; i++)
+        bytes += LINE_BYTES + SLOTS * slot_bytes_at(plan, &plan->ports.items[i]);
+    return bytes;
 }
 
 static bool make_arena(operation *operation, const tutti_plan *plan, directory *mine,
@@ -54,7 +64,6 @@ static bool make_arena(operation *operation, const tutti_plan *plan, directory *
         return out_of_memory(status);
     plan_traffic(plan, by_port);
 
-    const int64_t slot_bytes = round_up(largest_message_bytes(&plan->geometry), LINE_BYTES);
     int64_t bytes = LINE_BYTES * (1 + (int64_t)plan->ports.count);
     mine->count = plan->ports.count;
     for (int i = 0; i < plan->ports.count; i++) {
@@ -62,7 +71,7 @@ static bool make_arena(operation *operation, const tutti_plan *plan, directory *
         mine->offers[i] = (offer){.key = key_of_end(port, port->sends),
                                   .count_offset = LINE_BYTES * (1 + (int64_t)i),
                                   .slots_offset = bytes,
-                                  .slot_bytes = holds_slots(port) ? slot_bytes : 0,
+                                  .slot_bytes = slot_bytes_at(plan, port),
                                   .messages_per_round = by_port[i].messages_per_round};
         bytes += SLOTS * mine->offers[i].slot_bytes;
     }

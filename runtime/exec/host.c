@@ -14,6 +14,9 @@
  * sleeping and being woken would take. */
 enum { POLLS_BEFORE_SLEEP = 4000 };
 
+/* A busy rank looks at the clock this often. */
+enum { PASSES_BETWEEN_CHECKS = 64 };
+
 enum { AWAKE, ASLEEP };
 
 typedef struct runner {
@@ -44,14 +47,18 @@ static void move_data(const task *task, const lane *lane, const step *step, cons
     const int *operands = cursor_operands(program, step, at);
     char *addresses[MOST_OPERANDS];
 
-    for (int piece = 0; piece < cursor_pieces(program, step, at); piece++) {
-        const extent bytes = cursor_piece(program, lane, step, at, piece);
-        for (int i = 0; i < step->sources + step->sinks; i++)
-            addresses[i] = operands[i] < 0 ? task_buffer(task, operands[i]) + bytes.start
-                                           : endpoint_slot(&task->endpoints[operands[i]]) +
-                                                 piece * program->geometry.piece_bytes;
-        reduce(task->type, task->op, addresses, step->sources, &addresses[step->sources],
-               step->sinks, (size_t)(bytes.end - bytes.start));
+    for (int index = 0; index < cursor_pieces(program, step, at); index++) {
+        const piece piece = cursor_piece(program, lane, step, at, index);
+        for (int i = 0; i < step->sources + step->sinks; i++) {
+            char *slot = operands[i] < 0 ? NULL : endpoint_slot(&task->endpoints[operands[i]]);
+            addresses[i] = task_address(task, &piece, index, operands[i], slot);
+        }
+        if (step->divides)
+            divide(task->type, task_address(task, &piece, index, operands[0], NULL), task->ranks,
+                   (size_t)piece.bytes);
+        else
+            reduce(task->type, task->op, addresses, step->sources, &addresses[step->sources],
+                   step->sinks, (size_t)piece.bytes);
     }
 }
 
@@ -111,18 +118,20 @@ static bool run_lanes(runner *runner, status *status)
     const double deadline_s = environment->now_s(environment) + runner->task->timeout_s;
     const int patience = environment->crowded ? 0 : POLLS_BEFORE_SLEEP;
 
-    for (int polls = 0; runner->unfinished;) {
-        if (try_each_lane(runner)) {
-            polls = 0;
-        } else if (polls < patience) {
-            polls++;
-        } else if (environment->aborted(environment)) {
+    for (int polls = 0, passes = 1; runner->unfinished;
+         passes = (passes + 1) % PASSES_BETWEEN_CHECKS) {
+        const bool progressed = try_each_lane(runner);
+        polls = progressed ? 0 : MIN(polls, patience) + 1;
+        const bool sleeps = polls > patience;
+        if (!sleeps && passes)
+            continue;
+        if (environment->aborted(environment))
             return fail(status, "another rank failed");
-        } else if (environment->now_s(environment) > deadline_s) {
-            return task_timed_out(runner->task->timeout_s, runner->awaited->peer, status);
-        } else {
+        if (environment->now_s(environment) > deadline_s)
+            return task_timed_out(runner->task->timeout_s,
+                                  progressed ? TUTTI_NOBODY : runner->awaited->peer, status);
+        if (sleeps)
             sleep_until_announced(runner);
-        }
     }
     return true;
 }

@@ -62,13 +62,12 @@ struct stage {
 
 /* Each of a step's operands has one thread, which finds its address for a piece. */
 __device__ void locate(const task &task, const lane &lane, const step &step, const cursor &at,
-                       int piece, int operand, char *slot, stage &stage)
+                       int index, int operand, char *slot, stage &stage)
 {
-    const extent bytes = cursor_piece(&task.program, &lane, &step, &at, piece);
-    stage.addresses[threadIdx.x] = operand < 0 ? task_buffer(&task, operand) + bytes.start
-                                               : slot + piece * task.program.geometry.piece_bytes;
+    const piece piece = cursor_piece(&task.program, &lane, &step, &at, index);
+    stage.addresses[threadIdx.x] = task_address(&task, &piece, index, operand, slot);
     if (threadIdx.x == 0)
-        stage.bytes = bytes.end - bytes.start;
+        stage.bytes = piece.bytes;
 }
 
 template <typename T, reduction OP>
@@ -77,7 +76,7 @@ __device__ bool run_step(const task &task, const lane &lane, const step &step, c
 {
     const unsigned operands = operand_count(&step);
     const bool has_operand = threadIdx.x < operands;
-    int operand = OPERAND_INPUT;
+    int operand = 0;
     char *slot = nullptr;
     bool gave_up = false;
 
@@ -100,7 +99,10 @@ __device__ bool run_step(const task &task, const lane &lane, const step &step, c
     const announcement mine = from_end < operands ? stage.announcements[from_end] : announcement{};
 
     for (int piece = 0;;) {
-        reduce<T, OP>(stage.addresses, step.sources, step.sinks, stage.bytes);
+        if (OP == OP_AVG && step.divides)
+            divide<T>(stage.addresses[0], task.ranks, stage.bytes);
+        else
+            reduce<T, OP>(stage.addresses, step.sources, step.sinks, stage.bytes);
         __syncthreads();
         if (++piece == cursor_pieces(&task.program, &step, &at))
             break;
@@ -135,8 +137,11 @@ using kernel = void(task, kernel_control *);
 
 #define AS_ROW(constant, name, type, arithmetic)                                             \
     {run_lanes<arithmetic, OP_SUM>, run_lanes<arithmetic, OP_PROD>, run_lanes<type, OP_MIN>, \
-     run_lanes<type, OP_MAX>},
-kernel *const kernels[TYPE_COUNT][OP_COUNT] = {FOR_EACH_TYPE(AS_ROW)};
+     run_lanes<type, OP_MAX>, run_lanes<type, OP_AVG>},
+#define AS_NARROW_ROW(constant, name, bits, exponent, mantissa, type) \
+    AS_ROW(constant, name, type, type)
+kernel *const kernels[TYPE_COUNT][OP_COUNT] = {FOR_EACH_PLAIN_TYPE(AS_ROW)
+                                                   FOR_EACH_NARROW_TYPE(AS_NARROW_ROW)};
 
 } // namespace
 

@@ -3,19 +3,37 @@
 
 #include "task.h"
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+#include <type_traits>
+
 /* A thread has this many loads from each source in flight, to cover the memory's latency. */
 constexpr int GRAINS_IN_FLIGHT = 4;
 
-template <reduction OP, typename T> __device__ T combine(T a, T b)
+/* The narrow floats are widened for each operation, as on the host. */
+template <typename T> using wide = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
+
+template <reduction OP, typename T> __device__ T combine(T first, T second)
 {
-    if constexpr (OP == OP_SUM)
-        return a + b;
+    const wide<T> a = wide<T>(first), b = wide<T>(second);
+    if constexpr (OP == OP_MIN)
+        return b < a ? second : first;
+    else if constexpr (OP == OP_MAX)
+        return b > a ? second : first;
     else if constexpr (OP == OP_PROD)
-        return a * b;
-    else if constexpr (OP == OP_MIN)
-        return b < a ? b : a;
+        return T(a * b);
+    else if constexpr (std::is_integral_v<T>)
+        return T(std::make_unsigned_t<T>(a) + std::make_unsigned_t<T>(b));
     else
-        return b > a ? b : a;
+        return T(a + b);
+}
+
+template <typename T> __device__ void divide(char *address, int divisor, int64_t bytes)
+{
+    T *elements = reinterpret_cast<T *>(address);
+    for (size_t i = threadIdx.x; i < bytes / sizeof(T); i += blockDim.x)
+        elements[i] = T(wide<T>(elements[i]) / divisor);
 }
 
 /* What a thread moves with one access: a grain, or one element where grains do not line up. */
@@ -23,6 +41,11 @@ template <typename T, typename Word> union unit {
     Word word;
     T elements[sizeof(Word) / sizeof(T)];
 };
+
+/* An element as bits, which can be loaded whatever its type. */
+template <typename T>
+using element_word = std::conditional_t<std::is_arithmetic_v<T>, T,
+                                        std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>>;
 
 /* The thread's UNROLL units are a block's width apart, so that a warp's accesses coalesce. Loads
  * bypass the first-level cache, since nothing is read twice. */
@@ -86,5 +109,5 @@ __device__ void reduce(char *const *addresses, int sources, int sinks, int64_t b
         done = reduce_from<T, OP, uint4, GRAINS_IN_FLIGHT>(done, addresses, sources, sinks, bytes);
         done = reduce_from<T, OP, uint4, 1>(done, addresses, sources, sinks, bytes);
     }
-    reduce_from<T, OP, T, 1>(done, addresses, sources, sinks, bytes);
+    reduce_from<T, OP, element_word<T>, 1>(done, addresses, sources, sinks, bytes);
 }

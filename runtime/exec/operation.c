@@ -11,7 +11,13 @@ typedef struct outline {
     status status;
     geometry geometry;
     int lanes, ports;
+    int64_t memory_bytes;
 } outline;
+
+static int64_t scratch_bytes(const tutti_plan *plan)
+{
+    return plan->geometry.buffer_blocks[BUFFER_SCRATCH] * plan->geometry.block_bytes;
+}
 
 /* Writes this rank's plan and merges everyone's outlines, so that all ranks fail alike. */
 static bool write_together(operation *operation, tutti_plan *plan, const tutti_view *view,
@@ -22,7 +28,10 @@ static bool write_together(operation *operation, tutti_plan *plan, const tutti_v
     if (!all)
         return out_of_memory(status);
     if (plan_write(plan, &operation->call, view, environment->rank, &mine.status))
-        mine = (outline){.geometry = plan->geometry, plan->lanes.count, plan->ports.count};
+        mine = (outline){.geometry = plan->geometry,
+                         plan->lanes.count,
+                         plan->ports.count,
+                         arena_bytes(plan) + scratch_bytes(plan)};
 
     bool agreed = environment->all_gather(environment, &mine, all, sizeof mine,
                                           operation->task.timeout_s, status);
@@ -33,6 +42,7 @@ static bool write_together(operation *operation, tutti_plan *plan, const tutti_v
                  check_same_cut(&all[0].geometry, &all[rank].geometry, rank, status);
         largest->lanes = MAX(largest->lanes, all[rank].lanes);
         largest->ports = MAX(largest->ports, all[rank].ports);
+        largest->memory_bytes = MAX(largest->memory_bytes, all[rank].memory_bytes);
     }
     free(all);
     return agreed;
@@ -61,6 +71,16 @@ static bool write_to_fit(operation *operation, tutti_plan *plan, const call *cal
     }
 }
 
+static bool check_memory(int64_t bytes, int64_t spare_bytes, status *status)
+{
+    if (bytes > spare_bytes)
+        return decline(status,
+                       "a rank needs %.1f GiB for its slots and scratch, and has %.1f GiB to "
+                       "spare; use a smaller chunk or fewer channels",
+                       (double)bytes / GIB, (double)spare_bytes / GIB);
+    return true;
+}
+
 static bool count_cross_rack_bytes(operation *operation, const tutti_plan *plan,
                                    const tutti_view *view, status *status)
 {
@@ -77,19 +97,31 @@ static bool count_cross_rack_bytes(operation *operation, const tutti_plan *plan,
     return true;
 }
 
-/* Copies the plan and its endpoints to the backend's memory. */
+static bool uses_tours(const tutti_plan *plan)
+{
+    for (int i = 0; i < plan->steps.count; i++)
+        if (plan->steps.items[i].tour != NO_TABLE)
+            return true;
+    return false;
+}
+
+/* Copies the plan and its endpoints to the backend's memory, and makes room for its scratch. */
 static bool load(operation *operation, const tutti_plan *plan, const endpoint *endpoints,
                  status *status)
 {
-    enum { ENDPOINTS, LANES, STEPS, OPERANDS, TABLES };
+    enum { SCRATCH, ENDPOINTS, LANES, STEPS, OPERANDS, TOURS, SPANS, TABLES };
+    const tutti_group tours = view_tours(plan->view);
     struct {
         const void *from;
         size_t bytes, offset;
     } tables[TABLES] = {
+        [SCRATCH] = {NULL, (size_t)scratch_bytes(plan), 0},
         [ENDPOINTS] = {endpoints, (size_t)plan->ports.count * sizeof(endpoint), 0},
         [LANES] = {plan->lanes.items, (size_t)plan->lanes.count * sizeof(lane), 0},
         [STEPS] = {plan->steps.items, (size_t)plan->steps.count * sizeof(step), 0},
         [OPERANDS] = {plan->operands.items, (size_t)plan->operands.count * sizeof(int), 0},
+        [TOURS] = {tours.members, uses_tours(plan) ? (size_t)tours.size * sizeof(int) : 0, 0},
+        [SPANS] = {plan->spans.items, (size_t)plan->spans.count * sizeof(span), 0},
     };
     size_t bytes = 0;
     for (int i = 0; i < TABLES; i++) {
@@ -103,28 +135,35 @@ static bool load(operation *operation, const tutti_plan *plan, const endpoint *e
     void *loaded[TABLES];
     for (int i = 0; i < TABLES; i++) {
         loaded[i] = (char *)operation->tables + tables[i].offset;
-        if (tables[i].bytes &&
+        if (tables[i].from && tables[i].bytes &&
             !device->backend->copy(device, loaded[i], tables[i].from, tables[i].bytes, status))
             return false;
     }
+    operation->task.buffers[BUFFER_SCRATCH] = loaded[SCRATCH];
     operation->task.endpoints = loaded[ENDPOINTS];
-    operation->task.program = (program){plan->geometry, loaded[LANES], loaded[STEPS],
-                                        loaded[OPERANDS], plan->lanes.count};
+    operation->task.program =
+        (program){plan->geometry, loaded[LANES], loaded[STEPS],    loaded[OPERANDS],
+                  loaded[TOURS],  loaded[SPANS], plan->lanes.count};
     return true;
 }
 
 bool operation_prepare(operation *operation, device *device, const call *call,
-                       const tutti_view *view, double timeout_s, status *status)
+                       const tutti_view *view, int64_t spare_bytes, double timeout_s,
+                       status *status)
 {
     *operation = (struct operation){
         .call = *call,
         .device = device,
-        .task = {.type = call->type, .op = call->op, .timeout_s = timeout_s},
+        .task = {.type = call->type,
+                 .op = collective_reduces(call->collective) ? call->op : OP_SUM,
+                 .ranks = call->ranks,
+                 .timeout_s = timeout_s},
     };
     tutti_plan plan = {0};
     outline largest = {0};
     endpoint *endpoints = NULL;
     const bool prepared = write_to_fit(operation, &plan, call, view, &largest, status) &&
+                          check_memory(largest.memory_bytes, spare_bytes, status) &&
                           count_cross_rack_bytes(operation, &plan, view, status) &&
                           connect_ports(operation, &plan, largest.ports, &endpoints, status) &&
                           load(operation, &plan, endpoints, status);
@@ -136,8 +175,8 @@ bool operation_prepare(operation *operation, device *device, const call *call,
 
 bool operation_start(operation *operation, const void *input, void *output, status *status)
 {
-    operation->task.input = input;
-    operation->task.output = output;
+    operation->task.buffers[BUFFER_INPUT] = (char *)input;
+    operation->task.buffers[BUFFER_OUTPUT] = output;
     return operation->device->backend->start(operation->device, &operation->task, status);
 }
 

@@ -12,13 +12,15 @@ typedef struct operation {
     device *device;
     void *arena;        /* this rank's counts and slots */
     void **peer_arenas; /* by rank; NULL unless attached */
-    void *tables;       /* the task's lanes, steps, operands and endpoints */
+    void *tables;       /* the task's endpoints, its program and its scratch */
 } operation;
 
 /* Every rank calls this with the same call. It needs operation_free() even after a failure.
+ * It declines a plan whose slots and scratch would take more than `spare_bytes` on any rank.
  * `timeout_s` limits each wait for the other ranks here, and then each run. */
 bool operation_prepare(operation *operation, device *device, const call *call,
-                       const tutti_view *view, double timeout_s, status *status);
+                       const tutti_view *view, int64_t spare_bytes, double timeout_s,
+                       status *status);
 
 bool operation_start(operation *operation, const void *input, void *output, status *status);
 

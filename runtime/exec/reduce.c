@@ -1,5 +1,6 @@
 #include "reduce.h"
 
+#include "narrow.h"
 #include "numbers.h"
 
 #include <stdalign.h>
@@ -17,31 +18,62 @@ enum { TILE_BYTES = 8192 };
 
 typedef void combiner(void *result, const void *first, const void *second, size_t bytes);
 
-#define DEFINE_COMBINER(function, type, expression)                                          \
+typedef void divider(void *elements, int divisor, size_t bytes);
+
+/* `widen` turns a stored element into a `wide` one, and `narrow` turns that back. */
+#define DEFINE_COMBINER(function, stored, wide, widen, narrow, expression)                   \
     WIDEST_VECTORS static void function(void *result, const void *first, const void *second, \
                                         size_t bytes)                                        \
     {                                                                                        \
-        _Pragma("omp simd") for (size_t i = 0; i < bytes / sizeof(type); i++)                \
+        _Pragma("omp simd") for (size_t i = 0; i < bytes / sizeof(stored); i++)              \
         {                                                                                    \
-            const type a = ((const type *)first)[i], b = ((const type *)second)[i];          \
-            ((type *)result)[i] = (type)(expression);                                        \
+            const wide a = widen(((const stored *)first)[i]),                                \
+                       b = widen(((const stored *)second)[i]);                               \
+            ((stored *)result)[i] = (stored)narrow(expression);                              \
         }                                                                                    \
     }
 
-#define DEFINE_COMBINERS(constant, name, type, arithmetic) \
-    DEFINE_COMBINER(sum_##name, arithmetic, (a + b))       \
-    DEFINE_COMBINER(prod_##name, arithmetic, (a * b))      \
-    DEFINE_COMBINER(min_##name, type, b < a ? b : a)       \
-    DEFINE_COMBINER(max_##name, type, b > a ? b : a)
-FOR_EACH_TYPE(DEFINE_COMBINERS)
+#define DEFINE_DIVIDER(function, stored, wide, widen, narrow)                   \
+    static void function(void *elements, int divisor, size_t bytes)             \
+    {                                                                           \
+        for (size_t i = 0; i < bytes / sizeof(stored); i++)                     \
+            ((stored *)elements)[i] =                                           \
+                (stored)narrow(widen(((stored *)elements)[i]) / (wide)divisor); \
+    }
 
-#define AS_ROW(constant, name, ...) [constant] = {sum_##name, prod_##name, min_##name, max_##name},
-static combiner *const combiners[TYPE_COUNT][OP_COUNT] = {FOR_EACH_TYPE(AS_ROW)};
+#define AS_IT_IS(element) (element)
+#define DEFINE_PLAIN(constant, name, type, arithmetic)                                \
+    DEFINE_COMBINER(sum_##name, arithmetic, arithmetic, AS_IT_IS, AS_IT_IS, (a + b))  \
+    DEFINE_COMBINER(prod_##name, arithmetic, arithmetic, AS_IT_IS, AS_IT_IS, (a * b)) \
+    DEFINE_COMBINER(min_##name, type, type, AS_IT_IS, AS_IT_IS, b < a ? b : a)        \
+    DEFINE_COMBINER(max_##name, type, type, AS_IT_IS, AS_IT_IS, b > a ? b : a)        \
+    DEFINE_DIVIDER(divide_##name, type, __typeof__((type)0 + 0), AS_IT_IS, AS_IT_IS)
+FOR_EACH_PLAIN_TYPE(DEFINE_PLAIN)
+
+#define DEFINE_NARROW(constant, name, bits, ...)                                         \
+    DEFINE_COMBINER(sum_##name, bits, float, widen_##name, narrow_##name, (a + b))       \
+    DEFINE_COMBINER(prod_##name, bits, float, widen_##name, narrow_##name, (a * b))      \
+    DEFINE_COMBINER(min_##name, bits, float, widen_##name, narrow_##name, b < a ? b : a) \
+    DEFINE_COMBINER(max_##name, bits, float, widen_##name, narrow_##name, b > a ? b : a) \
+    DEFINE_DIVIDER(divide_##name, bits, float, widen_##name, narrow_##name)
+FOR_EACH_NARROW_TYPE(DEFINE_NARROW)
+
+#define AS_ROW(constant, name, ...) \
+    [constant] = {{sum_##name, prod_##name, min_##name, max_##name, sum_##name}, divide_##name},
+static const struct {
+    combiner *combiners[OP_COUNT];
+    divider *divide;
+} types[TYPE_COUNT] = {FOR_EACH_TYPE(AS_ROW)};
+
+void divide(data_type type, void *elements, int divisor, size_t bytes)
+{
+    types[type].divide(elements, divisor, bytes);
+}
 
 void reduce(data_type type, reduction op, char *const *sources, int source_count,
             char *const *sinks, int sink_count, size_t bytes)
 {
-    combiner *combine = combiners[type][op];
+    combiner *combine = types[type].combiners[op];
     alignas(64) char partial[TILE_BYTES];
 
     for (size_t at = 0; at < bytes; at += TILE_BYTES) {

@@ -2,8 +2,8 @@
  * memory, and the kernel takes a task as its argument. */
 #pragma once
 
-#include "plan/call.h"
 #include "plan/program.h"
+#include "plan/types.h"
 
 /* A port, connected. Each end counts the messages that it has finished with, and tells the other
  * by writing the count into the other's memory, so that waiting reads only local memory. Counts
@@ -36,12 +36,16 @@ typedef struct task {
     int most_lanes; /* in any rank's plan */
     data_type type;
     reduction op;
-    const char *input;
-    char *output;
+    int ranks; /* to divide an average by */
+    char *buffers[BUFFER_COUNT];
     double timeout_s;
 } task;
 
-SHARED char *task_buffer(const task *task, int operand)
+/* Where a piece lies for one of a step's operands, given the slot that a port is on. */
+SHARED char *task_address(const task *task, const piece *piece, int index, int operand, char *slot)
 {
-    return operand == OPERAND_INPUT ? (char *)task->input : task->output;
+    const geometry *geometry = &task->program.geometry;
+    return operand < 0
+               ? task->buffers[operand_buffer(operand)] + piece_start(geometry, piece, operand)
+               : slot + index * geometry->piece_bytes;
 }

@@ -26,7 +26,7 @@ struct team {
     board *board;
     size_t shared_bytes;
     char *order, *reports; /* behind the board */
-    int living;
+    int living, stopped;
     pid_t processes[]; /* by rank; 0 once reaped */
 };
 
@@ -84,8 +84,13 @@ static void reap(team *team)
 {
     for (int rank = 0; rank < team->charter.ranks; rank++) {
         int how = 0;
-        if (!team->processes[rank] || waitpid(team->processes[rank], &how, WNOHANG) == 0)
+        if (!team->processes[rank] ||
+            waitpid(team->processes[rank], &how, WNOHANG | WUNTRACED | WCONTINUED) == 0)
             continue;
+        if (WIFSTOPPED(how) || WIFCONTINUED(how)) {
+            team->stopped = MAX(team->stopped + (WIFSTOPPED(how) ? 1 : -1), 0);
+            continue;
+        }
         team->processes[rank] = 0;
         team->living--;
         status death;
@@ -95,8 +100,8 @@ static void reap(team *team)
     }
 }
 
-/* Ranks time each other out while they work. The leader's limit is for when they cannot: it runs
- * from the first reply, or from the outset while they are starting. */
+/* Ranks time each other out while they work. The leader's limit is for when they cannot: while they
+ * are starting, once some have replied, and if all have been stopped. */
 static bool await_replies(team *team, bool starting, status *status)
 {
     const environment *leader = &team->leader;
@@ -104,7 +109,7 @@ static bool await_replies(team *team, bool starting, status *status)
     double deadline_s = INFINITY;
 
     for (unsigned replies; (replies = board->replies) < (unsigned)leader->ranks;) {
-        if (starting || replies > 0)
+        if (starting || replies > 0 || team->stopped == leader->ranks)
             deadline_s = MIN(deadline_s, leader->now_s(leader) + team->charter.timeout_s);
         leader->sleep(leader, &board->replies, replies);
         reap(team);
@@ -117,7 +122,7 @@ static bool await_replies(team *team, bool starting, status *status)
             break;
     }
     *status = board->failure;
-    if (board->aborted)
+    if (board->aborted && !starting)
         status->code = STATUS_FAILED;
     return status->code == STATUS_OK;
 }
@@ -177,6 +182,7 @@ bool team_work(team *team, const void *order, status *status)
 {
     board *board = team->board;
     memcpy(team->order, order, team->charter.order_bytes);
+    memset(team->reports, 0, (size_t)team->charter.ranks * aligned(team->charter.report_bytes));
     board->failure.code = STATUS_OK;
     board->has_failure = FAILURE_NONE;
     board->replies = 0;

@@ -4,7 +4,8 @@
 
 #include "backend.h"
 
-/* What each rank does with an order. Declining is an answer only if every rank declines. */
+/* What each rank does with an order. The report starts as zeros. Declining is an answer only if
+ * every rank declines. */
 typedef bool team_worker(device *device, const void *order, void *report, status *status);
 
 typedef struct team_charter {

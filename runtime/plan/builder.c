@@ -1,10 +1,13 @@
 /* The functions of <tutti/plan.h>: they check what an algorithm writes and store it as a plan. */
+#include "builder.h"
+
 #include "geometry.h"
 #include "numbers.h"
-#include "plan.h"
+#include "view.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static bool is_sound(const tutti_plan *plan)
 {
@@ -40,11 +43,56 @@ void tutti_decline(tutti_plan *plan, const char *reason)
         status_set(&plan->status, STATUS_UNSUPPORTED, "%s", reason);
 }
 
+static bool cut_segments(tutti_plan *plan, int blocks)
+{
+    geometry *geometry = &plan->geometry;
+    if (!require(plan, blocks >= 1 && blocks <= MOST_BLOCKS / geometry->blocks,
+                 "a cut into %d blocks", blocks) ||
+        !require(plan, plan->lanes.count == 0, "the cut must come before the first lane") ||
+        !require(plan, blocks == 1 || plan->call->collective != ALLTOALLV,
+                 "an all-to-all-v cannot be cut"))
+        return false;
+    geometry->blocks *= blocks;
+    geometry->buffer_blocks[BUFFER_INPUT] *= blocks;
+    geometry->buffer_blocks[BUFFER_OUTPUT] *= blocks;
+    return true;
+}
+
 void tutti_cut(tutti_plan *plan, int blocks)
 {
-    if (require(plan, blocks >= 1, "a cut into %d blocks", blocks) &&
-        require(plan, plan->lanes.count == 0, "the cut must come before the first lane"))
-        plan->blocks = blocks;
+    if (cut_segments(plan, blocks))
+        plan->geometry.segment_blocks *= blocks;
+}
+
+void tutti_cut_exactly(tutti_plan *plan, int blocks)
+{
+    geometry *geometry = &plan->geometry;
+    if (!require(plan, geometry->segment_blocks == 1, "an exact cut must come before any other") ||
+        !cut_segments(plan, blocks))
+        return;
+    const int element_bytes = type_bytes(plan->call->type);
+    if (geometry->segment_bytes / element_bytes % blocks != 0 && is_sound(plan))
+        status_set(&plan->status, STATUS_UNSUPPORTED, "the size must be a multiple of %lld bytes",
+                   (long long)geometry->blocks * element_bytes);
+    geometry->segment_bytes /= blocks;
+}
+
+void tutti_reserve(tutti_plan *plan, int blocks)
+{
+    if (require(plan, blocks >= 0 && blocks <= MOST_BLOCKS, "a scratch buffer of %d blocks",
+                blocks) &&
+        require(plan, plan->lanes.count == 0, "scratch must be reserved before the first lane"))
+        plan->geometry.buffer_blocks[BUFFER_SCRATCH] = blocks;
+}
+
+int tutti_parameter(tutti_plan *plan, const char *name)
+{
+    const tutti_knob *knobs = plan->call->algorithm->parameters;
+    for (int i = 0; i < TUTTI_MOST_PARAMETERS; i++)
+        if (knobs[i].name && strcmp(knobs[i].name, name) == 0)
+            return call_parameter(plan->call, i);
+    require(plan, false, "it declares no parameter '%s'", name);
+    return 2; /* which is safe to divide by, and to count up in powers of */
 }
 
 void tutti_pipeline(tutti_plan *plan, int hops)
@@ -61,26 +109,33 @@ static void next_sweep(tutti_plan *plan, int width, int stride)
         plan->steps.items[plan->steps.count - 1].loop_steps = steps;
     plan->sweep.first_step = plan->steps.count;
     plan->sweep.width = width;
-    plan->sweep.stride = tutti_wrap(stride, plan->blocks);
+    plan->sweep.stride = tutti_wrap(stride, plan->geometry.blocks);
     plan->widest = MAX(plan->widest, width);
 }
 
 void tutti_sweep(tutti_plan *plan, int width, int stride)
 {
-    if (require(plan, width >= 0 && width <= plan->blocks, "a sweep over %d of the %d blocks",
-                width, plan->blocks))
+    if (require(plan, width >= 0 && width <= plan->geometry.blocks,
+                "a sweep over %d of the %d blocks", width, plan->geometry.blocks))
         next_sweep(plan, width, stride);
 }
 
-static void close_lane(tutti_plan *plan)
+void close_lane(tutti_plan *plan)
 {
     next_sweep(plan, 1, 0);
     if (plan->lanes.count == 0)
         return;
     lane *last = &plan->lanes.items[plan->lanes.count - 1];
-    last->end_step = plan->steps.count;
-    if (last->end_step == last->first_step)
+    if (last->end_step > 0)
+        return;
+    if (plan->steps.count == last->first_step) {
         plan->lanes.count--;
+        return;
+    }
+    if (call_averages(plan->call))
+        signal_to_average(plan);
+    next_sweep(plan, 1, 0);
+    last->end_step = plan->steps.count;
 }
 
 void tutti_lane(tutti_plan *plan, int channel)
@@ -139,19 +194,37 @@ static bool add_port(const row *row, connection_kind kind, int peer, int tag, bo
 
 static bool add_peers(const row *row, connection_kind kind, const tutti_place *place, bool sends)
 {
+    tutti_plan *plan = row->plan;
     const tutti_group group = place->group;
-    if (!require(row->plan, place->tag >= 0 && place->tag < MOST_TAGS, "tag %d is not in 0 to %d",
-                 place->tag, MOST_TAGS - 1) ||
-        !require(row->plan, !group.ranks || group.size > 0, "a group has no members"))
+    if (!require(plan, place->tag >= 0 && place->tag < plan->most_tags, "tag %d is not in 0 to %d",
+                 place->tag, plan->most_tags - 1) ||
+        !require(plan, !group.members || group.size > 0, "a group has no members"))
         return false;
     for (int i = 0; i < place->count; i++) {
         const int64_t position = place->first + (int64_t)row->repeat * place->step + i;
         const int peer =
-            group.ranks ? tutti_member(group, (int)(position % group.size)) : place->first;
+            group.members ? tutti_member(group, (int)(position % group.size)) : place->first;
         if (!add_port(row, kind, peer, place->tag, sends))
             return false;
     }
     return true;
+}
+
+/* Blocks wrap round, so these are the only ways in which a step could go out of bounds. */
+static bool add_buffer(tutti_plan *plan, buffer buffer, int shift)
+{
+    const geometry *geometry = &plan->geometry;
+    const int blocks = geometry->buffer_blocks[buffer];
+    return require(plan, blocks > 0, "out of bounds: %s",
+                   buffer == BUFFER_SCRATCH ? "no scratch was reserved"
+                                            : "this rank has no such buffer") &&
+           require(plan, buffer == BUFFER_SCRATCH || shift % geometry->segment_blocks == 0,
+                   "out of bounds: a shift by %d leads to a block of another size", shift) &&
+           require(plan,
+                   plan->call->collective != ALLTOALLV || (buffer != BUFFER_SCRATCH && !shift),
+                   "an all-to-all-v has neither scratch nor shifts") &&
+           stored(plan,
+                  array_append(&plan->operands, buffer_operand(buffer, tutti_wrap(shift, blocks))));
 }
 
 static bool add_place(const row *row, const tutti_place *place, bool is_sink)
@@ -159,10 +232,12 @@ static bool add_place(const row *row, const tutti_place *place, bool is_sink)
     tutti_plan *plan = row->plan;
     switch (place->kind) {
     case TUTTI_PLACE_INPUT:
-        return require(plan, !is_sink, "the input is read-only") &&
-               stored(plan, array_append(&plan->operands, OPERAND_INPUT));
+        return require(plan, !is_sink || plan->job.in_place, "the input is read-only") &&
+               add_buffer(plan, BUFFER_INPUT, place->shift);
     case TUTTI_PLACE_OUTPUT:
-        return stored(plan, array_append(&plan->operands, OPERAND_OUTPUT));
+        return add_buffer(plan, BUFFER_OUTPUT, place->shift);
+    case TUTTI_PLACE_SCRATCH:
+        return add_buffer(plan, BUFFER_SCRATCH, place->shift);
     case TUTTI_PLACE_PEERS:
         return add_peers(row, CONNECTION_MESSAGES, place, is_sink);
     case TUTTI_PLACE_SIGNALS:
@@ -217,6 +292,42 @@ static bool any_rotates(tutti_places places)
     return false;
 }
 
+static void add_tour(tutti_plan *plan, step *step, const int *tour)
+{
+    const tutti_group tours = view_tours(plan->view);
+    const uintptr_t offset = ((uintptr_t)tour - (uintptr_t)tours.members) / sizeof *tour;
+    if (require(plan, offset < (uintptr_t)tours.size && offset % (uintptr_t)plan->view->ranks == 0,
+                "tutti_blocks_of() needs one of the view's tours") &&
+        require(plan,
+                plan->geometry.blocks == plan->view->ranks && plan->geometry.segment_blocks == 1 &&
+                    plan->call->collective != ALLTOALLV,
+                "tutti_blocks_of() needs one whole block for each rank"))
+        step->tour = (int)offset;
+}
+
+/* In an all-to-all-v, a step is as long as its block is in the buffers that it names. */
+static void add_span(tutti_plan *plan, const step *step, int repeat)
+{
+    const program program = plan_program(plan);
+    const cursor at = {.repeat = repeat};
+    const int *operands = cursor_operands(&program, step, &at);
+    const int block = cursor_block(&program, step, &at, 0);
+    span span = {.bytes = -1};
+    for (int i = 0; i < operand_count(step); i++) {
+        if (operands[i] >= 0)
+            continue;
+        const buffer buffer = operand_buffer(operands[i]);
+        const int64_t *starts = &plan->starts[buffer].items[block];
+        require(plan, span.bytes < 0 || span.bytes == starts[1] - starts[0],
+                "out of bounds: block %d has different sizes in the input and the output", block);
+        span.starts[buffer] = starts[0];
+        span.bytes = starts[1] - starts[0];
+    }
+    if (require(plan, span.bytes >= 0 && step->width == 1,
+                "an all-to-all-v's step must name the input or the output, outside any sweep"))
+        stored(plan, array_append(&plan->spans, span));
+}
+
 void tutti_step(tutti_plan *plan, tutti_blocks blocks, tutti_places sources, tutti_places sinks)
 {
     require(plan, plan->lanes.count > 0, "a step before the first lane");
@@ -225,48 +336,23 @@ void tutti_step(tutti_plan *plan, tutti_blocks blocks, tutti_places sources, tut
         return;
 
     step step = {.repeats = blocks.count,
-                 .first_block = tutti_wrap(blocks.first, plan->blocks),
-                 .block_step = tutti_wrap(blocks.step, plan->blocks),
+                 .first_block = tutti_wrap(blocks.first, plan->geometry.blocks),
+                 .block_step = tutti_wrap(blocks.step, plan->geometry.blocks),
                  .width = plan->sweep.width,
                  .stride = plan->sweep.stride,
                  .first_operand = plan->operands.count,
+                 .tour = NO_TABLE,
+                 .first_span = NO_TABLE,
                  .rotates = any_rotates(sources) || any_rotates(sinks)};
     for (int repeat = 0; repeat < step_rows(&step) && is_sound(plan); repeat++)
         add_row(plan, &step, repeat, sources, sinks);
+    if (blocks.tour)
+        add_tour(plan, &step, blocks.tour);
+    if (plan->call->collective == ALLTOALLV && step.sources) {
+        step.first_span = plan->spans.count;
+        for (int repeat = 0; repeat < step.repeats && is_sound(plan); repeat++)
+            add_span(plan, &step, repeat);
+    }
     if (is_sound(plan) && operand_count(&step) > 0)
         stored(plan, array_append(&plan->steps, step));
-}
-
-/* ---- Running an algorithm ---- */
-
-static void copy_alone(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
-{
-    (void)view;
-    for (int channel = 0; channel < job->channels && !job->in_place; channel++) {
-        tutti_lane(plan, channel);
-        tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_output()));
-    }
-}
-
-bool plan_write(tutti_plan *plan, const call *call, const tutti_view *view, int rank,
-                status *status)
-{
-    plan->lanes.count = plan->steps.count = plan->operands.count = plan->ports.count = 0;
-    numbering_clear(&plan->port_numbers);
-    plan->view = view;
-    plan->job = (tutti_job){rank, call->channels, call_bytes(call), call->in_place};
-    plan->blocks = plan->widest = 1;
-    plan->pipeline_hops = plan->sweep.first_step = 0;
-    plan->status.code = STATUS_OK;
-
-    tutti_writer *write = view->ranks == 1 ? copy_alone : call->algorithm->all_reduce;
-    write(plan, &plan->job, view);
-    close_lane(plan);
-    if (!is_sound(plan)) {
-        *status = plan->status;
-        return blame(status, "%s", call->algorithm->name);
-    }
-    plan->geometry =
-        geometry_of(plan->job.bytes, plan->blocks, call->channels, call->chunk_bytes, plan->widest);
-    return true;
 }

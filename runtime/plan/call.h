@@ -1,41 +1,55 @@
-/* One collective as its caller asks for it. */
+/* One collective as its caller asks for it, and what its result must be. */
 #pragma once
+
+#include "program.h"
+#include "status.h"
+#include "types.h"
 
 #include <tutti/plan.h>
 
-typedef enum collective { ALL_REDUCE } collective;
-
-/* X(constant, name, C type, the type in which its sums and products are taken). Signed integers
- * are added and multiplied as unsigned ones, so that overflow wraps round. */
-#define FOR_EACH_TYPE(X)                       \
-    X(TYPE_FLOAT32, float32, float, float)     \
-    X(TYPE_FLOAT64, float64, double, double)   \
-    X(TYPE_INT8, int8, int8_t, uint8_t)        \
-    X(TYPE_UINT8, uint8, uint8_t, uint8_t)     \
-    X(TYPE_INT32, int32, int32_t, uint32_t)    \
-    X(TYPE_UINT32, uint32, uint32_t, uint32_t) \
-    X(TYPE_INT64, int64, int64_t, uint64_t)    \
-    X(TYPE_UINT64, uint64, uint64_t, uint64_t)
-
-#define AS_CONSTANT(constant, ...) constant,
-typedef enum data_type { FOR_EACH_TYPE(AS_CONSTANT) TYPE_COUNT } data_type;
-#undef AS_CONSTANT
-
-typedef enum reduction { OP_SUM, OP_PROD, OP_MIN, OP_MAX, OP_COUNT } reduction;
+typedef enum collective {
+    ALL_REDUCE,
+    ALL_GATHER,
+    REDUCE_SCATTER,
+    BROADCAST,
+    REDUCE,
+    ALLTOALL,
+    ALLTOALLV,
+    SENDRECV,
+    BARRIER,
+    COLLECTIVE_COUNT,
+} collective;
 
 enum { MOST_CHANNELS = 128 };
 
+/* How many elements each rank sends to each in an all-to-all-v. */
+typedef struct counts {
+    int ranks;
+    int64_t largest, largest_total; /* of one count, and of what one rank sends or receives */
+    int64_t from_to[];              /* row by row */
+} counts;
+
 typedef struct call {
     enum collective collective;
+    int ranks, root;
     data_type type;
     reduction op;
-    int64_t count; /* elements */
     bool in_place;
+
+    /* Elements in a segment. A buffer is one segment, or one for each rank. Without `counts`, an
+     * all-to-all-v's segments have from none to twice this many, as `seed` decides. */
+    int64_t count;
+    const struct counts *counts;
+    int64_t seed;
 
     /* NULL or 0 leaves these to call_settle(). */
     const tutti_algorithm *algorithm;
     int channels;
     int64_t chunk_bytes;
+
+    /* In the order in which the algorithm declares them. */
+    bool has_parameter[TUTTI_MOST_PARAMETERS];
+    int parameters[TUTTI_MOST_PARAMETERS];
 } call;
 
 /* Each is NULL past the last. */
@@ -44,11 +58,58 @@ const char *type_name(int type);
 const char *op_name(int op);
 
 int type_bytes(data_type type);
+bool collective_reduces(collective collective);
+bool collective_has_root(collective collective);
 
-static inline int64_t call_bytes(const call *call)
+/* Where an algorithm keeps its writer of a collective. */
+tutti_writer **algorithm_field(tutti_algorithm *algorithm, collective collective);
+
+/* The names of those that it has, with commas between. */
+typedef struct collectives_text {
+    char text[128];
+} collectives_text;
+collectives_text algorithm_collectives(const tutti_algorithm *algorithm);
+
+/* NULL if the algorithm does not have the collective. */
+tutti_writer *algorithm_writer(const tutti_algorithm *algorithm, collective collective);
+
+/* The value of the algorithm's parameter at `index`. */
+int call_parameter(const call *call, int index);
+
+/* Declines a call that makes no sense, or that its algorithm does not have. */
+bool call_check(const call *call, status *status);
+
+static inline bool call_averages(const call *call)
 {
-    return call->count * type_bytes(call->type);
+    return call->op == OP_AVG && collective_reduces(call->collective) && call->ranks > 1;
 }
 
+/* ---- Sizes ---- */
+
+/* Sets `count` from what nccl-tests calls the size, rounding down. */
+void call_set_bytes(call *call, int64_t bytes);
+int64_t call_bytes(const call *call);
+
 /* nccl-tests' ratio of bus bandwidth to algorithm bandwidth. */
-double bus_factor(collective collective, int64_t ranks);
+double call_bus_factor(const call *call);
+
+/* How many segments a rank's input or output has. Only its root has a reduce's output. */
+int call_segments(const call *call, int rank, buffer buffer);
+int call_most_segments(const call *call);
+int64_t call_segment_count(const call *call, int rank, buffer buffer, int segment);
+int64_t call_largest_count(const call *call);
+
+/* In place, the shorter buffer is this segment of the longer. */
+int call_shared_segment(const call *call, int rank);
+
+/* ---- The result ---- */
+
+enum { EVERY_RANK = -1 };
+
+/* A segment of some rank's input, or the reduction of that segment over EVERY_RANK. */
+typedef struct origin {
+    int rank, segment;
+} origin;
+
+/* What a segment of a rank's output must end up holding. */
+origin call_origin(const call *call, int rank, int segment);

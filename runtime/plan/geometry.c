@@ -2,29 +2,22 @@
 
 #include "numbers.h"
 
-static cut cut_into(int64_t grains, int64_t parts)
+void geometry_finish(geometry *geometry, int64_t chunk_bytes, int widest)
 {
-    return (cut){grains / parts, grains % parts};
-}
-
-geometry geometry_of(int64_t bytes, int blocks, int channels, int64_t chunk_bytes, int widest)
-{
-    const int64_t buffer = divide_up(bytes, GRAIN_BYTES), chunk = chunk_bytes / GRAIN_BYTES;
-    const int64_t block = divide_up(buffer, blocks), share = divide_up(block, channels);
+    const int64_t chunk = chunk_bytes / GRAIN_BYTES;
+    const int64_t segment = divide_up(geometry->segment_bytes, GRAIN_BYTES);
+    const int64_t block = divide_up(segment, geometry->segment_blocks);
+    const int64_t share = divide_up(block, geometry->channels);
     const int64_t rounds = MAX(divide_up(share, chunk), 1);
     const int64_t piece = MAX(divide_up(share, rounds), 1);
 
-    return (geometry){
-        .bytes = bytes,
-        .blocks = blocks,
-        .channels = channels,
-        .rounds = rounds,
-        .into_blocks = cut_into(buffer, blocks),
-        .into_shares = cut_into(block, channels),
-        .into_pieces = cut_into(share, rounds),
-        .piece_bytes = piece * GRAIN_BYTES,
-        .pieces_per_message = (int)MIN(chunk / piece, widest),
-    };
+    geometry->rounds = rounds;
+    geometry->into_blocks = cut_into(segment, geometry->segment_blocks);
+    geometry->into_shares = cut_into(block, geometry->channels);
+    geometry->into_pieces = cut_into(share, rounds);
+    geometry->block_bytes = block * GRAIN_BYTES;
+    geometry->piece_bytes = piece * GRAIN_BYTES;
+    geometry->pieces_per_message = (int)MIN(chunk / piece, widest);
 }
 
 int step_passes(const geometry *geometry, const step *step)
@@ -32,58 +25,69 @@ int step_passes(const geometry *geometry, const step *step)
     return (int)divide_up(step->width, geometry->pieces_per_message);
 }
 
-static int64_t share_bytes(const geometry *geometry, int64_t block, int channel)
+static int64_t length(extent extent)
 {
-    const extent share = share_of(geometry, (int)(block % geometry->blocks), channel);
-    return share.end - share.start;
+    return extent.end - extent.start;
 }
 
-/* A channel's bytes in blocks 0 .. end - 1, going round as often as that takes. Blocks differ only
- * in having an extra grain or not, and in holding the buffer's last grain, which may be partial. */
-static int64_t bytes_before(const geometry *geometry, int channel, int64_t end)
+/* A channel's bytes in `count` blocks of one segment: first, first + step, and so on. Blocks differ
+ * only in having an extra grain or not, and in holding the last grain, which may be partial. */
+static int64_t bytes_in_segment(const geometry *geometry, int channel, int64_t first, int64_t step,
+                                int64_t count)
 {
-    const int64_t blocks = geometry->blocks, extra = geometry->into_blocks.extra;
+    const int64_t blocks = geometry->segment_blocks, extra = geometry->into_blocks.extra;
     const int64_t last = geometry->into_blocks.each ? blocks - 1 : MAX(extra - 1, 0);
     const int64_t edges[] = {0, MIN(extra, last), last, last + 1, blocks};
-    const int64_t laps = end / blocks, rest = end % blocks;
 
-    int64_t bytes = 0;
-    for (int i = 0; i + 1 < COUNT_OF(edges); i++) {
-        const int64_t alike = edges[i + 1] - edges[i];
-        const int64_t visits = laps * alike + MIN(MAX(rest - edges[i], 0), alike);
-        if (visits)
-            bytes += visits * share_bytes(geometry, edges[i], channel);
+    int64_t bytes = 0, counted = 0;
+    for (int i = 1; i < COUNT_OF(edges); i++) {
+        const int64_t below = MIN(divide_up(MAX(edges[i] - first, 0), step), count);
+        if (below > counted)
+            bytes += (below - counted) * length(share_of(geometry, (int)edges[i - 1], channel));
+        counted = below;
     }
     return bytes;
 }
 
-/* A channel's bytes in the `count` blocks first, first + step, and so on. */
+/* The same, for blocks that may run on through other segments and wrap round. */
 static int64_t bytes_along(const geometry *geometry, int channel, int64_t first, int64_t step,
                            int64_t count)
 {
+    const int64_t blocks = geometry->segment_blocks;
+    step %= blocks;
     if (count == 1 || step == 0)
-        return count * share_bytes(geometry, first, channel);
-    if (step == 1 || step == geometry->blocks - 1) {
-        const int64_t lowest = (step == 1 ? first : first + (count - 1) * step) % geometry->blocks;
-        return bytes_before(geometry, channel, lowest + count) -
-               bytes_before(geometry, channel, lowest);
+        return count * length(share_of(geometry, (int)(first % blocks), channel));
+    if (step > blocks / 2) { /* they go down, so take them from the other end */
+        first += (count - 1) * step;
+        step = blocks - step;
     }
     int64_t bytes = 0;
-    for (int64_t i = 0; i < count; i++)
-        bytes += share_bytes(geometry, first + i * step, channel);
+    while (count > 0) {
+        first %= blocks;
+        const int64_t here = MIN(divide_up(blocks - first, step), count);
+        bytes += bytes_in_segment(geometry, channel, first, step, here);
+        first += here * step;
+        count -= here;
+    }
     return bytes;
 }
 
-int64_t step_row_bytes(const geometry *geometry, int channel, const step *step, int row)
+int64_t step_row_bytes(const program *program, int channel, const step *step, int row)
 {
-    const int64_t first = step->first_block + (int64_t)row * step->block_step;
+    const geometry *geometry = &program->geometry;
     const int repeats = step->rotates ? 1 : step->repeats;
-    if (step->width == 1)
-        return bytes_along(geometry, channel, first, step->block_step, repeats);
+    if (step->first_span == NO_TABLE && step->tour == NO_TABLE && step->width == 1)
+        return bytes_along(geometry, channel, step->first_block + (int64_t)row * step->block_step,
+                           step->block_step, repeats);
+    if (step->tour != NO_TABLE) /* whose blocks are whole segments */
+        return bytes_along(geometry, channel, 0, 0, (int64_t)repeats * step->width);
 
     int64_t bytes = 0;
-    for (int64_t repeat = 0; repeat < repeats; repeat++)
-        bytes += bytes_along(geometry, channel, first + repeat * step->block_step, step->stride,
-                             step->width);
+    for (int64_t repeat = row; repeat < row + repeats; repeat++)
+        bytes +=
+            step->first_span != NO_TABLE
+                ? length(span_share(geometry, &program->spans[step->first_span + repeat], channel))
+                : bytes_along(geometry, channel, step->first_block + repeat * step->block_step,
+                              step->stride, step->width);
     return bytes;
 }

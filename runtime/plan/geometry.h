@@ -3,8 +3,9 @@
 
 #include "program.h"
 
-/* `widest` is the width of the plan's widest sweep. No message will exceed `chunk_bytes`. */
-geometry geometry_of(int64_t bytes, int blocks, int channels, int64_t chunk_bytes, int widest);
+/* Works out the rest of a geometry from its segments, blocks and channels. `widest` is the width of
+ * the plan's widest sweep. No message will exceed `chunk_bytes`. */
+void geometry_finish(geometry *geometry, int64_t chunk_bytes, int widest);
 
 static inline int64_t largest_message_bytes(const geometry *geometry)
 {
@@ -21,4 +22,4 @@ static inline int step_rows(const step *step)
 }
 
 /* The bytes that pass through each source and sink in one row of `step`, over all rounds. */
-int64_t step_row_bytes(const geometry *geometry, int channel, const step *step, int row);
+int64_t step_row_bytes(const program *program, int channel, const step *step, int row);

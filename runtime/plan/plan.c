@@ -12,7 +12,7 @@ uint64_t port_connection_key(const port *port)
     key = key * MOST_RANKS + (uint64_t)port->sender;
     key = key * MOST_RANKS + (uint64_t)port->receiver;
     key = key * MOST_CHANNELS + (uint64_t)port->channel;
-    return key * MOST_TAGS + (uint64_t)port->tag;
+    return key * 2 * MOST_TAGS + (uint64_t)port->tag;
 }
 
 void plan_free(tutti_plan *plan)
@@ -21,25 +21,34 @@ void plan_free(tutti_plan *plan)
     free(plan->steps.items);
     free(plan->operands.items);
     free(plan->ports.items);
+    free(plan->spans.items);
+    free(plan->starts[BUFFER_INPUT].items);
+    free(plan->starts[BUFFER_OUTPUT].items);
     numbering_free(&plan->port_numbers);
     *plan = (tutti_plan){0};
 }
 
 program plan_program(const tutti_plan *plan)
 {
-    return (program){plan->geometry, plan->lanes.items, plan->steps.items, plan->operands.items,
+    return (program){plan->geometry,
+                     plan->lanes.items,
+                     plan->steps.items,
+                     plan->operands.items,
+                     view_tours(plan->view).members,
+                     plan->spans.items,
                      plan->lanes.count};
 }
 
 static void add_step_traffic(const tutti_plan *plan, int channel, const step *step,
                              traffic *by_port)
 {
+    const program program = plan_program(plan);
     const int rows = step_rows(step);
     const int64_t messages = (int64_t)step_passes(&plan->geometry, step) * (step->repeats / rows);
     const int *operand = &plan->operands.items[step->first_operand];
 
     for (int row = 0; row < rows; row++) {
-        const int64_t bytes = step_row_bytes(&plan->geometry, channel, step, row);
+        const int64_t bytes = step_row_bytes(&program, channel, step, row);
         for (int i = 0; i < operand_count(step); i++, operand++) {
             if (*operand < 0)
                 continue;
@@ -61,7 +70,7 @@ void plan_traffic(const tutti_plan *plan, traffic *by_port)
 
 bool check_same_cut(const geometry *of_rank_0, const geometry *other, int rank, status *status)
 {
-    if (other->blocks != of_rank_0->blocks)
+    if (other->blocks != of_rank_0->blocks || other->segment_blocks != of_rank_0->segment_blocks)
         return fail(status, "invalid plan: rank 0 cuts %d blocks, but rank %d cuts %d",
                     of_rank_0->blocks, rank, other->blocks);
     return true;

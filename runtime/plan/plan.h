@@ -14,7 +14,10 @@ typedef enum connection_kind {
     CONNECTION_MULTICAST, /* one leg of a multicast: from the head to a rank */
 } connection_kind;
 
-enum { MOST_TAGS = 1 << 12 };
+enum {
+    MOST_TAGS = 1 << 13, /* for an algorithm; Tutti keeps as many again for itself */
+    MOST_BLOCKS = 1 << 26,
+};
 
 /* A connection is a one-way queue of SLOTS messages. A port is one rank's end of it. */
 typedef struct port {
@@ -38,13 +41,16 @@ struct tutti_plan {
     ARRAY(step) steps;
     ARRAY(int) operands;
     ARRAY(port) ports;
+    ARRAY(span) spans;
     int pipeline_hops;
 
     /* What the builder needs while the algorithm writes. */
     const tutti_view *view;
+    const struct call *call;
     tutti_job job;
+    ARRAY(int64_t) starts[BUFFER_SCRATCH]; /* of an all-to-all-v's blocks, and then its end */
     numbering port_numbers;
-    int blocks, widest;
+    int widest, most_tags;
     struct {
         int first_step, width, stride;
     } sweep;

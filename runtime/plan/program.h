@@ -1,5 +1,5 @@
-/* The plan format, and the one way to walk it. The host executor, the CUDA kernel and the
- * simulator all compile this file, so they cannot disagree on what a plan means. */
+/* The plan format, and the one way to walk it. The host executor, the CUDA kernel, the verifier and
+ * the simulator all compile this file, so they cannot disagree on what a plan means. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +17,7 @@ enum {
     /* How many messages a sender may be ahead of its receiver, as in NCCL. */
     SLOTS = 8,
     /* A step's sources, sinks and signals. The kernel gives each a thread of its smallest block. */
-    MOST_OPERANDS = 128,
+    MOST_OPERANDS = 255,
 };
 
 /* ---- Which bytes ---- */
@@ -31,16 +31,28 @@ typedef struct cut {
     int64_t each, extra;
 } cut;
 
-/* A buffer is cut into blocks, a block into a share for each channel, and a share into a piece for
- * each round. Every cut is even, so all pieces are within a grain or two of one size. */
+typedef enum buffer { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_SCRATCH, BUFFER_COUNT } buffer;
+
+/* A buffer is one or more equal segments. A segment is cut into blocks, a block into a share for
+ * each channel, and a share into a piece for each round. Every cut is even, so all pieces are
+ * within a grain or two of one size. */
 typedef struct geometry {
-    int64_t bytes;
-    int blocks, channels;
+    int64_t segment_bytes;
+    int segment_blocks;
+    int blocks; /* that steps count: those of the longer of the input and the output */
+    int buffer_blocks[BUFFER_COUNT];
+    int channels;
     int64_t rounds;
     cut into_blocks, into_shares, into_pieces;
-    int64_t piece_bytes;    /* the largest */
-    int pieces_per_message; /* how many of a sweep's blocks travel together */
+    int64_t block_bytes, piece_bytes; /* the largest */
+    int pieces_per_message;           /* how many of a sweep's blocks travel together */
 } geometry;
+
+/* A block whose place and size the caller's counts dictate, in an all-to-all-v. */
+typedef struct span {
+    int64_t starts[BUFFER_SCRATCH]; /* in the input and in the output */
+    int64_t bytes;
+} span;
 
 SHARED int64_t lesser(int64_t a, int64_t b)
 {
@@ -57,16 +69,61 @@ SHARED extent part_of(extent whole, cut cut, int64_t index)
     return part;
 }
 
+SHARED cut cut_into(int64_t grains, int64_t parts)
+{
+    const cut even = {grains / parts, grains % parts};
+    return even;
+}
+
+/* Within its segment. */
+SHARED extent block_extent(const geometry *geometry, int block)
+{
+    const extent segment = {0, geometry->segment_bytes};
+    return part_of(segment, geometry->into_blocks, block % geometry->segment_blocks);
+}
+
+/* Within its block. */
 SHARED extent share_of(const geometry *geometry, int block, int channel)
 {
-    const extent buffer = {0, geometry->bytes};
-    return part_of(part_of(buffer, geometry->into_blocks, block), geometry->into_shares, channel);
+    const extent in_segment = block_extent(geometry, block);
+    const extent whole = {0, in_segment.end - in_segment.start};
+    return part_of(whole, geometry->into_shares, channel);
+}
+
+/* A span has a size of its own, and so cuts of its own. */
+SHARED extent span_part(extent whole, int64_t parts, int64_t index)
+{
+    const int64_t grains = (whole.end - whole.start + GRAIN_BYTES - 1) / GRAIN_BYTES;
+    return part_of(whole, cut_into(grains, parts), index);
+}
+
+SHARED extent span_share(const geometry *geometry, const span *span, int channel)
+{
+    const extent whole = {0, span->bytes};
+    return span_part(whole, geometry->channels, channel);
 }
 
 /* ---- What happens to them ---- */
 
-/* An operand is one of these, or the index of a port: one end of a connection. */
-enum { OPERAND_INPUT = -1, OPERAND_OUTPUT = -2 };
+/* An operand that is not negative is the index of a port: one end of a connection. The others name
+ * a buffer, and how many blocks after the step's they lie. */
+SHARED int buffer_operand(buffer buffer, int shift)
+{
+    return -1 - (shift * BUFFER_COUNT + (int)buffer);
+}
+
+SHARED buffer operand_buffer(int operand)
+{
+    return (buffer)((-1 - operand) % BUFFER_COUNT);
+}
+
+SHARED int operand_block(const geometry *geometry, int operand, int block)
+{
+    return (block + (-1 - operand) / BUFFER_COUNT) %
+           geometry->buffer_blocks[operand_buffer(operand)];
+}
+
+enum { NO_TABLE = -1 };
 
 typedef struct step {
     int repeats;
@@ -74,8 +131,11 @@ typedef struct step {
     int width, stride;           /* of the sweep that the step is in */
     int loop_steps;              /* on a sweep's last step, how many steps it has; else 0 */
     int first_operand;           /* of a row: the sources, then the sinks, then the signals */
+    int tour;                    /* where in `tours` the blocks are looked up, or NO_TABLE */
+    int first_span;              /* of one for each repeat, or NO_TABLE */
     uint8_t sources, sinks, signals;
     bool rotates; /* each repeat has a row of its own, because its peers differ */
+    bool divides; /* it divides its one source by the number of ranks, to finish an average */
 } step;
 
 typedef struct lane {
@@ -88,6 +148,8 @@ typedef struct program {
     const lane *lanes;
     const step *steps;
     const int *operands;
+    const int *tours; /* all of the view's, end to end */
+    const span *spans;
     int lane_count;
 } program;
 
@@ -124,15 +186,46 @@ SHARED int cursor_pieces(const program *program, const step *step, const cursor 
     return (int)lesser(program->geometry.pieces_per_message, step->width - at->swept);
 }
 
-/* Where in the buffers its piece number `piece` lies. In a message it is at piece * piece_bytes. */
-SHARED extent cursor_piece(const program *program, const lane *lane, const step *step,
-                           const cursor *at, int piece)
+SHARED int cursor_block(const program *program, const step *step, const cursor *at, int index)
+{
+    const int64_t position = step->first_block + (int64_t)at->repeat * step->block_step +
+                             (int64_t)(at->swept + index) * step->stride;
+    const int wrapped = (int)(position % program->geometry.blocks);
+    return step->tour == NO_TABLE ? wrapped : program->tours[step->tour + wrapped];
+}
+
+typedef struct piece {
+    int block;
+    const struct span *span; /* or NULL */
+    int64_t offset, bytes;   /* within the block */
+} piece;
+
+/* The run's piece number `index`, which in a message lies at index * piece_bytes. */
+SHARED piece cursor_piece(const program *program, const lane *lane, const step *step,
+                          const cursor *at, int index)
 {
     const geometry *geometry = &program->geometry;
-    const int64_t block = step->first_block + (int64_t)at->repeat * step->block_step +
-                          (int64_t)(at->swept + piece) * step->stride;
-    const extent share = share_of(geometry, (int)(block % geometry->blocks), lane->channel);
-    return part_of(share, geometry->into_pieces, at->round);
+    const int block = cursor_block(program, step, at, index);
+    const span *span =
+        step->first_span == NO_TABLE ? 0 : &program->spans[step->first_span + at->repeat];
+    const extent bytes =
+        span ? span_part(span_share(geometry, span, lane->channel), geometry->rounds, at->round)
+             : part_of(share_of(geometry, block, lane->channel), geometry->into_pieces, at->round);
+    const piece found = {block, span, bytes.start, bytes.end - bytes.start};
+    return found;
+}
+
+/* Where a piece lies in an operand's buffer. Scratch has room for the largest block in each. */
+SHARED int64_t piece_start(const geometry *geometry, const piece *piece, int operand)
+{
+    const buffer buffer = operand_buffer(operand);
+    if (piece->span)
+        return piece->span->starts[buffer] + piece->offset;
+    const int block = operand_block(geometry, operand, piece->block);
+    if (buffer == BUFFER_SCRATCH)
+        return block * geometry->block_bytes + piece->offset;
+    return block / geometry->segment_blocks * geometry->segment_bytes +
+           block_extent(geometry, block).start + piece->offset;
 }
 
 SHARED bool cursor_is_done(const program *program, const cursor *at)

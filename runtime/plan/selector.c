@@ -9,13 +9,34 @@
  * 32 GB/s. NCCL sheds channels at the same size. */
 static const int64_t step_worth_bytes = 32 * KIB;
 
-/* Between nodes, a ring pays a step for every rank, and so wins only when each step has at least a
- * step's worth to move on every channel. Within a node it has no more steps than a chain. */
-static const tutti_algorithm *choose_algorithm(int64_t bytes, const tutti_view *view, int channels)
+/* What a ring's average hop between nodes is worth: about 5 µs at the 400 GB/s of a node's NICs. */
+static const int64_t ring_hop_worth_bytes = 2 * MIB;
+
+/* A ring pays for a hop at every rank, and a tree only for its depth. In return the ring moves no
+ * more than it must, and keeps to its racks. That pays once its hops cost about a tenth of its
+ * data. Within a node it has no more hops than a chain. */
+static const char *choose_name(const call *call, const tutti_view *view)
 {
-    const bool ring_pays = bytes / view->ranks / channels >= step_worth_bytes;
-    const char *name = view->nodes == 1 ? "ring" : ring_pays ? "rack_ring" : "tree";
-    return built_in_algorithms[name_index(name, algorithm_name)];
+    const bool ring_pays =
+        view->nodes == 1 || call_bytes(call) / view->ranks >= 8 * ring_hop_worth_bytes;
+    const char *ring = view->racks > 1 ? "rack_ring" : "ring";
+    switch (call->collective) {
+    case ALL_REDUCE:
+        return ring_pays ? ring : view->racks > 1 ? "rack_tree" : "tree";
+    case ALL_GATHER:
+    case REDUCE_SCATTER:
+        /* PAT sends the ring's bytes in fewer hops, but far more of them leave the node. */
+        return view->nodes == 1 || call_bytes(call) / view->ranks >= ring_hop_worth_bytes / 8
+                   ? ring
+                   : "pat";
+    case BROADCAST:
+    case REDUCE:
+        return ring;
+    case BARRIER:
+        return "pat";
+    default:
+        return "pairwise";
+    }
 }
 
 /* A share of s bytes in chunks of c takes s/c + hops stages, each worth c + step_worth bytes. That
@@ -33,11 +54,13 @@ static int64_t choose_chunk(const tutti_plan *plan, int64_t largest_bytes)
 
 bool call_settle(call *call, const tutti_view *view, preferences preferences, status *status)
 {
-    const int64_t bytes = call_bytes(call);
-    if (!call->channels)
-        call->channels = (int)MAX(MIN(bytes / step_worth_bytes, preferences.channels), 1);
     if (!call->algorithm)
-        call->algorithm = choose_algorithm(bytes, view, call->channels);
+        call->algorithm = built_in_algorithms[name_index(choose_name(call, view), algorithm_name)];
+    if (call->algorithm->most_channels)
+        preferences.channels = MIN(preferences.channels, call->algorithm->most_channels);
+    if (!call->channels)
+        call->channels =
+            (int)MAX(MIN(call_bytes(call) / step_worth_bytes, preferences.channels), 1);
     if (call->chunk_bytes)
         return true;
 

@@ -3,15 +3,20 @@
 #include "numbers.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-enum { TABLES_BY_RANK = 3, TABLES_BY_NODE = 7 };
+enum {
+    MOST_TOURS = 32, /* as many as there are usually channels to take them */
+    ORDERS = 2,
+    TABLES_BY_RANK = 2,
+    TABLES_BY_NODE = 4 + ORDERS,
+};
 
 /* A view and all that it points to, in one allocation. The tables of ints follow the groups. */
 typedef struct storage {
     tutti_view view;
-    tutti_order by_number, by_rack;
-    tutti_group ranks_of[];
+    tutti_order orders[ORDERS];
+    tutti_group tours[ORDERS][MOST_TOURS];
+    tutti_group groups[]; /* of each node, and then of each rack */
 } storage;
 
 static int *take(int **pool, int count)
@@ -20,81 +25,124 @@ static int *take(int **pool, int count)
     return *pool - count;
 }
 
-static int compare_racks(const void *a, const void *b, void *rack_of)
+static int tour_count(const tutti_view *view)
 {
-    const int first = *(const int *)a, second = *(const int *)b, *racks = rack_of;
-    return racks[first] != racks[second] ? racks[first] - racks[second] : first - second;
+    return MIN(view->largest_node, MOST_TOURS);
 }
 
-/* Orders the nodes by `rack_of`, or by number if that is NULL. */
-static tutti_order order_nodes(const tutti_view *view, int *rack_of, int **pool)
-{
-    int *node_at = take(pool, view->nodes), *position_of = take(pool, view->nodes);
-    int *ranks_before = take(pool, view->nodes);
-
-    for (int node = 0; node < view->nodes; node++)
-        node_at[node] = node;
-    if (rack_of)
-        qsort_r(node_at, (size_t)view->nodes, sizeof *node_at, compare_racks, rack_of);
-    for (int position = 0, ranks = 0; position < view->nodes; position++) {
-        const int node = node_at[position];
-        position_of[node] = position;
-        ranks_before[node] = ranks;
-        ranks += view->ranks_of[node].size;
-    }
-    return (tutti_order){node_at, position_of, ranks_before};
-}
-
-static void fill(storage *storage, const int *node_ranks, const int *node_racks)
+/* Fills in the nodes' groups, whose members are the first tour. */
+static void group_ranks(storage *storage, const int *node_ranks, const int *everyone, int **pool)
 {
     tutti_view *view = &storage->view;
-    int *pool = (int *)&storage->ranks_of[view->nodes];
-    int *everyone = take(&pool, view->ranks), *node_of = take(&pool, view->ranks);
-    int *place_of = take(&pool, view->ranks), *rack_of = take(&pool, view->nodes);
-
-    view->equal_nodes = true;
+    int *node_of = take(pool, view->ranks), *place_of = take(pool, view->ranks);
     for (int node = 0, rank = 0; node < view->nodes; node++) {
-        storage->ranks_of[node] = (tutti_group){&everyone[rank], node_ranks[node]};
-        rack_of[node] = node_racks[node];
-        view->racks = MAX(view->racks, node_racks[node] + 1);
-        view->equal_nodes &= node_ranks[node] == node_ranks[0];
+        storage->groups[node] = (tutti_group){&everyone[rank], node_ranks[node]};
         for (int place = 0; place < node_ranks[node]; place++, rank++) {
-            everyone[rank] = rank;
             node_of[rank] = node;
             place_of[rank] = place;
         }
     }
     view->everyone = (tutti_group){everyone, view->ranks};
+    view->ranks_of = storage->groups;
     view->node_of = node_of;
     view->place_of = place_of;
+}
+
+/* Fills in the racks' groups, and returns the nodes sorted by rack. */
+static const int *group_nodes(storage *storage, const int *node_racks, int **pool)
+{
+    tutti_view *view = &storage->view;
+    tutti_group *racks = &storage->groups[view->nodes];
+    int *rack_of = take(pool, view->nodes), *shelf_of = take(pool, view->nodes);
+    int *sorted = take(pool, view->nodes);
+
+    for (int node = 0; node < view->nodes; node++) {
+        rack_of[node] = node_racks[node];
+        shelf_of[node] = racks[node_racks[node]].size++;
+    }
+    view->smallest_rack = view->nodes;
+    for (int rack = 0, first = 0; rack < view->racks; first += racks[rack++].size) {
+        racks[rack].members = &sorted[first];
+        view->smallest_rack = MIN(view->smallest_rack, racks[rack].size);
+        view->largest_rack = MAX(view->largest_rack, racks[rack].size);
+    }
+    for (int node = 0; node < view->nodes; node++)
+        sorted[racks[rack_of[node]].members - sorted + shelf_of[node]] = node;
+    view->nodes_of = racks;
     view->rack_of = rack_of;
-    view->ranks_of = storage->ranks_of;
-    storage->by_number = order_nodes(view, NULL, &pool);
-    storage->by_rack = order_nodes(view, rack_of, &pool);
-    view->by_number = &storage->by_number;
-    view->by_rack = &storage->by_rack;
+    view->shelf_of = shelf_of;
+    return sorted;
+}
+
+static const tutti_order *order_nodes(storage *storage, int index, const int *nodes, int **tours,
+                                      int **pool)
+{
+    const tutti_view *view = &storage->view;
+    int *ranks_before = take(pool, view->nodes);
+    for (int tour = 0; tour < tour_count(view); tour++) {
+        int *members = take(tours, view->ranks), ranks = 0;
+        storage->tours[index][tour] = (tutti_group){members, view->ranks};
+        for (int position = 0; position < view->nodes; position++) {
+            const tutti_group node = view->ranks_of[nodes[position]];
+            const int first_rank = (int)(node.members - view->everyone.members);
+            ranks_before[nodes[position]] = ranks;
+            for (int turn = 0; turn < node.size; turn++)
+                members[ranks++] = first_rank + (tour + turn) % node.size;
+        }
+    }
+    storage->orders[index] = (tutti_order){storage->tours[index], tour_count(view), ranks_before};
+    return &storage->orders[index];
+}
+
+static void fill(storage *storage, const int *node_ranks, const int *node_racks)
+{
+    tutti_view *view = &storage->view;
+    int *pool = (int *)&storage->groups[view->nodes + view->racks];
+    int *tours = take(&pool, ORDERS * tour_count(view) * view->ranks);
+    int *numbered = take(&pool, view->nodes);
+    for (int node = 0; node < view->nodes; node++)
+        numbered[node] = node;
+
+    group_ranks(storage, node_ranks, tours, &pool);
+    const int *sorted = group_nodes(storage, node_racks, &pool);
+    view->by_number = order_nodes(storage, 0, numbered, &tours, &pool);
+    view->by_rack = order_nodes(storage, 1, sorted, &tours, &pool);
 }
 
 tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks,
                         bool switch_reduces, status *status)
 {
+    tutti_view view = {
+        .nodes = nodes, .smallest_node = MOST_RANKS, .switch_reduces = switch_reduces};
     int64_t ranks = 0;
-    for (int node = 0; node < nodes; node++)
+    for (int node = 0; node < nodes; node++) {
         ranks += node_ranks[node];
+        view.racks = MAX(view.racks, node_racks[node] + 1);
+        view.smallest_node = MIN(view.smallest_node, node_ranks[node]);
+        view.largest_node = MAX(view.largest_node, node_ranks[node]);
+    }
     if (ranks > MOST_RANKS) {
         status_set(status, STATUS_UNSUPPORTED, "%lld ranks are past the limit of %d",
                    (long long)ranks, MOST_RANKS);
         return NULL;
     }
-    const size_t ints = (size_t)(TABLES_BY_RANK * ranks + TABLES_BY_NODE * (int64_t)nodes);
+    view.ranks = (int)ranks;
+
+    const int64_t ints =
+        (TABLES_BY_RANK + ORDERS * tour_count(&view)) * ranks + TABLES_BY_NODE * (int64_t)nodes;
     storage *storage =
-        calloc(1, sizeof *storage + (size_t)nodes * sizeof(tutti_group) + ints * sizeof(int));
+        calloc(1, sizeof *storage + (size_t)(nodes + view.racks) * sizeof(tutti_group) +
+                      (size_t)ints * sizeof(int));
     if (!storage) {
         (void)out_of_memory(status);
         return NULL;
     }
-    storage->view =
-        (tutti_view){.ranks = (int)ranks, .nodes = nodes, .switch_reduces = switch_reduces};
+    storage->view = view;
     fill(storage, node_ranks, node_racks);
     return &storage->view;
+}
+
+tutti_group view_tours(const tutti_view *view)
+{
+    return (tutti_group){view->everyone.members, ORDERS * tour_count(view) * view->ranks};
 }

@@ -14,6 +14,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Changes whenever a plugin built with an earlier header could no longer be loaded. */
+#define TUTTI_ABI 1
+
 #define TUTTI_API __attribute__((visibility("default")))
 
 /* Stands for a rank or node that is not there. A step skips a peer that is nobody. */
@@ -28,52 +31,66 @@ static inline int tutti_wrap(int position, int size)
 
 /* ---- What an algorithm is told ---- */
 
+/* Some ranks, or some nodes, in a sequence. */
 typedef struct tutti_group {
-    const int *ranks;
+    const int *members;
     int size;
 } tutti_group;
 
-/* The rank at `position` of a group, wrapping round. */
+/* The member at `position`, wrapping round. */
 static inline int tutti_member(tutti_group group, int position)
 {
-    return group.ranks[tutti_wrap(position, group.size)];
+    return group.members[tutti_wrap(position, group.size)];
 }
 
-/* All the nodes in some sequence. */
+/* Ways to visit every rank, node by node. They take the nodes in the same order, but tour t enters
+ * each node at place t and wraps round it, so that different tours use different NICs. */
 typedef struct tutti_order {
-    const int *node_at;      /* by position */
-    const int *position_of;  /* by node */
+    const tutti_group *tours;
+    int tour_count;
     const int *ranks_before; /* by node: how many ranks the nodes ahead of it hold */
 } tutti_order;
 
 /* Where the ranks are. It is the same on every rank. */
 typedef struct tutti_view {
     int ranks, nodes, racks;
-    bool equal_nodes;    /* every node has as many ranks as every other */
-    bool switch_reduces; /* plans may use tutti_switch() */
+    int smallest_node, largest_node; /* in ranks */
+    int smallest_rack, largest_rack; /* in nodes */
+    bool switch_reduces;             /* plans may use tutti_switch() */
     tutti_group everyone;
-    const int *node_of;           /* by rank */
-    const int *place_of;          /* by rank: its position among its node's ranks */
-    const int *rack_of;           /* by node */
-    const tutti_group *ranks_of;  /* by node */
-    const tutti_order *by_number; /* nodes 0, 1, 2, ... */
-    const tutti_order *by_rack;   /* the same, stably sorted by rack */
+    const int *node_of, *place_of; /* by rank: its node, and its position among that node's ranks */
+    const int *rack_of, *shelf_of; /* by node: its rack, and its position among that rack's nodes */
+    const tutti_group *ranks_of;   /* by node */
+    const tutti_group *nodes_of;   /* by rack */
+    const tutti_order *by_number;  /* nodes 0, 1, 2, ... */
+    const tutti_order *by_rack;    /* the same, stably sorted by rack */
 } tutti_view;
 
 typedef struct tutti_job {
     int rank;      /* whose plan to write */
     int channels;  /* each needs lanes of its own */
-    int64_t bytes; /* of one buffer */
-    bool in_place; /* the input and the output are the same memory */
+    int root;      /* of a broadcast or reduce */
+    int64_t bytes; /* as in nccl-tests' size column */
+    bool in_place; /* the input and the output are the same memory, or one is part of the other */
 } tutti_job;
 
 /* ---- The plan ---- */
 
 typedef struct tutti_plan tutti_plan;
 
-/* Cuts the buffers into `blocks` nearly equal blocks. Without this they are one block. All ranks
- * must cut alike, before their first lane. */
+/* A buffer starts as one block, or as one for each rank if it is the output of an all-gather, the
+ * input of a reduce-scatter, or either buffer of an all-to-all. This cuts each of those into
+ * `blocks` nearly equal ones. All ranks must cut alike, before their first lane. */
 TUTTI_API void tutti_cut(tutti_plan *plan, int blocks);
+
+/* The same, into exactly equal blocks. A size that does not divide is unsupported. */
+TUTTI_API void tutti_cut_exactly(tutti_plan *plan, int blocks);
+
+/* Gives the plan a scratch buffer with room for this many blocks. */
+TUTTI_API void tutti_reserve(tutti_plan *plan, int blocks);
+
+/* The value of a parameter that the algorithm declares. */
+TUTTI_API int tutti_parameter(tutti_plan *plan, const char *name);
 
 /* Says that a chunk crosses `hops` ranks, one after another, while later chunks follow it. The
  * deeper the pipeline, the smaller the chunk that `auto` picks. */
@@ -89,21 +106,30 @@ TUTTI_API void tutti_lane(tutti_plan *plan, int channel);
  */
 typedef struct tutti_blocks {
     int first, step, count;
+    const int *tour; /* see tutti_blocks_of() */
 } tutti_blocks;
 
 static inline tutti_blocks tutti_block(int block)
 {
-    return (tutti_blocks){block, 0, 1};
+    return (tutti_blocks){.first = block, .count = 1};
 }
 
 static inline tutti_blocks tutti_blocks_up(int first, int count)
 {
-    return (tutti_blocks){first, 1, count};
+    return (tutti_blocks){.first = first, .step = 1, .count = count};
 }
 
 static inline tutti_blocks tutti_blocks_down(int first, int count)
 {
-    return (tutti_blocks){first, -1, count};
+    return (tutti_blocks){.first = first, .step = -1, .count = count};
+}
+
+/* The blocks of the ranks at those positions of one of the view's tours. There must be one block
+ * for each rank. */
+static inline tutti_blocks tutti_blocks_of(tutti_group tour, tutti_blocks positions)
+{
+    positions.tour = tour.members;
+    return positions;
 }
 
 /* Until the next sweep or lane, block b in a step stands for the `width` blocks b, b + stride, and
@@ -116,6 +142,7 @@ TUTTI_API void tutti_sweep(tutti_plan *plan, int width, int stride);
 typedef enum tutti_place_kind {
     TUTTI_PLACE_INPUT,
     TUTTI_PLACE_OUTPUT,
+    TUTTI_PLACE_SCRATCH,
     TUTTI_PLACE_PEERS,
     TUTTI_PLACE_SIGNALS,
     TUTTI_PLACE_SWITCH,
@@ -124,13 +151,15 @@ typedef enum tutti_place_kind {
 
 /* Make these with the functions below. */
 typedef struct tutti_place {
+    tutti_group group; /* with no members, `first` is itself a rank */
     tutti_place_kind kind;
-    tutti_group group; /* with no ranks, `first` is itself a rank */
-    int first, count;  /* the positions in the group that one run of the step uses */
-    int step;          /* how far they move from run to run */
-    int tag;
+    int first, count; /* the positions in the group that one run of the step uses */
+    int step;         /* how far they move from run to run */
+    int tag, shift;
 } tutti_place;
 
+/* The step's block in one of the rank's own buffers, wrapping round if that buffer has fewer
+ * blocks. The input may be written only in place. */
 static inline tutti_place tutti_input(void)
 {
     return (tutti_place){.kind = TUTTI_PLACE_INPUT};
@@ -139,6 +168,18 @@ static inline tutti_place tutti_input(void)
 static inline tutti_place tutti_output(void)
 {
     return (tutti_place){.kind = TUTTI_PLACE_OUTPUT};
+}
+
+static inline tutti_place tutti_scratch(void)
+{
+    return (tutti_place){.kind = TUTTI_PLACE_SCRATCH};
+}
+
+/* The block that many after the step's. In the input or output it must be of the same size. */
+static inline tutti_place tutti_shifted(tutti_place buffer, int blocks)
+{
+    buffer.shift += blocks;
+    return buffer;
 }
 
 /* A message from or to a rank. Messages between two ranks on a channel arrive in order. A rank may
@@ -210,12 +251,38 @@ TUTTI_API void tutti_step(tutti_plan *plan, tutti_blocks blocks, tutti_places so
 
 typedef void tutti_writer(tutti_plan *plan, const tutti_job *job, const tutti_view *view);
 
+#define TUTTI_MOST_PARAMETERS 4
+
+/* A whole number that users set with --param. */
+typedef struct tutti_knob {
+    const char *name;
+    int initial, least, most;
+} tutti_knob;
+
 typedef struct tutti_algorithm {
+    int abi;
     const char *name;
     const char *summary;
-    tutti_writer *all_reduce; /* never called for a lone rank, which Tutti serves by copying */
+    tutti_knob parameters[TUTTI_MOST_PARAMETERS];
+    int most_channels; /* that `auto` should give it, or 0 for no opinion */
+
+    /* The collectives that it has. None is called for a lone rank, which Tutti serves by copying.
+     */
+    tutti_writer *all_reduce, *all_gather, *reduce_scatter, *broadcast, *reduce;
+    tutti_writer *alltoall;
+    tutti_writer *alltoallv; /* every step that moves data must name the input or the output */
+    tutti_writer *sendrecv;  /* each rank's input goes to the next rank's output */
+    tutti_writer *barrier;   /* without one, an all-reduce of nothing serves */
 } tutti_algorithm;
 
-/* Defines the algorithm of algos/NAME.c; the other arguments set its fields. */
-#define TUTTI_ALGORITHM(NAME, ...) \
-    const tutti_algorithm tutti_algorithm_##NAME = {.name = #NAME, __VA_ARGS__}
+/* Defines the file's algorithm; the other arguments set its fields. In algos/, NAME is the file's.
+ */
+#define TUTTI_ALGORITHM(NAME, ...)                         \
+    TUTTI_API const tutti_algorithm TUTTI_SYMBOL(NAME) = { \
+        .abi = TUTTI_ABI, .name = #NAME, __VA_ARGS__}
+
+#ifdef TUTTI_BUILT_IN
+#define TUTTI_SYMBOL(NAME) tutti_algorithm_##NAME
+#else
+#define TUTTI_SYMBOL(NAME) tutti_plugin
+#endif

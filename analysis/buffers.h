@@ -1,0 +1,27 @@
+/* A rank's input and output for a trial: filled with a pattern, and checked against one. */
+#pragma once
+
+#include "exec/backend.h"
+
+typedef struct buffers {
+    struct device *device;
+    const struct call *call;
+    char *input, *output; /* in the backend's memory */
+    int64_t bytes;        /* that they take there */
+
+    char *memory, *guard; /* the guard follows the output, and must stay as it is */
+    char *period, *seen;  /* in the process's */
+    uint64_t seed;
+} buffers;
+
+/* Both buffers start `misalignment` elements past an aligned address. They need buffers_free() even
+ * after a failure. */
+bool buffers_create(buffers *buffers, device *device, const call *call, int misalignment,
+                    status *status);
+
+/* Gives the input fresh data, and the rest of the output a wrong value in every element. */
+bool buffers_fill(buffers *buffers, uint64_t seed, status *status);
+
+bool buffers_count_wrong(const buffers *buffers, int64_t *wrong, status *status);
+
+void buffers_free(buffers *buffers);

@@ -1,0 +1,110 @@
+#include "counts.h"
+
+#include "array.h"
+#include "files.h"
+#include "numbers.h"
+#include "text.h"
+#include "units.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const int64_t most_file_bytes = 64 * MIB, most_elements = TIB / 8;
+
+typedef struct table {
+    ARRAY(int64_t) numbers;
+    int rows, columns;
+} table;
+
+/* Commas separate only where nothing else does, so that 1,024 among spaces is not taken for two. */
+static const char *separators_of(const char *line)
+{
+    if (strchr(line, ';'))
+        return ";";
+    for (const char *gap = line; (gap = strpbrk(gap, " \t")); gap += strspn(gap, " \t"))
+        if (gap[-1] != ',' && gap[strspn(gap, " \t")] != ',')
+            return " \t";
+    return ",";
+}
+
+static bool read_row(table *table, char *line, status *status)
+{
+    const char *separators = separators_of(line);
+    int columns = 0;
+    for (char *cell; (cell = strsep(&line, separators));) {
+        cell = text_trim(cell);
+        if (!*cell && (*separators == ' ' || !line || !line[strspn(line, separators)]))
+            continue;
+        cell += *cell == '"';
+        cell[strcspn(cell, "\"")] = '\0';
+        int64_t number;
+        if (!parse_count(cell, 0, most_elements, &number, status))
+            return blame(status, "column %d", columns + 1);
+        if (!array_append(&table->numbers, number))
+            return out_of_memory(status);
+        columns++;
+    }
+    if (columns && table->rows && columns != table->columns)
+        return reject(status, "%d counts, where earlier lines have %d", columns, table->columns);
+    table->columns = columns ? columns : table->columns;
+    table->rows += columns > 0;
+    return true;
+}
+
+static bool read_table(table *table, const char *path, char *text, status *status)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    const char *line_ends = strchr(text, '\n') ? "\n" : "\r";
+    for (int number = 1; text; number++) {
+        char *line = strsep(&text, line_ends);
+        line[strcspn(line, "#")] = '\0';
+        if (!read_row(table, text_trim(line), status))
+            return blame(status, "%s:%d", path, number);
+    }
+    if (table->rows == 0 || table->rows != table->columns)
+        return reject(
+            status,
+            "%s: %d lines of %d counts; it needs a line for each rank, with a count for each rank",
+            path, table->rows, table->columns);
+    return true;
+}
+
+static counts *counts_of(const table *table, const char *path, status *status)
+{
+    const int ranks = table->rows;
+    counts *counts = calloc(1, sizeof *counts + (size_t)table->numbers.count * sizeof(int64_t));
+    if (!counts) {
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    counts->ranks = ranks;
+    memcpy(counts->from_to, table->numbers.items, (size_t)table->numbers.count * sizeof(int64_t));
+    for (int rank = 0; rank < ranks; rank++) {
+        int64_t sent = 0, received = 0;
+        for (int peer = 0; peer < ranks; peer++) {
+            sent += counts->from_to[rank * ranks + peer];
+            received += counts->from_to[peer * ranks + rank];
+            counts->largest = MAX(counts->largest, counts->from_to[rank * ranks + peer]);
+        }
+        counts->largest_total = MAX(counts->largest_total, MAX(sent, received));
+    }
+    if (counts->largest_total <= most_elements)
+        return counts;
+    status_set(status, STATUS_BAD_INPUT, "%s: a rank has more than %lld elements", path,
+               (long long)most_elements);
+    free(counts);
+    return NULL;
+}
+
+counts *counts_read(const char *path, status *status)
+{
+    char *text = file_read(path, most_file_bytes, &(size_t){0}, status);
+    table table = {0};
+    counts *counts =
+        text && read_table(&table, path, text, status) ? counts_of(&table, path, status) : NULL;
+    free(table.numbers.items);
+    free(text);
+    return counts;
+}

@@ -1,0 +1,50 @@
+#include "verdicts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool verdicts_add(verdicts *verdicts, const outcome *outcome)
+{
+    const call *call = &outcome->call;
+    if (!call->algorithm)
+        return true;
+    int i = 0;
+    while (i < verdicts->count && (verdicts->items[i].algorithm != call->algorithm ||
+                                   verdicts->items[i].collective != call->collective))
+        i++;
+    if (i == verdicts->count &&
+        !array_append(verdicts, (verdict){.algorithm = call->algorithm, call->collective}))
+        return false;
+    verdict *verdict = &verdicts->items[i];
+    verdict->proved += outcome->status.code == STATUS_OK;
+    verdict->unsupported += outcome->status.code == STATUS_UNSUPPORTED;
+    verdict->caveat = outcome->caveat ? outcome->caveat : verdict->caveat;
+    return true;
+}
+
+static int compare_verdicts(const void *a, const void *b)
+{
+    const verdict *first = a, *second = b;
+    const int by_name = strcmp(first->algorithm->name, second->algorithm->name);
+    return by_name ? by_name : (int)first->collective - (int)second->collective;
+}
+
+void verdicts_print(verdicts *verdicts, FILE *file)
+{
+    if (verdicts->count)
+        qsort(verdicts->items, (size_t)verdicts->count, sizeof(verdict), compare_verdicts);
+    for (int i = 0; i < verdicts->count; i++) {
+        const verdict *verdict = &verdicts->items[i];
+        if (!verdict->proved)
+            continue;
+        fprintf(file, "%-16s %-14s proved in %d case%s", verdict->algorithm->name,
+                collective_name((int)verdict->collective), verdict->proved,
+                verdict->proved == 1 ? "" : "s");
+        if (verdict->unsupported)
+            fprintf(file, ", unsupported in %d", verdict->unsupported);
+        if (verdict->caveat)
+            fprintf(file, "; %s", verdict->caveat);
+        fputc('\n', file);
+    }
+    fflush(file);
+}

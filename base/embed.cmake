@@ -1,0 +1,13 @@
+# embed(TARGET SYMBOL [NAME FILE]...): gives the target `const embedded_file SYMBOL[]` (files.h).
+function(embed target symbol)
+    set(source "#include \"files.h\"\n\nconst embedded_file ${symbol}[] = {\n")
+    while(ARGN)
+        list(POP_FRONT ARGN name file)
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+        file(READ ${file} text HEX)
+        string(REGEX REPLACE ".." "\\\\x\\0" text ${text})
+        string(APPEND source "    {\"${name}\", \"${text}\"},\n")
+    endwhile()
+    file(GENERATE OUTPUT ${symbol}.c CONTENT "${source}    {0, 0},\n};\n")
+    target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+endfunction()

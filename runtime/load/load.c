@@ -1,0 +1,173 @@
+#include "load.h"
+
+#include "files.h"
+#include "msccl.h"
+#include "plan/algorithms.h"
+#include "text.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <ftw.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* <tutti/plan.h> and algos/parts/, so that source compiles wherever this program is. */
+extern const embedded_file plugin_headers[];
+
+static bool ends_with(const char *name, const char *extension)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && name_matches(dot, extension);
+}
+
+bool is_algorithm_file(const char *name)
+{
+    return ends_with(name, ".c") || ends_with(name, ".so") || ends_with(name, ".xml");
+}
+
+/* ---- Shared objects ---- */
+
+static bool check_plugin(const tutti_algorithm *algorithm, status *status)
+{
+    if (!algorithm)
+        return reject(status, "it defines no algorithm; end the file with TUTTI_ALGORITHM(...)");
+    if (algorithm->abi != TUTTI_ABI)
+        return reject(status,
+                      "it was built for ABI version %d, and this Tutti has %d; build it again",
+                      algorithm->abi, TUTTI_ABI);
+    for (const tutti_knob *knob = algorithm->parameters;
+         knob < algorithm->parameters + TUTTI_MOST_PARAMETERS; knob++)
+        if (knob->name && (knob->initial < knob->least || knob->initial > knob->most))
+            return reject(status,
+                          "its parameter %s starts at %d, outside its own range of %d to %d",
+                          knob->name, knob->initial, knob->least, knob->most);
+    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        if (algorithm_writer(algorithm, (enum collective)collective))
+            return true;
+    return reject(status,
+                  "it has no collective; give TUTTI_ALGORITHM one, such as .all_reduce = ...");
+}
+
+/* Binding lazily lets a plugin for another version be named as one, whatever it calls. */
+static const tutti_algorithm *open_plugin(const char *path, status *status)
+{
+    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    const tutti_algorithm *algorithm = library ? dlsym(library, "tutti_plugin") : NULL;
+    const bool loaded = (library || reject(status, "cannot load it: %s", dlerror())) &&
+                        check_plugin(algorithm, status);
+    if (library)
+        dlclose(library);
+    library = loaded ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    if (loaded && !library)
+        status_set(status, STATUS_BAD_INPUT, "cannot load it: %s", dlerror());
+    return library ? dlsym(library, "tutti_plugin") : NULL;
+}
+
+/* ---- Source ---- */
+
+static bool write_headers(const char *folder, status *status)
+{
+    for (const embedded_file *header = plugin_headers; header->name; header++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%.*s", folder, (int)strcspn(header->name, "/"),
+                 header->name);
+        mkdir(path, 0700);
+        snprintf(path, sizeof path, "%s/%s", folder, header->name);
+        if (!file_create(path, header->text, status))
+            return false;
+    }
+    return true;
+}
+
+static bool compile(const char *source, const char *folder, const char *object, status *status)
+{
+    const char *const arguments[] = {"sh",
+                                     "-c",
+                                     "exec ${CC:-cc} \"$@\" >&2",
+                                     "sh",
+                                     "-shared",
+                                     "-fPIC",
+                                     "-O2",
+                                     "-g",
+                                     "-Wall",
+                                     "-Werror=implicit-function-declaration",
+                                     "-Werror=incompatible-pointer-types",
+                                     "-I",
+                                     folder,
+                                     "-o",
+                                     object,
+                                     "-x",
+                                     "c",
+                                     source,
+                                     "-lm",
+                                     NULL};
+    const int not_found = 127;
+    pid_t compiler;
+    int how = 0;
+    const int error =
+        posix_spawn(&compiler, "/bin/sh", NULL, NULL, (char *const *)arguments, environ);
+    if (error || waitpid(compiler, &how, 0) < 0)
+        return fail(status, "cannot start the compiler: %s", strerror(error ? error : errno));
+    if (WIFEXITED(how) && WEXITSTATUS(how) == not_found)
+        return reject(status, "there is no C compiler; install gcc, or set CC");
+    return how == 0 || reject(status, "it does not compile; the compiler's messages are above");
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *walk)
+{
+    (void)file, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static const tutti_algorithm *open_source(const char *path, status *status)
+{
+    char folder[PATH_MAX / 2], object[PATH_MAX];
+    const char *temporary = getenv("TMPDIR");
+    snprintf(folder, sizeof folder, "%s/tutti-XXXXXX",
+             temporary && *temporary ? temporary : "/tmp");
+    if (!mkdtemp(folder)) {
+        status_set(status, STATUS_FAILED, "cannot make the folder %s: %s", folder, strerror(errno));
+        return NULL;
+    }
+    snprintf(object, sizeof object, "%s/plugin.so", folder);
+    const bool built = write_headers(folder, status) && compile(path, folder, object, status);
+    const tutti_algorithm *algorithm = built ? open_plugin(object, status) : NULL;
+    nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    return algorithm;
+}
+
+static const tutti_algorithm *open_code(const char *path, status *status)
+{
+    char absolute[PATH_MAX];
+    const tutti_algorithm *algorithm = NULL;
+    if (!realpath(path, absolute))
+        status_set(status, STATUS_BAD_INPUT, "%s", strerror(errno));
+    else
+        algorithm =
+            ends_with(path, ".c") ? open_source(absolute, status) : open_plugin(absolute, status);
+    if (!algorithm)
+        status_prefix(status, "%s", path);
+    return algorithm;
+}
+
+const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, status *status)
+{
+    *habitat = (struct habitat){0};
+    if (ends_with(path, ".xml"))
+        return msccl_load(path, habitat, status);
+    const tutti_algorithm *algorithm = open_code(path, status);
+    if (!algorithm || name_index(algorithm->name, algorithm_name) < 0)
+        return algorithm;
+    status_set(status, STATUS_BAD_INPUT,
+               "%s: %s is a built-in algorithm, whose rows could not be told from this one's; "
+               "rename it in "
+               "TUTTI_ALGORITHM",
+               path, algorithm->name);
+    return NULL;
+}

@@ -1,0 +1,19 @@
+/* Algorithms from users' files: C source, a shared object, or an MSCCL schedule. */
+#pragma once
+
+#include "plan/call.h"
+
+/* The call that a schedule was made for. Other algorithms have no such thing, and `ranks` is 0. */
+typedef struct habitat {
+    int ranks;
+    enum collective collective;
+    bool in_place, out_of_place;
+    int64_t bytes, most_bytes; /* the smallest size that it serves in every type, and its limit */
+} habitat;
+
+/* Whether the name ends in .c, .so or .xml. */
+bool is_algorithm_file(const char *name);
+
+/* The algorithm lasts as long as the process. NULL on failure. A compiler's messages go to standard
+ * error. */
+const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, status *status);

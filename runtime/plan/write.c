@@ -1,0 +1,114 @@
+/* Running an algorithm, and the steps that Tutti adds so that no algorithm need write them. */
+#include "builder.h"
+#include "geometry.h"
+#include "numbers.h"
+
+static void copy_alone(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
+{
+    (void)view;
+    for (int channel = 0; channel < job->channels && !job->in_place; channel++) {
+        tutti_lane(plan, channel);
+        tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_output()));
+    }
+}
+
+/* ---- Averages ---- */
+
+static tutti_place end_of_lane(const tutti_plan *plan, int lane)
+{
+    return tutti_signal(tutti_tagged(tutti_peer(plan->job.rank), MOST_TAGS + lane));
+}
+
+static bool has_output(const tutti_plan *plan)
+{
+    return plan->geometry.buffer_blocks[BUFFER_OUTPUT] > 0;
+}
+
+void signal_to_average(tutti_plan *plan)
+{
+    if (plan->most_tags > MOST_TAGS || !has_output(plan))
+        return;
+    plan->most_tags = 2 * MOST_TAGS;
+    tutti_step(plan, tutti_block(0), (tutti_places){0},
+               TUTTI_TO(end_of_lane(plan, plan->lanes.count - 1)));
+    plan->most_tags = MOST_TAGS;
+}
+
+static void add_averaging_lanes(tutti_plan *plan)
+{
+    const int lanes = plan->lanes.count;
+    plan->most_tags = 2 * MOST_TAGS;
+    for (int channel = 0; channel < plan->job.channels; channel++) {
+        tutti_lane(plan, channel);
+        for (int lane = 0; lane < lanes; lane++)
+            if (plan->lanes.items[lane].channel == channel)
+                tutti_step(plan, tutti_block(0), TUTTI_FROM(end_of_lane(plan, lane)),
+                           (tutti_places){0});
+        tutti_sweep(plan, plan->geometry.buffer_blocks[BUFFER_OUTPUT], 1);
+        tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_output()), TUTTI_TO(tutti_output()));
+        if (plan->status.code == STATUS_OK)
+            plan->steps.items[plan->steps.count - 1].divides = true;
+    }
+    close_lane(plan);
+}
+
+/* ---- The plan ---- */
+
+static void begin(tutti_plan *plan, const call *call, const tutti_view *view, int rank)
+{
+    plan->lanes.count = plan->steps.count = plan->operands.count = 0;
+    plan->ports.count = plan->spans.count = 0;
+    numbering_clear(&plan->port_numbers);
+    plan->view = view;
+    plan->call = call;
+    plan->job = (tutti_job){rank, call->channels, call->root, call_bytes(call), call->in_place};
+    plan->widest = 1;
+    plan->most_tags = MOST_TAGS;
+    plan->pipeline_hops = plan->sweep.first_step = 0;
+    plan->status.code = STATUS_OK;
+
+    const int inputs = call_segments(call, rank, BUFFER_INPUT);
+    const int outputs = call_segments(call, rank, BUFFER_OUTPUT);
+    plan->geometry = (geometry){.segment_bytes = call_largest_count(call) * type_bytes(call->type),
+                                .segment_blocks = 1,
+                                .blocks = MAX(inputs, outputs),
+                                .buffer_blocks = {inputs, outputs},
+                                .channels = call->channels};
+}
+
+static bool lay_out_segments(tutti_plan *plan, buffer buffer)
+{
+    const call *call = plan->call;
+    int64_t start = 0;
+    plan->starts[buffer].count = 0;
+    for (int segment = 0; segment < call->ranks; segment++) {
+        if (!array_append(&plan->starts[buffer], start))
+            return false;
+        start += call_segment_count(call, plan->job.rank, buffer, segment) * type_bytes(call->type);
+    }
+    return array_append(&plan->starts[buffer], start);
+}
+
+bool plan_write(tutti_plan *plan, const call *call, const tutti_view *view, int rank,
+                status *status)
+{
+    if (!call_check(call, status))
+        return false;
+    begin(plan, call, view, rank);
+    if (call->collective == ALLTOALLV &&
+        !(lay_out_segments(plan, BUFFER_INPUT) && lay_out_segments(plan, BUFFER_OUTPUT)))
+        return out_of_memory(status);
+
+    tutti_writer *write =
+        view->ranks == 1 ? copy_alone : algorithm_writer(call->algorithm, call->collective);
+    write(plan, &plan->job, view);
+    close_lane(plan);
+    if (call_averages(call) && has_output(plan) && plan->status.code == STATUS_OK)
+        add_averaging_lanes(plan);
+    if (plan->status.code != STATUS_OK) {
+        *status = plan->status;
+        return blame(status, "%s", call->algorithm->name);
+    }
+    geometry_finish(&plan->geometry, call->chunk_bytes, plan->widest);
+    return true;
+}

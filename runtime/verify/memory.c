@@ -1,0 +1,147 @@
+/* The ranks' buffers as blocks of symbols, and the races between lanes for them. */
+#include "numbers.h"
+#include "prover.h"
+
+static const char *const buffer_names[BUFFER_COUNT] = {"input", "output", "scratch"};
+
+static bool add_cells(prover *prover, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!record(prover, cells, (cell){UNWRITTEN, NONE, NONE}))
+            return false;
+    return true;
+}
+
+static bool lay_out_member(prover *prover, int rank)
+{
+    member *member = &prover->members[rank];
+    const int *blocks = member->plan.geometry.buffer_blocks;
+    const int inputs = blocks[BUFFER_INPUT], outputs = blocks[BUFFER_OUTPUT],
+              first = prover->cells.count;
+    const int shared = first + call_shared_segment(prover->call, rank) * MIN(inputs, outputs);
+    const bool in_place = prover->call->in_place;
+
+    member->first_cells[BUFFER_INPUT] = in_place && inputs < outputs ? shared : first;
+    member->first_cells[BUFFER_OUTPUT] = !in_place          ? first + inputs
+                                         : outputs < inputs ? shared
+                                                            : first;
+    member->first_cells[BUFFER_SCRATCH] =
+        first + (in_place ? MAX(inputs, outputs) : inputs + outputs);
+    if (!add_cells(prover, member->first_cells[BUFFER_SCRATCH] - first + blocks[BUFFER_SCRATCH]))
+        return false;
+
+    /* Only the root of a broadcast has anything in its input. */
+    const bool has_input = prover->call->collective != BROADCAST || rank == prover->call->root;
+    for (int block = 0; has_input && block < inputs; block++)
+        prover->cells.items[member->first_cells[BUFFER_INPUT] + block].symbol =
+            input_symbol(prover, rank, block);
+    return true;
+}
+
+bool lay_out_cells(prover *prover)
+{
+    for (int rank = 0; rank < prover->call->ranks; rank++)
+        if (!lay_out_member(prover, rank))
+            return false;
+    return true;
+}
+
+/* Searches back from the latest event through what it waited for, nearest causes first. Nothing
+ * that ran before `earlier` can lead to it. */
+static bool follows(prover *prover, int earlier, bool *found)
+{
+    const int wanted = prover->events.items[earlier].strand, search = ++prover->searches;
+    prover->pending.count = 0;
+    *found = false;
+    if (!record(prover, pending, prover->events.count - 1))
+        return false;
+
+    for (int next = 0; next < prover->pending.count && !*found; next++) {
+        const int event = prover->pending.items[next];
+        for (int i = prover->events.items[event].first_cause; i < end_of_causes(prover, event);
+             i++) {
+            struct event *cause = &prover->events.items[prover->causes.items[i]];
+            if (prover->causes.items[i] < earlier || cause->search == search)
+                continue;
+            cause->search = search;
+            *found |= cause->strand == wanted;
+            if (!record(prover, pending, prover->causes.items[i]))
+                return false;
+        }
+    }
+    return spend(prover, prover->pending.count);
+}
+
+/* A block as one of the latest event's operands names it. */
+typedef struct access_to {
+    cell *cell;
+    const char *verb, *buffer;
+    int block;
+} access_to;
+
+static access_to find_cell(const prover *prover, int operand, int block, const char *verb)
+{
+    const event *event = &prover->events.items[prover->events.count - 1];
+    const member *member = &prover->members[prover->strands.items[event->strand].rank];
+    const buffer buffer = operand_buffer(operand);
+    block = operand_block(&member->plan.geometry, operand, block);
+    return (access_to){&prover->cells.items[member->first_cells[buffer] + block], verb,
+                       buffer_names[buffer], block};
+}
+
+/* Two lanes that touch a block, one of them to write it, must do so in a fixed order. */
+static bool check_order(prover *prover, const access_to *access, int earlier,
+                        const char *earlier_verb)
+{
+    const int latest = prover->events.count - 1;
+    if (earlier == NONE)
+        return true;
+    const int other = prover->events.items[earlier].strand;
+    strand *own = &prover->strands.items[prover->events.items[latest].strand];
+    if (other == prover->events.items[latest].strand ||
+        (other == own->known_strand && earlier <= own->known_event))
+        return true;
+
+    bool ordered;
+    if (!follows(prover, earlier, &ordered))
+        return false;
+    if (!ordered)
+        return fail(
+            prover->status,
+            "race: %s %s block %d of the %s, and nothing orders that against %s, which %s it",
+            locate_event(prover, latest).text, access->verb, access->block, access->buffer,
+            locate_event(prover, earlier).text, earlier_verb);
+    own->known_strand = other;
+    own->known_event = earlier;
+    return true;
+}
+
+bool read_cell(prover *prover, int operand, int block, int *symbol)
+{
+    const access_to access = find_cell(prover, operand, block, "reads");
+    const int latest = prover->events.count - 1;
+    cell *cell = access.cell;
+    if (cell->symbol == UNWRITTEN)
+        return fail(prover->status,
+                    "%s reads block %d of the %s before anything is sure to have written it",
+                    locate_event(prover, latest).text, access.block, access.buffer);
+    *symbol = cell->symbol;
+    if (!check_order(prover, &access, cell->written_in, "writes") ||
+        !record(prover, reads, (reading){latest, cell->last_read}))
+        return false;
+    cell->last_read = prover->reads.count - 1;
+    return true;
+}
+
+bool write_cell(prover *prover, int operand, int block, int symbol)
+{
+    const access_to access = find_cell(prover, operand, block, "writes");
+    cell *cell = access.cell;
+    if (!check_order(prover, &access, cell->written_in, "writes"))
+        return false;
+    for (int read = cell->last_read; read != NONE; read = prover->reads.items[read].earlier)
+        if (!check_order(prover, &access, prover->reads.items[read].event, "reads"))
+            return false;
+    *cell = (struct cell){symbol, prover->events.count - 1, NONE};
+    return true;
+}

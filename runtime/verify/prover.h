@@ -1,0 +1,157 @@
+/* What the parts of the verifier share: the plans, and the record of one channel's round. */
+#pragma once
+
+#include "numbers.h"
+#include "plan/plan.h"
+#include "verify.h"
+
+#include <limits.h>
+
+enum { NONE = -1 };
+
+/* A symbol stands for a block's contents. A negative one is a block of some rank's input, and the
+ * others index a reduction of two more. */
+enum { UNWRITTEN = INT_MIN };
+typedef struct combination {
+    int first, second;
+    int leaf;       /* any one of the input blocks in it */
+    uint32_t shape; /* a hash of what is reduced with what, in which order */
+} combination;
+
+/* One run of one step. */
+typedef struct event {
+    int strand, step, repeat;
+    int first_cause; /* in `causes`, up to the next event's: the events that it waited for */
+    int search;      /* the search through causes that last reached it */
+} event;
+
+/* A lane, as it runs. */
+typedef struct strand {
+    int rank, lane;
+    cursor at;
+    int last_event;
+    int awaited;                   /* the connection that it is stuck on, or NONE */
+    int known_strand, known_event; /* the last event of another lane that it was found to follow */
+} strand;
+
+/* A message holds `pieces` consecutive symbols of `carried`. */
+typedef struct message {
+    int sent_in, received_in; /* events */
+    int first_symbol, pieces;
+} message;
+
+typedef struct pipe_state {
+    port first_end;
+    int strands[2];      /* that receives, and that sends */
+    int64_t messages[2]; /* a round, by the plan of each */
+    int first_message, sent, received;
+} pipe_state;
+
+/* A block of a buffer. */
+typedef struct cell {
+    int symbol;
+    int written_in; /* an event, or NONE */
+    int last_read;  /* in `reads`, since that write, or NONE */
+} cell;
+
+typedef struct reading {
+    int event, earlier;
+} reading;
+
+typedef struct member {
+    tutti_plan plan;
+    int *connections; /* by port, for the channel being proved */
+    int first_cells[BUFFER_COUNT];
+} member;
+
+typedef struct prover {
+    const call *call;
+    member *members; /* by rank */
+    int input_blocks;
+    int64_t work_left;
+    status *status;
+
+    /* Begun afresh for each channel. */
+    int channel, searches;
+    numbering connection_numbers;
+    ARRAY(strand) strands;
+    ARRAY(pipe_state) connections;
+    ARRAY(message) messages;
+    ARRAY(cell) cells;
+    ARRAY(reading) reads;
+    ARRAY(combination) combinations;
+    ARRAY(event) events;
+    ARRAY(int) causes, carried, runnable, pending;
+} prover;
+
+/* Appends, or fails the proof. */
+#define record(prover, array, ...) \
+    (array_append(&(prover)->array, __VA_ARGS__) || out_of_memory((prover)->status))
+
+static inline int input_symbol(const prover *prover, int rank, int block)
+{
+    return -1 - (rank * prover->input_blocks + block);
+}
+
+static inline int symbol_rank(const prover *prover, int symbol)
+{
+    return (-1 - symbol) / prover->input_blocks;
+}
+
+static inline int symbol_block(const prover *prover, int symbol)
+{
+    return (-1 - symbol) % prover->input_blocks;
+}
+
+static inline int symbol_leaf(const prover *prover, int symbol)
+{
+    return symbol < 0 ? symbol : prover->combinations.items[symbol].leaf;
+}
+
+static inline uint32_t symbol_shape(const prover *prover, int symbol)
+{
+    return symbol < 0 ? (uint32_t)symbol : prover->combinations.items[symbol].shape;
+}
+
+/* The new symbol is the last of `combinations`. */
+static inline bool combine_symbols(prover *prover, int first, int second)
+{
+    const uint64_t shapes = scramble(symbol_shape(prover, first)) + symbol_shape(prover, second);
+    return record(
+        prover, combinations,
+        (combination){first, second, symbol_leaf(prover, first), (uint32_t)scramble(shapes)});
+}
+
+static inline int end_of_causes(const prover *prover, int event)
+{
+    return event + 1 < prover->events.count ? prover->events.items[event + 1].first_cause
+                                            : prover->causes.count;
+}
+
+/* ---- verify.c ---- */
+
+/* "rank 1, lane 0, step 2", with which repeat if the step has several. */
+typedef struct location {
+    char text[80];
+} location;
+location locate_step(const prover *prover, int strand, int step, int repeat);
+location locate_event(const prover *prover, int event);
+
+/* Counts work that cannot be foreseen, and declines past the limit. */
+bool spend(prover *prover, int64_t work);
+
+/* ---- walk.c ---- */
+
+/* Runs the channel's lanes through one round. */
+bool walk_round(prover *prover);
+
+/* ---- memory.c: blocks, and races for them. Each acts for the latest event. ---- */
+
+bool lay_out_cells(prover *prover);
+bool read_cell(prover *prover, int operand, int block, int *symbol);
+bool write_cell(prover *prover, int operand, int block, int symbol);
+
+/* ---- results.c ---- */
+
+/* Whether every rank's output holds what it should or, for a barrier, has heard from all. */
+bool check_results(prover *prover, bool *identical);

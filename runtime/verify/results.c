@@ -1,0 +1,157 @@
+/* Whether a round has left every rank with what the collective promises. */
+#include "numbers.h"
+#include "prover.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct checker {
+    prover *prover;
+    int *seen_in; /* by rank: the tally that last met its contribution */
+    int tallies;
+    int *proved; /* by input block: the last symbol found to be its whole reduction */
+    bool identical;
+} checker;
+
+/* Says whose output block is wrong, and which step left it so. */
+static bool blame_cell(const prover *prover, const cell *cell, int rank, int block)
+{
+    if (cell->written_in == NONE)
+        return blame(prover->status,
+                     "no step of rank %d on channel %d writes block %d of the output", rank,
+                     prover->channel, block);
+    return blame(prover->status, "%s leaves block %d of the output wrong",
+                 locate_event(prover, cell->written_in).text, block);
+}
+
+/* Takes a symbol apart, and expects one contribution of `block` from each rank that should give
+ * one. */
+static bool tally(checker *checker, int symbol, origin origin, int block)
+{
+    prover *prover = checker->prover;
+    const int tally = ++checker->tallies;
+    int contributions = 0;
+    prover->pending.count = 0;
+    for (bool more = record(prover, pending, symbol); prover->pending.count > 0 || !more;) {
+        if (!more)
+            return false;
+        symbol = prover->pending.items[--prover->pending.count];
+        if (symbol >= 0) {
+            const combination parts = prover->combinations.items[symbol];
+            more = record(prover, pending, parts.second) && record(prover, pending, parts.first);
+            continue;
+        }
+        const int rank = symbol_rank(prover, symbol);
+        if (symbol_block(prover, symbol) != block ||
+            (origin.rank != EVERY_RANK && rank != origin.rank))
+            return fail(prover->status,
+                        "it holds block %d of rank %d's input, which does not belong there",
+                        symbol_block(prover, symbol), rank);
+        if (checker->seen_in[rank] == tally)
+            return fail(prover->status, "rank %d's contribution is doubled", rank);
+        checker->seen_in[rank] = tally;
+        contributions++;
+    }
+
+    const int missing = origin.rank == EVERY_RANK ? prover->call->ranks - contributions : 0;
+    int first = 0;
+    while (missing && checker->seen_in[first] == tally)
+        first++;
+    if (missing > 1)
+        return fail(prover->status, "the contributions of rank %d and %d more are missing", first,
+                    missing - 1);
+    return missing ? fail(prover->status, "rank %d's contribution is missing", first)
+                   : spend(prover, contributions);
+}
+
+static bool check_block(checker *checker, int rank, int block)
+{
+    const prover *prover = checker->prover;
+    const member *member = &prover->members[rank];
+    const cell *cell = &prover->cells.items[member->first_cells[BUFFER_OUTPUT] + block];
+    const int per_segment = member->plan.geometry.blocks / call_most_segments(prover->call);
+    const origin origin = call_origin(prover->call, rank, block / per_segment);
+    const int source = origin.segment * per_segment + block % per_segment;
+
+    if (cell->symbol == UNWRITTEN) {
+        status_set(prover->status, STATUS_FAILED, "it is left as it was");
+        return blame_cell(prover, cell, rank, block);
+    }
+    int *proved = &checker->proved[source];
+    const bool is_known = origin.rank == EVERY_RANK && *proved != UNWRITTEN;
+    if (is_known && *proved == cell->symbol)
+        return true;
+    if (!tally(checker, cell->symbol, origin, source))
+        return prover->status->code == STATUS_FAILED && blame_cell(prover, cell, rank, block);
+    if (is_known)
+        checker->identical &= symbol_shape(prover, *proved) == symbol_shape(prover, cell->symbol);
+    *proved = cell->symbol;
+    return true;
+}
+
+static bool check_outputs(checker *checker)
+{
+    const prover *prover = checker->prover;
+    for (int i = 0; i < prover->input_blocks; i++)
+        checker->proved[i] = UNWRITTEN;
+    for (int rank = 0; rank < prover->call->ranks; rank++)
+        for (int block = 0;
+             block < prover->members[rank].plan.geometry.buffer_blocks[BUFFER_OUTPUT]; block++)
+            if (!check_block(checker, rank, block))
+                return false;
+    return true;
+}
+
+/* ---- Barriers ---- */
+
+/* Follows which of 64 ranks, from `first` on, each event has heard from. */
+static bool check_heard(prover *prover, int first, uint64_t *heard, uint64_t *heard_by_rank)
+{
+    const int ranks = prover->call->ranks;
+    for (int rank = 0; rank < ranks; rank++)
+        heard_by_rank[rank] =
+            rank >= first && rank - first < 64 ? UINT64_C(1) << (rank - first) : 0;
+    for (int event = 0; event < prover->events.count; event++) {
+        const int rank = prover->strands.items[prover->events.items[event].strand].rank;
+        heard[event] = rank >= first && rank - first < 64 ? UINT64_C(1) << (rank - first) : 0;
+        for (int i = prover->events.items[event].first_cause; i < end_of_causes(prover, event); i++)
+            heard[event] |= heard[prover->causes.items[i]];
+        heard_by_rank[rank] |= heard[event];
+    }
+    for (int rank = 0; rank < ranks; rank++) {
+        const int absent =
+            ~heard_by_rank[rank] ? first + __builtin_ctzll(~heard_by_rank[rank]) : ranks;
+        if (absent < ranks)
+            return fail(prover->status,
+                        "rank %d can leave the barrier before rank %d has entered it", rank,
+                        absent);
+    }
+    return spend(prover, prover->events.count / 4);
+}
+
+static bool check_barrier(prover *prover)
+{
+    uint64_t *heard =
+        calloc((size_t)prover->events.count + (size_t)prover->call->ranks, sizeof *heard);
+    bool holds = heard || out_of_memory(prover->status);
+    for (int first = 0; holds && first < prover->call->ranks; first += 64)
+        holds = check_heard(prover, first, heard, &heard[prover->events.count]);
+    free(heard);
+    return holds;
+}
+
+bool check_results(prover *prover, bool *identical)
+{
+    /* It is enough that one channel holds everyone back. */
+    if (prover->call->collective == BARRIER)
+        return prover->channel > 0 || check_barrier(prover);
+
+    checker checker = {prover, calloc((size_t)prover->call->ranks, sizeof(int)), 0,
+                       calloc((size_t)prover->input_blocks, sizeof(int)), *identical};
+    const bool right = ((checker.seen_in && checker.proved) || out_of_memory(prover->status)) &&
+                       check_outputs(&checker);
+    *identical = checker.identical;
+    free(checker.seen_in);
+    free(checker.proved);
+    return right;
+}

@@ -1,0 +1,130 @@
+#include "verify.h"
+
+#include "isolate.h"
+#include "numbers.h"
+#include "plan/geometry.h"
+#include "plan/selector.h"
+#include "prover.h"
+#include "text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Work is counted in blocks that an operand touches, and takes about 50 bytes and 30 ns each. This
+ * many on a channel is a ring of 4,096 ranks. */
+static const int64_t most_work_a_channel = 100000000, most_work = 500000000;
+
+/* Four channels take both of a double tree's trees through two NICs. Each costs as much again, so a
+ * large job gets only the two trees. */
+static preferences preferred(int ranks)
+{
+    return (preferences){.channels = ranks <= 256 ? 4 : 2, .chunk_bytes = 512 * KIB};
+}
+
+location locate_step(const prover *prover, int strand, int step, int repeat)
+{
+    const struct strand *where = &prover->strands.items[strand];
+    const tutti_plan *plan = &prover->members[where->rank].plan;
+    location location;
+    snprintf(location.text, sizeof location.text, "rank %d, lane %d, step %d", where->rank,
+             where->lane, step - plan->lanes.items[where->lane].first_step);
+    if (plan->steps.items[step].repeats > 1)
+        text_append(location.text, sizeof location.text, " (run %d)", repeat);
+    return location;
+}
+
+location locate_event(const prover *prover, int event)
+{
+    const struct event *found = &prover->events.items[event];
+    return locate_step(prover, found->strand, found->step, found->repeat);
+}
+
+bool spend(prover *prover, int64_t work)
+{
+    prover->work_left -= work;
+    return prover->work_left >= 0 ||
+           decline(prover->status,
+                   "the proof is past the verifier's limit on work; use fewer ranks or channels");
+}
+
+static int64_t work_of(const tutti_plan *plan)
+{
+    const int *blocks = plan->geometry.buffer_blocks;
+    double work = (double)plan->geometry.channels * (blocks[0] + blocks[1] + blocks[2]) / 4;
+    for (int i = 0; i < plan->steps.count; i++) {
+        const step *step = &plan->steps.items[i];
+        work += (double)step->repeats * step->width * operand_count(step);
+    }
+    /* A port costs as much as a good many blocks, to store and to match. */
+    return (int64_t)MIN(work + 8.0 * plan->ports.count, 1e12);
+}
+
+static bool check_work(int64_t work, int channels, status *status)
+{
+    if (work > most_work || work / channels > most_work_a_channel)
+        return decline(status,
+                       "the proof would take %.2g steps, past the verifier's limit of %.0g in all "
+                       "and %.0g a channel; "
+                       "use fewer ranks or channels",
+                       (double)work, (double)most_work, (double)most_work_a_channel);
+    return true;
+}
+
+/* The first plan is taken to be typical, so that a job far too large is refused at once. */
+static bool write_plans(prover *prover, const tutti_view *view)
+{
+    const call *call = prover->call;
+    int64_t work = 0;
+    for (int rank = 0; rank < view->ranks; rank++) {
+        member *member = &prover->members[rank];
+        if (!plan_write(&member->plan, call, view, rank, prover->status) ||
+            !check_same_cut(&prover->members[0].plan.geometry, &member->plan.geometry, rank,
+                            prover->status))
+            return false;
+        numbering_free(&member->plan.port_numbers);
+        work += work_of(&member->plan);
+        if (!check_work(rank == 0 ? work * view->ranks : work, call->channels, prover->status))
+            return false;
+        member->connections = calloc((size_t)member->plan.ports.count + 1, sizeof(int));
+        if (!member->connections)
+            return out_of_memory(prover->status);
+    }
+    prover->input_blocks = prover->members[0].plan.geometry.buffer_blocks[BUFFER_INPUT];
+    return true;
+}
+
+static bool prove_channel(prover *prover, bool *identical)
+{
+    numbering_clear(&prover->connection_numbers);
+    prover->strands.count = prover->connections.count = prover->messages.count = 0;
+    prover->cells.count = prover->reads.count = prover->combinations.count = 0;
+    prover->events.count = prover->causes.count = prover->carried.count = 0;
+    return lay_out_cells(prover) && walk_round(prover) && check_results(prover, identical);
+}
+
+/* It runs in a process of its own, whose end frees its memory. */
+static bool prove(const void *view, void *result, status *status)
+{
+    proof *proof = result;
+    const call *call = &proof->call;
+    static prover prover;
+    prover = (struct prover){.call = call, .work_left = 4 * most_work, .status = status};
+    prover.members = calloc((size_t)call->ranks, sizeof(member));
+    if (!prover.members)
+        return out_of_memory(status);
+    if (!call_settle(&proof->call, view, preferred(call->ranks), status) ||
+        !write_plans(&prover, view))
+        return false;
+
+    for (; prover.channel < call->channels; prover.channel++)
+        if (!prove_channel(&prover, &proof->identical))
+            return blame(status, "%s", call->algorithm->name);
+    return true;
+}
+
+bool verify(const call *call, const tutti_view *view, proof *proof, status *status)
+{
+    *proof = (struct proof){*call, true};
+    return call_check(call, status) &&
+           isolate("the verifier", prove, view, proof, sizeof *proof, status);
+}

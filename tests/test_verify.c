@@ -1,0 +1,237 @@
+/* The verifier: it accepts the library, names each kind of fault, and misses nothing that the host
+ * executor gets wrong. `test_verify N` tries N times the usual number of mutants. */
+#include "check.h"
+#include "cluster.h"
+#include "mutants.h"
+#include "rig.h"
+#include "specimens.h"
+#include "verify/verify.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static int mutant_rounds = 1;
+
+static void check_proved(const call *call, const tutti_view *view)
+{
+    proof proof;
+    status status;
+    in_case_of(call, view);
+    if (verify(call, view, &proof, &status))
+        CHECK(proof.identical);
+    else
+        CHECK_OK(status.code == STATUS_UNSUPPORTED && !must_be_served(call, view), &status);
+}
+
+static void the_library_is_proved(void)
+{
+    for (int trial = 0, awkward = 0; trial < 30; trial++) {
+        const char *layout =
+            awkward_layouts[awkward] ? awkward_layouts[awkward++] : draw_layout(9, 5, trial % 2);
+        cluster cluster =
+            cluster_of((shape){.text = layout, .placement = PLACEMENT_RANDOM, .seed = trial});
+        for (call call = {0}; next_pairing(&call);) {
+            draw_call(&call, cluster.view->ranks, trial % 3 ? 100000 : INT32_MAX);
+            check_proved(&call, cluster.view);
+        }
+        cluster_free(&cluster);
+    }
+}
+
+static void a_thousand_ranks_are_proved_and_ten_thousand_refused(void)
+{
+    const char *const names[] = {"ring", "rack_nvls_tree", "hierarchical"};
+    cluster cluster = cluster_of((shape){NULL, 128, 8, 16, PLACEMENT_ROUND_ROBIN});
+    call call = {.ranks = 1024, .count = GIB, .in_place = true, .channels = 1};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        call.algorithm = algorithm_named(names[i]);
+        check_proved(&call, cluster.view);
+    }
+    cluster_free(&cluster);
+
+    status status;
+    cluster = cluster_of((shape){NULL, 1250, 8, 16});
+    call = (struct call){.ranks = 10000, .count = GIB, .algorithm = algorithm_named("ring")};
+    CHECK(!verify(&call, cluster.view, &(proof){0}, &status) && status.code == STATUS_UNSUPPORTED);
+    CHECK_CONTAINS(status.message, "limit");
+    cluster_free(&cluster);
+}
+
+/* ---- Faults, on two ranks ---- */
+
+#define WRITER(name) \
+    static void name(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
+#define OTHER tutti_peer(view->ranks - 1 - job->rank)
+#define STEP(sources, sinks) tutti_step(plan, tutti_block(0), TUTTI_FROM sources, TUTTI_TO sinks)
+
+WRITER(doubles)
+{
+    tutti_lane(plan, 0);
+    STEP((tutti_input()), (OTHER));
+    STEP((tutti_input(), OTHER, tutti_input()), (tutti_output()));
+}
+
+WRITER(reads_too_soon)
+{
+    tutti_lane(plan, 0);
+    STEP((tutti_input()), (OTHER));
+    STEP((tutti_output(), OTHER), (tutti_output()));
+}
+
+/* Right out of place. In place, one lane may overwrite what the other has yet to send. */
+WRITER(races_in_place)
+{
+    tutti_lane(plan, 0);
+    STEP((tutti_input()), (OTHER));
+    tutti_lane(plan, 0);
+    STEP((tutti_input(), OTHER), (tutti_output()));
+}
+
+static int blocks_ahead;
+
+/* Right only while the blocks that it sends before receiving fit in the slots. */
+WRITER(sends_ahead)
+{
+    tutti_cut(plan, blocks_ahead);
+    tutti_lane(plan, 0);
+    tutti_step(plan, tutti_blocks_up(0, blocks_ahead), TUTTI_FROM(tutti_input()), TUTTI_TO(OTHER));
+    tutti_step(plan, tutti_blocks_up(0, blocks_ahead), TUTTI_FROM(tutti_input(), OTHER),
+               TUTTI_TO(tutti_output()));
+}
+
+WRITER(misplaces)
+{
+    tutti_cut(plan, 2);
+    tutti_lane(plan, 0);
+    tutti_step(plan, tutti_blocks_up(0, 2), TUTTI_FROM(tutti_input()), TUTTI_TO(OTHER));
+    tutti_step(plan, tutti_blocks_down(1, 2), TUTTI_FROM(tutti_input(), OTHER),
+               TUTTI_TO(tutti_output()));
+}
+
+WRITER(does_nothing)
+{
+    (void)plan, (void)job, (void)view;
+}
+
+static proof last_proof;
+
+static const char *fault_of(tutti_writer *writer, collective collective, bool in_place)
+{
+    static status status;
+    cluster cluster = cluster_of((shape){.text = "2"});
+    const tutti_algorithm algorithm = {.name = "faulty", .all_reduce = writer, .reduce = writer};
+    const call call = {collective, 2, .in_place = in_place, .count = 1000, .algorithm = &algorithm};
+    const bool proved = verify(&call, cluster.view, &last_proof, &status);
+    cluster_free(&cluster);
+    return proved ? "none" : status.code == STATUS_FAILED ? status.message : "unsupported";
+}
+
+static void faults_say_where_and_what(void)
+{
+    CHECK_CONTAINS(fault_of(skips_a_rank.all_reduce, ALL_REDUCE, false),
+                   "rank 0, lane 0, step 0 leaves block 0 of the output wrong: rank 1's "
+                   "contribution is missing");
+    CHECK_CONTAINS(fault_of(doubles, ALL_REDUCE, false),
+                   "step 1 leaves block 0 of the output wrong: rank 0's contribution is doubled");
+    CHECK_CONTAINS(fault_of(does_nothing, ALL_REDUCE, false),
+                   "no step of rank 0 on channel 0 writes block 0");
+    CHECK_CONTAINS(fault_of(reads_too_soon, ALL_REDUCE, false),
+                   "lane 0, step 1 reads block 0 of the output before");
+    CHECK_CONTAINS(fault_of(misplaces, ALL_REDUCE, false),
+                   "step 1 (run 0) works on block 1, but is given block 0");
+    CHECK_CONTAINS(fault_of(doubles, REDUCE, false), "rank 1, lane 0, step 1: out of bounds");
+    CHECK_CONTAINS(fault_of(sends_unasked.all_reduce, ALL_REDUCE, false),
+                   "rank 0, lane 0: invalid plan");
+    CHECK_CONTAINS(fault_of(crashes.all_reduce, ALL_REDUCE, false), "the verifier died");
+    CHECK_CONTAINS(fault_of(skips_a_rank.all_reduce, BARRIER, false),
+                   "rank 0 can leave the barrier before rank 1");
+    CHECK_CONTAINS(fault_of(deadlocks.all_reduce, ALL_REDUCE, false),
+                   "deadlock: rank 0, lane 0, step 0 waits for a message from rank 1, lane 0, step "
+                   "0, which waits for a "
+                   "message from the first");
+}
+
+static void a_race_may_exist_only_in_place(void)
+{
+    CHECK_CONTAINS(fault_of(races_in_place, ALL_REDUCE, false), "none");
+    CHECK(!last_proof.identical);
+    CHECK_CONTAINS(fault_of(races_in_place, ALL_REDUCE, true),
+                   "lane 1, step 0 writes block 0 of the output, and nothing orders");
+}
+
+static void deadlock_depends_on_the_real_slots(void)
+{
+    blocks_ahead = SLOTS;
+    CHECK_CONTAINS(fault_of(sends_ahead, ALL_REDUCE, false), "none");
+    blocks_ahead = SLOTS + 1;
+    CHECK_CONTAINS(fault_of(sends_ahead, ALL_REDUCE, false),
+                   "step 0 (run 8) waits for a free slot");
+}
+
+/* ---- Mutants ---- */
+
+typedef struct census {
+    int accepted, rejected, rejected_and_failed;
+} census;
+
+static void try_mutant(const call *call, const tutti_view *view, rig *rig, census *census)
+{
+    /* A rejected mutant is expected to fail, so a rank that is merely slow does no harm. */
+    const double patient_s = 60, brief_s = 0.1;
+    status status;
+    const bool accepted = verify(call, view, &(proof){0}, &status);
+    outcome outcome;
+    rig_run(rig, &host_backend, &(trial_order){*call, view, 2, accepted ? patient_s : brief_s},
+            &outcome);
+
+    CHECK_OK(!accepted || outcome.status.code == STATUS_OK, &outcome.status);
+    census->accepted += accepted;
+    census->rejected += !accepted;
+    census->rejected_and_failed += !accepted && outcome.status.code == STATUS_FAILED;
+}
+
+static void no_mutant_that_fails_is_accepted(void)
+{
+    census census = {0};
+    for (int round = 0; round < 6 * mutant_rounds; round++) {
+        cluster cluster =
+            cluster_of((shape){.text = (const char *[]){"3", "2+2", "2/2+2", "2+1/2"}[round % 4]});
+        rig rig = {0};
+        for (call pairing = {0}; next_pairing(&pairing);) {
+            if (pairing.collective == BARRIER || pairing.collective == ALLTOALLV ||
+                !must_be_served(&pairing, cluster.view))
+                continue;
+            for (int i = 0; i < 4; i++) {
+                call call = pairing;
+                draw_call(&call, cluster.view->ranks, 0);
+                call.count = draw(200, 3000);
+                call.type = TYPE_INT32;
+                call.op = OP_SUM;
+                in_case_of(&call, cluster.view);
+                mutate(&call, draw(0, INT32_MAX));
+                try_mutant(&call, cluster.view, &rig, &census);
+            }
+        }
+        rig_stop(&rig);
+        cluster_free(&cluster);
+    }
+    printf("%d mutants accepted and right; %d rejected, of which %d failed on the host ... ",
+           census.accepted, census.rejected, census.rejected_and_failed);
+    CHECK_BETWEEN(census.rejected, 100, INT32_MAX);
+    /* The rest are races that happened to go well. */
+    CHECK_BETWEEN(census.rejected_and_failed, 0.9 * census.rejected, census.rejected);
+}
+
+int main(int argc, char **argv)
+{
+    mutant_rounds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1;
+    return run_suite("verify", (CU_TestInfo[]){
+                                   TEST(the_library_is_proved),
+                                   TEST(a_thousand_ranks_are_proved_and_ten_thousand_refused),
+                                   TEST(faults_say_where_and_what),
+                                   TEST(a_race_may_exist_only_in_place),
+                                   TEST(deadlock_depends_on_the_real_slots),
+                                   TEST(no_mutant_that_fails_is_accepted),
+                                   CU_TEST_INFO_NULL,
+                               });
+}
