@@ -1,6 +1,6 @@
 /* Pairwise exchange. In each of n turns the ranks pair off and swap the blocks that they have for
- * each other, so no rank hears from two at once. Every byte makes one hop. A rank sends a block
- * before it receives into it, which makes this safe in place. */
+ * each other, so on a channel no rank hears from two at once. Every byte makes one hop. A rank
+ * sends a block before it receives into it, which makes this safe in place. */
 #include <tutti/plan.h>
 
 static void swap(tutti_plan *plan, int block, int to, int from)

@@ -1,6 +1,6 @@
-/* `tree`, with a tree within each rack and one between the racks. A chunk makes at most two more
- * hops. Of r racks only r - 1 edges cross, wherever the nodes were placed, so an uplink carries at
- * most twice the buffer. A rack's roots have one edge more than other nodes. */
+/* `tree`, with a tree within each rack and one between the racks. For r racks of up to m nodes a
+ * chunk makes 2(g - 1 + log2 m + log2 r) hops. Only r - 1 edges cross, wherever the nodes were
+ * placed, so over an even number of channels an uplink carries at most twice the buffer. */
 #include "parts/tree.h"
 
 static void all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view)

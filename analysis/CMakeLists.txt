@@ -9,7 +9,7 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    buffers.c command_line.c counts.c experiment.c options.c output.c pattern.c rig.c row.c
+    buffers.c command_line.c counts.c experiment.c options.c output.c pattern.c point.c rig.c row.c
     scenario.c settings.c store.c sweep.c trial.c verdicts.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)
 target_include_directories(tutti_analysis PUBLIC .)

@@ -6,6 +6,7 @@
 #include "text.h"
 #include "units.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,27 @@ static const char *separators_of(const char *line)
     return ",";
 }
 
+static bool read_cell(char *cell, int64_t *number, status *status)
+{
+    const size_t length = strlen(cell);
+    if (length > 2 && cell[0] == '"' && cell[length - 1] == '"') {
+        cell[length - 1] = '\0';
+        cell++;
+    }
+    const char *point = strchr(cell, '.');
+    if (point && strspn(point + 1, "0123456789") == 3 && !point[4])
+        return reject(status, "'%.32s' may group thousands; write plain digits", cell);
+    return parse_count(cell, 0, most_elements, number, status);
+}
+
+/* A spreadsheet's #N/A is a bad cell, and no comment. */
+static void cut_comment(char *line)
+{
+    char *hash = strchr(line, '#');
+    if (hash && (hash == line || !isupper((unsigned char)hash[1])))
+        *hash = '\0';
+}
+
 static bool read_row(table *table, char *line, status *status)
 {
     const char *separators = separators_of(line);
@@ -35,10 +57,8 @@ static bool read_row(table *table, char *line, status *status)
         cell = text_trim(cell);
         if (!*cell && (*separators == ' ' || !line || !line[strspn(line, separators)]))
             continue;
-        cell += *cell == '"';
-        cell[strcspn(cell, "\"")] = '\0';
         int64_t number;
-        if (!parse_count(cell, 0, most_elements, &number, status))
+        if (!read_cell(cell, &number, status))
             return blame(status, "column %d", columns + 1);
         if (!array_append(&table->numbers, number))
             return out_of_memory(status);
@@ -59,7 +79,7 @@ static bool read_table(table *table, const char *path, char *text, status *statu
     const char *line_ends = strchr(text, '\n') ? "\n" : "\r";
     for (int number = 1; text; number++) {
         char *line = strsep(&text, line_ends);
-        line[strcspn(line, "#")] = '\0';
+        cut_comment(line);
         if (!read_row(table, text_trim(line), status))
             return blame(status, "%s:%d", path, number);
     }

@@ -2,12 +2,13 @@
 
 #include "numbers.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const option_id shape_options[] = {OPTION_LAYOUT, OPTION_NODES, OPTION_GPUS_PER_NODE,
                                           OPTION_NODES_PER_RACK};
 
-static bool gives_shape(const experiment *experiment)
+bool experiment_gives_shape(const experiment *experiment)
 {
     bool given = false;
     for (int i = 0; i < COUNT_OF(shape_options); i++)
@@ -20,7 +21,7 @@ static const char *initial_of(const experiment *experiment, option_id id)
     const option *option = &options[id];
     const bool spreads_shapes = id == OPTION_LAYOUT || id == OPTION_PLACEMENT;
     if (experiment->command == COMMAND_VERIFY && option->spread &&
-        !(spreads_shapes && gives_shape(experiment)))
+        !(spreads_shapes && experiment_gives_shape(experiment)))
         return option->spread;
     return id == OPTION_NAME ? "default" : option->initial;
 }
@@ -42,15 +43,6 @@ static bool fill_in(experiment *experiment, status *status)
     return true;
 }
 
-/* The index of the algorithm's parameter of that name, or -1. */
-static int find_knob(const tutti_algorithm *algorithm, const char *name)
-{
-    for (int i = 0; algorithm && i < TUTTI_MOST_PARAMETERS; i++)
-        if (algorithm->parameters[i].name && name_matches(name, algorithm->parameters[i].name))
-            return i;
-    return -1;
-}
-
 /* Some algorithm must have the parameter, and each that does must allow its values. */
 static bool check_parameter(const settings *settings, const char *name, const value_list *values,
                             status *status)
@@ -65,7 +57,7 @@ static bool check_parameter(const settings *settings, const char *name, const va
         for (int j = 0; j < TUTTI_MOST_PARAMETERS && algorithm->parameters[j].name; j++)
             text_append(others, sizeof others, "%s'%s'", *others ? " or " : "",
                         algorithm->parameters[j].name);
-        const int index = find_knob(algorithm, name);
+        const int index = algorithm_knob(algorithm, name);
         known |= index >= 0;
         for (int j = 0; index >= 0 && j < values->count; j++) {
             const tutti_knob *knob = &algorithm->parameters[index];
@@ -77,6 +69,43 @@ static bool check_parameter(const settings *settings, const char *name, const va
     if (!known && *others)
         return reject(status, "unknown parameter '%s'; did you mean %s?", name, others);
     return known || reject(status, "unknown parameter '%s'; the chosen algorithms have none", name);
+}
+
+/* Unless told otherwise, a lone algorithm is proved at its parameters' limits too. */
+static bool spread_parameters(settings *settings, status *status)
+{
+    const value_list *algorithms = &settings->lists[OPTION_ALGO];
+    const tutti_algorithm *algorithm =
+        algorithms->count == 1 ? algorithms->items[0].algorithm : NULL;
+    for (int i = 0; algorithm && i < TUTTI_MOST_PARAMETERS; i++) {
+        const tutti_knob *knob = &algorithm->parameters[i];
+        if (!knob->name ||
+            !settings_assign(settings, OPTION_PARAM, knob->name, &(struct status){0}))
+            continue; /* the user has set it */
+        char values[64];
+        snprintf(values, sizeof values, "%d", knob->initial);
+        if (knob->least < knob->initial)
+            text_append(values, sizeof values, ",%d", knob->least);
+        if (knob->most > knob->initial)
+            text_append(values, sizeof values, ",%d", knob->most);
+        if (!settings_add(settings, OPTION_PARAM, values, status))
+            return false;
+    }
+    return true;
+}
+
+static bool check_names_differ(const value_list *algorithms, status *status)
+{
+    for (const value *a = algorithms->items; a < algorithms->items + algorithms->count; a++)
+        for (const value *b = algorithms->items;
+             a->algorithm && is_algorithm_file(a->text) && b < a; b++)
+            if (b->algorithm && strcmp(a->algorithm->name, b->algorithm->name) == 0 &&
+                strcmp(a->text, b->text) != 0)
+                return reject(status,
+                              "--algo: %s and %s are both called %s, so their rows could not be "
+                              "told apart; rename one",
+                              b->text, a->text, a->algorithm->name);
+    return true;
 }
 
 static bool check_relevant(const experiment *experiment, status *status)
@@ -99,7 +128,9 @@ bool experiment_create(experiment *experiment, command command, settings *settin
 {
     *experiment = (struct experiment){.command = command, .settings = *settings};
     *settings = (struct settings){0};
-    if (!fill_in(experiment, status) || !check_relevant(experiment, status))
+    if (!fill_in(experiment, status) || !check_relevant(experiment, status) ||
+        !check_names_differ(&experiment->settings.lists[OPTION_ALGO], status) ||
+        (command == COMMAND_VERIFY && !spread_parameters(&experiment->settings, status)))
         return false;
 
     double points = 1;
@@ -116,150 +147,4 @@ bool experiment_create(experiment *experiment, command command, settings *settin
 void experiment_free(experiment *experiment)
 {
     settings_free(&experiment->settings);
-}
-
-/* ---- Points ---- */
-
-/* Takes each list's choice off `index`, as digits off a number. */
-static void choose(point *point, int first, int end, int *index)
-{
-    for (int setting = end - 1; setting >= first; setting--) {
-        const value_list *list = &point->experiment->settings.lists[setting];
-        if (list->count) {
-            point->values[setting] = &list->items[*index % list->count];
-            *index /= list->count;
-        }
-    }
-}
-
-/* The setting makes no difference to this point, so only its first value gives a new one. */
-static void ignore(point *point, int setting)
-{
-    const value *value = point->values[setting];
-    point->is_repeat |= value && value != point->experiment->settings.lists[setting].items;
-    point->values[setting] = NULL;
-}
-
-static int64_t number_or(const point *point, option_id option, int64_t otherwise)
-{
-    return point->values[option] ? point->values[option]->number : otherwise;
-}
-
-/* A schedule says what it is for, wherever the user has not. */
-static void follow_habitat(point *point, const habitat *habitat, int64_t *bytes)
-{
-    const bool *given = point->experiment->given;
-    if (!given[OPTION_COLLECTIVE]) {
-        ignore(point, OPTION_COLLECTIVE);
-        point->call.collective = habitat->collective;
-    }
-    if (!given[OPTION_IN_PLACE] && habitat->in_place != habitat->out_of_place) {
-        ignore(point, OPTION_IN_PLACE);
-        point->call.in_place = habitat->in_place;
-    }
-    if (!given[OPTION_SIZE]) {
-        /* Its sizes double from the smallest, as the default ones do from 1K. A proof takes only
-         * two sizes, and the second is the largest. */
-        const int64_t first = point->experiment->settings.lists[OPTION_SIZE].items[0].number;
-        *bytes = *bytes / first * habitat->bytes;
-        if (*bytes > habitat->most_bytes && *bytes > habitat->bytes) {
-            point->is_repeat |= point->experiment->command != COMMAND_VERIFY;
-            *bytes = MAX(habitat->most_bytes / habitat->bytes, 1) * habitat->bytes;
-        }
-    }
-}
-
-static void ignore_what_is_idle(point *point)
-{
-    const collective collective = point->call.collective;
-    if (!collective_has_root(collective))
-        ignore(point, OPTION_ROOT);
-    if (!collective_reduces(collective))
-        ignore(point, OPTION_OP);
-    if (collective != ALLTOALLV)
-        ignore(point, OPTION_COUNTS);
-    if (collective == BARRIER || point->values[OPTION_COUNTS])
-        ignore(point, OPTION_SIZE);
-    if (collective == BARRIER) {
-        ignore(point, OPTION_DTYPE);
-        ignore(point, OPTION_IN_PLACE);
-        point->call.in_place = false;
-    }
-}
-
-static void take_parameters(point *point)
-{
-    call *call = &point->call;
-    for (int i = 0; i < MOST_PARAMETERS; i++) {
-        const value *value = point->values[FIRST_PARAMETER + i];
-        const int knob = find_knob(call->algorithm, point->experiment->settings.parameter_names[i]);
-        if (value && knob >= 0) {
-            call->has_parameter[knob] = true;
-            call->parameters[knob] = (int)value->number;
-        } else {
-            ignore(point, FIRST_PARAMETER + i);
-        }
-    }
-}
-
-/* A schedule or a file of counts is for some number of ranks, which serves if no shape is given. */
-static shape shape_of(point *point, int fixed_ranks)
-{
-    const machine *machine = &point->machine;
-    shape shape = {.nodes = (int)number_or(point, OPTION_NODES, 1),
-                   .gpus_per_node = (int)number_or(point, OPTION_GPUS_PER_NODE, machine->gpus),
-                   .nodes_per_rack =
-                       (int)number_or(point, OPTION_NODES_PER_RACK, machine->nodes_per_rack),
-                   .placement = (placement)point->values[OPTION_PLACEMENT]->number,
-                   .seed = point->values[OPTION_SEED]->number};
-    if (fixed_ranks && !gives_shape(point->experiment)) {
-        ignore(point, OPTION_LAYOUT);
-        point->is_repeat |=
-            !point->experiment->given[OPTION_PLACEMENT] && shape.placement != PLACEMENT_BLOCK;
-        while (fixed_ranks % shape.gpus_per_node)
-            shape.gpus_per_node--;
-        shape.nodes = fixed_ranks / shape.gpus_per_node;
-    }
-    shape.text = point->values[OPTION_LAYOUT] ? point->values[OPTION_LAYOUT]->text : NULL;
-    return shape;
-}
-
-point experiment_point(const experiment *experiment, int index)
-{
-    point point = {.experiment = experiment};
-    choose(&point, OPTION_PARAM, OPTION_COUNT, &index);
-    choose(&point, FIRST_PARAMETER, SETTING_COUNT, &index);
-    choose(&point, OPTION_SET, OPTION_PARAM, &index);
-    choose(&point, FIRST_OVERRIDE, FIRST_PARAMETER, &index);
-    choose(&point, 0, OPTION_SET, &index);
-    const value *const *values = point.values;
-
-    point.machine = *values[OPTION_MACHINE]->machine;
-    for (int i = 0; i < MACHINE_PARAMETERS; i++)
-        if (values[FIRST_OVERRIDE + i]) /* which was checked when it was read */
-            machine_set(&point.machine, i, values[FIRST_OVERRIDE + i]->text, &(status){0});
-
-    call *call = &point.call;
-    const habitat *habitat = &values[OPTION_ALGO]->habitat;
-    int64_t bytes = values[OPTION_SIZE]->number;
-    *call = (struct call){.collective = (collective)values[OPTION_COLLECTIVE]->number,
-                          .in_place = values[OPTION_IN_PLACE]->number,
-                          .seed = values[OPTION_SEED]->number,
-                          .algorithm = values[OPTION_ALGO]->algorithm,
-                          .channels = (int)values[OPTION_CHANNELS]->number,
-                          .chunk_bytes = values[OPTION_CHUNK]->number};
-    if (habitat->ranks)
-        follow_habitat(&point, habitat, &bytes);
-    ignore_what_is_idle(&point);
-    take_parameters(&point);
-
-    call->root = (int)number_or(&point, OPTION_ROOT, 0);
-    call->type = (data_type)number_or(&point, OPTION_DTYPE, TYPE_FLOAT32);
-    call->op = (reduction)number_or(&point, OPTION_OP, OP_SUM);
-    call->counts = values[OPTION_COUNTS] ? values[OPTION_COUNTS]->counts : NULL;
-    point.shape = shape_of(&point, call->counts ? call->counts->ranks : habitat->ranks);
-    call->ranks = (int)number_or(&point, OPTION_LAYOUT,
-                                 (int64_t)point.shape.nodes * point.shape.gpus_per_node);
-    call_set_bytes(call, bytes);
-    return point;
 }

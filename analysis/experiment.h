@@ -1,7 +1,6 @@
-/* An experiment is the product of its options' lists, and a point is one choice from each. */
+/* An experiment is the product of its options' lists, checked and with the defaults filled in. */
 #pragma once
 
-#include "layout.h"
 #include "plan/call.h"
 #include "settings.h"
 
@@ -23,13 +22,5 @@ static inline const value *experiment_value(const experiment *experiment, option
     return &experiment->settings.lists[option].items[0];
 }
 
-typedef struct point {
-    const struct experiment *experiment;
-    const value *values[SETTING_COUNT]; /* NULL where there is none */
-    struct machine machine;             /* with the overrides */
-    struct shape shape;
-    struct call call;
-    bool is_repeat; /* of an earlier point, but for a value that makes no difference to it */
-} point;
-
-point experiment_point(const experiment *experiment, int index);
+/* Whether the user said anything of nodes or racks. */
+bool experiment_gives_shape(const experiment *experiment);

@@ -12,6 +12,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DEFINE_CHOICES(function, ...)                           \
     static const char *function(int index)                      \
@@ -49,8 +50,10 @@ static const char *const aliases[][2] = {
     {"fp8e5m2", "float8_e5m2"},
 };
 
-/* Lone ranks, primes, uneven nodes, uneven racks, and a rack of one node. */
-static const char awkward_layouts[] = "1,2,3,6,7,12,1+1+1,4+4,7+8,2+2/2,3+3/3/3+3+3,8/2+1/4+4+4";
+/* A lone rank, primes, powers of two with more blocks than slots, uneven nodes, uneven racks, and a
+ * rack of one node. */
+static const char awkward_layouts[] =
+    "1,2,3,4,6,7,12,1+1+1,4+4,7+8,8+8,8+8/8+8,2+2/2,3+3/3/3+3+3,8/2+1/4+4+4";
 
 const option options[OPTION_COUNT] = {
     [OPTION_MACHINE] = {"machine", "dgx-h100", "a preset (tutti list machines) or a file",
@@ -160,8 +163,11 @@ static bool read_algorithm(const option *option, const char **text, value *value
 {
     if (is_algorithm_file(*text))
         return (value->algorithm = algorithm_load(*text, &value->habitat, status));
+    char source[256];
+    snprintf(source, sizeof source, "./%s.c", *text);
     if (!read_choice(option, text, value, status))
-        return false;
+        return access(source, F_OK) == 0 &&
+               reject(status, "unknown name '%.64s'; did you mean the file '%s'?", *text, source);
     value->algorithm = value->number ? built_in_algorithms[value->number - 1] : NULL;
     return true;
 }

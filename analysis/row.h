@@ -1,8 +1,8 @@
 /* A point and its outcome as one row: a JSON object with a member for each column of the store. */
 #pragma once
 
-#include "experiment.h"
 #include "outcome.h"
+#include "point.h"
 
 #include <jansson.h>
 

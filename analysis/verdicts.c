@@ -1,12 +1,14 @@
 #include "verdicts.h"
 
+#include "text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 bool verdicts_add(verdicts *verdicts, const outcome *outcome)
 {
     const call *call = &outcome->call;
-    if (!call->algorithm)
+    if (!call->algorithm || !algorithm_writer(call->algorithm, call->collective))
         return true;
     int i = 0;
     while (i < verdicts->count && (verdicts->items[i].algorithm != call->algorithm ||
@@ -17,7 +19,8 @@ bool verdicts_add(verdicts *verdicts, const outcome *outcome)
         return false;
     verdict *verdict = &verdicts->items[i];
     verdict->proved += outcome->status.code == STATUS_OK;
-    verdict->unsupported += outcome->status.code == STATUS_UNSUPPORTED;
+    if (outcome->status.code == STATUS_UNSUPPORTED && verdict->unsupported++ == 0)
+        text_append(verdict->reason, sizeof verdict->reason, "%s", outcome->status.message);
     verdict->caveat = outcome->caveat ? outcome->caveat : verdict->caveat;
     return true;
 }
@@ -35,13 +38,14 @@ void verdicts_print(verdicts *verdicts, FILE *file)
         qsort(verdicts->items, (size_t)verdicts->count, sizeof(verdict), compare_verdicts);
     for (int i = 0; i < verdicts->count; i++) {
         const verdict *verdict = &verdicts->items[i];
-        if (!verdict->proved)
-            continue;
-        fprintf(file, "%-16s %-14s proved in %d case%s", verdict->algorithm->name,
-                collective_name((int)verdict->collective), verdict->proved,
-                verdict->proved == 1 ? "" : "s");
+        fprintf(file, "%-16s %-14s ", verdict->algorithm->name,
+                collective_name((int)verdict->collective));
+        if (verdict->proved)
+            fprintf(file, "proved in %d case%s", verdict->proved, verdict->proved == 1 ? "" : "s");
+        else
+            fprintf(file, "NOT PROVED");
         if (verdict->unsupported)
-            fprintf(file, ", unsupported in %d", verdict->unsupported);
+            fprintf(file, ", unsupported in %d (%s)", verdict->unsupported, verdict->reason);
         if (verdict->caveat)
             fprintf(file, "; %s", verdict->caveat);
         fputc('\n', file);

@@ -11,6 +11,7 @@ typedef struct verdict {
     enum collective collective;
     int proved, unsupported;
     const char *caveat;
+    char reason[200]; /* of the first case that was unsupported */
 } verdict;
 
 typedef ARRAY(verdict) verdicts;

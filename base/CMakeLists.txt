@@ -1,3 +1,3 @@
-add_library(tutti_base STATIC array.c files.c isolate.c numbering.c status.c text.c)
+add_library(tutti_base STATIC array.c files.c isolate.c numbering.c status.c text.c watch.c)
 target_include_directories(tutti_base PUBLIC .)
 include(embed.cmake)

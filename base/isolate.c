@@ -1,5 +1,7 @@
 #include "isolate.h"
 
+#include "watch.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -9,7 +11,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Writing one rank's plan takes milliseconds. */
+static const double watch_limit_s = 10;
+
 typedef struct answer {
+    struct watch watch;
     bool returned, succeeded;
     status status;
     max_align_t result[];
@@ -20,9 +26,10 @@ static bool await_answer(const char *who, pid_t child, const answer *answer, sta
     int how = 0;
     if (child < 0 || waitpid(child, &how, 0) < 0)
         return fail(status, "cannot start %s: %s", who, strerror(errno));
-    if (!answer->returned)
-        return fail(status, "%s died: %s", who,
-                    WIFSIGNALED(how) ? strsignal(WTERMSIG(how)) : "it exited");
+    if (!answer->returned) {
+        watch_explain(&answer->watch, who, how, status);
+        return false;
+    }
     *status = answer->succeeded ? (struct status){0} : answer->status;
     return answer->succeeded;
 }
@@ -39,6 +46,7 @@ bool isolate(const char *who, isolated_work *work, const void *context, void *re
     const pid_t child = fork();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        watch_adopt(&answer->watch, watch_limit_s);
         answer->succeeded = work(context, answer->result, &answer->status);
         answer->returned = true;
         _exit(EXIT_SUCCESS);

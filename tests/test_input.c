@@ -183,6 +183,9 @@ static void counts_read_as_people_save_them(void)
     const char *const wrong[][3] = {{"1 2\n3\n", "counts.csv:2", "1 counts"},
                                     {"1 2\n3 -4\n", "counts.csv:2", "out of range"},
                                     {"1 2,000\n3 4\n", "counts.csv:1", "'2,000'"},
+                                    {"1.000;2\n3;4\n", "counts.csv:1", "thousands"},
+                                    {"1,#N/A\n3,4\n", "counts.csv:1", "#N/A"},
+                                    {"\"1\"9 2\n3 4\n", "counts.csv:1", "column 1"},
                                     {"1,,2\n", "counts.csv:1", "column 2"},
                                     {"1 2 3\n4 5 6\n", "counts.csv", "2 lines of 3"}};
     for (int i = 0; i < COUNT_OF(wrong); i++) {

@@ -114,16 +114,42 @@ static void bad_plugins_are_explained(void)
     }
 }
 
+static void a_plugin_can_neither_hang_nor_garble_a_run(void)
+{
+    shell("tutti new base && sed 's/const int radix =/for (volatile int i = 0; i < 1;) {} &/' "
+          "base.c >endless.c");
+    const transcript *transcript =
+        shell("tutti run --backend host --algo endless.c --layout 2 --size 1K --timeout 2s");
+    CHECK_EQUAL(transcript->exit_status, 1);
+    CHECK_CONTAINS(transcript->err, "timed out after 2 s while base wrote the plan of rank 0");
+
+    shell("{ echo '#include <stdio.h>'; sed 's/const int radix =/puts(\"hello\"); &/' base.c; } "
+          ">chatty.c");
+    transcript = shell("tutti sim --algo chatty.c --size 1K --format json");
+    CHECK(strstr(transcript->err, "hello") && !strstr(transcript->out, "hello"));
+
+    check_rejected("tutti sim --algo base.c,chatty.c", "chatty.c", "both called base");
+    check_rejected("tutti sim --algo base", "--algo", "./base.c");
+}
+
+static void what_was_not_proved_is_listed(void)
+{
+    const transcript *transcript =
+        shell("tutti verify --algo nvls,tree --layout 2+2 --collective all_reduce");
+    CHECK_EQUAL(transcript->exit_status, 0);
+    CHECK_CONTAINS(transcript->out, "NOT PROVED, unsupported in 4 (nvls: it serves one node only");
+}
+
 static void an_installed_tutti_takes_source_and_shared_objects(void)
 {
     const transcript *transcript = shell(
         "cmake --install \"$BUILD\" --prefix prefix && "
         "sed 's/(hierarchical,/(tiers,/' \"$SOURCE/algos/hierarchical.c\" >\"it's tiers.c\" && "
         "cc -shared -fPIC -Iprefix/include -Iprefix/include/tutti \"it's tiers.c\" -o tiers.so && "
-        "prefix/bin/tutti verify --algo \"it's tiers.c\",tiers.so --layout 2+2/2 --collective "
-        "all_reduce");
+        "for file in \"it's tiers.c\" tiers.so; do prefix/bin/tutti verify --algo \"$file\" "
+        "--layout 2+2/2 --collective all_reduce || exit; done");
     CHECK_EQUAL(transcript->exit_status, 0);
-    CHECK_CONTAINS(transcript->out, "proved in 4 cases\ntiers ");
+    CHECK_CONTAINS(transcript->out, "tiers            all_reduce     proved in 4 cases\ntiers ");
 }
 
 static void a_schedule_is_proved_simulated_and_run(void)
@@ -146,7 +172,8 @@ static void a_schedule_is_proved_simulated_and_run(void)
     CHECK_CONTAINS(shell("tutti sim --algo two_gpus.xml --nodes 2")->err, "for 2 ranks");
 
     shell("sed 's/depid=\"1\" deps=\"1\"/depid=\"-1\" deps=\"-1\"/' two_gpus.xml >racy.xml");
-    CHECK_CONTAINS(shell("tutti verify --algo racy.xml")->out, "race");
+    CHECK_CONTAINS(shell("tutti verify --algo racy.xml")->out,
+                   "race: rank 0, lane 1, line 11 writes");
 }
 
 static void bad_schedules_name_the_line(void)
@@ -173,6 +200,8 @@ int main(void)
                                           TEST(parameters_sweep_and_are_stored),
                                           TEST(new_keeps_what_is_there),
                                           TEST(bad_plugins_are_explained),
+                                          TEST(a_plugin_can_neither_hang_nor_garble_a_run),
+                                          TEST(what_was_not_proved_is_listed),
                                           TEST(an_installed_tutti_takes_source_and_shared_objects),
                                           TEST(a_schedule_is_proved_simulated_and_run),
                                           TEST(bad_schedules_name_the_line),

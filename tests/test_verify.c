@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static int mutant_rounds = 1;
 
@@ -99,6 +100,35 @@ WRITER(sends_ahead)
                TUTTI_TO(tutti_output()));
 }
 
+WRITER(sweeps_ahead)
+{
+    tutti_cut(plan, 10);
+    tutti_lane(plan, 0);
+    tutti_sweep(plan, 10, 1);
+    STEP((tutti_input()), (OTHER));
+    tutti_sweep(plan, 10, 1);
+    STEP((tutti_input(), OTHER), (tutti_output()));
+}
+
+WRITER(gathers_directly)
+{
+    const tutti_place none = tutti_peers((tutti_group){&job->rank, 0}, 0, 0);
+    tutti_lane(plan, 0);
+    tutti_step(plan, tutti_block(job->rank), TUTTI_FROM(tutti_input()),
+               TUTTI_TO(tutti_output(), none));
+    tutti_lane(plan, 0);
+    tutti_step(plan, tutti_block(job->rank), TUTTI_FROM(tutti_input()), TUTTI_TO(OTHER));
+    tutti_step(plan, tutti_block(job->rank + 1), TUTTI_FROM(OTHER), TUTTI_TO(tutti_output()));
+}
+
+WRITER(own_first)
+{
+    const tutti_place others = tutti_peers(view->everyone, job->rank + 1, view->ranks - 1);
+    tutti_lane(plan, 0);
+    STEP((tutti_input()), (others));
+    STEP((tutti_input(), others), (tutti_output()));
+}
+
 WRITER(misplaces)
 {
     tutti_cut(plan, 2);
@@ -119,7 +149,8 @@ static const char *fault_of(tutti_writer *writer, collective collective, bool in
 {
     static status status;
     cluster cluster = cluster_of((shape){.text = "2"});
-    const tutti_algorithm algorithm = {.name = "faulty", .all_reduce = writer, .reduce = writer};
+    const tutti_algorithm algorithm = {
+        .name = "faulty", .all_reduce = writer, .all_gather = writer, .reduce = writer};
     const call call = {collective, 2, .in_place = in_place, .count = 1000, .algorithm = &algorithm};
     const bool proved = verify(&call, cluster.view, &last_proof, &status);
     cluster_free(&cluster);
@@ -142,7 +173,8 @@ static void faults_say_where_and_what(void)
     CHECK_CONTAINS(fault_of(doubles, REDUCE, false), "rank 1, lane 0, step 1: out of bounds");
     CHECK_CONTAINS(fault_of(sends_unasked.all_reduce, ALL_REDUCE, false),
                    "rank 0, lane 0: invalid plan");
-    CHECK_CONTAINS(fault_of(crashes.all_reduce, ALL_REDUCE, false), "the verifier died");
+    CHECK_CONTAINS(fault_of(crashes.all_reduce, ALL_REDUCE, false),
+                   "died while faulty wrote the plan of rank 1");
     CHECK_CONTAINS(fault_of(skips_a_rank.all_reduce, BARRIER, false),
                    "rank 0 can leave the barrier before rank 1");
     CHECK_CONTAINS(fault_of(deadlocks.all_reduce, ALL_REDUCE, false),
@@ -154,9 +186,30 @@ static void faults_say_where_and_what(void)
 static void a_race_may_exist_only_in_place(void)
 {
     CHECK_CONTAINS(fault_of(races_in_place, ALL_REDUCE, false), "none");
-    CHECK(!last_proof.identical);
     CHECK_CONTAINS(fault_of(races_in_place, ALL_REDUCE, true),
                    "lane 1, step 0 writes block 0 of the output, and nothing orders");
+}
+
+static void a_copy_onto_itself_is_no_race(void)
+{
+    CHECK_CONTAINS(fault_of(gathers_directly, ALL_GATHER, true), "none");
+}
+
+/* Even at a size where all the blocks share one message. */
+static void a_chunk_left_open_is_proved_at_both_extremes(void)
+{
+    CHECK_CONTAINS(fault_of(sweeps_ahead, ALL_REDUCE, false), "waits for a free slot");
+    CHECK_EQUAL(last_proof.call.chunk_bytes, 4000 / 10);
+}
+
+static void different_orders_of_reduction_are_noted(void)
+{
+    CHECK(strcmp(fault_of(races_in_place, ALL_REDUCE, false), "none") == 0 && last_proof.identical);
+    cluster cluster = cluster_of((shape){.text = "3"});
+    const call call = {
+        .ranks = 3, .algorithm = &(tutti_algorithm){.name = "own_first", .all_reduce = own_first}};
+    CHECK(verify(&call, cluster.view, &last_proof, &(status){0}) && !last_proof.identical);
+    cluster_free(&cluster);
 }
 
 static void deadlock_depends_on_the_real_slots(void)
@@ -230,6 +283,9 @@ int main(int argc, char **argv)
                                    TEST(a_thousand_ranks_are_proved_and_ten_thousand_refused),
                                    TEST(faults_say_where_and_what),
                                    TEST(a_race_may_exist_only_in_place),
+                                   TEST(a_copy_onto_itself_is_no_race),
+                                   TEST(a_chunk_left_open_is_proved_at_both_extremes),
+                                   TEST(different_orders_of_reduction_are_noted),
                                    TEST(deadlock_depends_on_the_real_slots),
                                    TEST(no_mutant_that_fails_is_accepted),
                                    CU_TEST_INFO_NULL,

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <signal.h>
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -58,6 +59,7 @@ static _Noreturn void serve(const team *team, int rank, pid_t leader)
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != leader)
         _exit(EXIT_FAILURE);
     board *board = team->board;
+    watch_adopt(&board->seats[rank].watch, team->charter.timeout_s);
     const environment self = board_environment(board, rank, team->charter.ranks);
     status status = {0};
     device *device = team->charter.backend->open(&self, &status);
@@ -94,8 +96,9 @@ static void reap(team *team)
         team->processes[rank] = 0;
         team->living--;
         status death;
-        status_set(&death, STATUS_FAILED, "rank %d died: %s", rank,
-                   WIFSIGNALED(how) ? strsignal(WTERMSIG(how)) : "it exited");
+        char who[24];
+        snprintf(who, sizeof who, "rank %d", rank);
+        watch_explain(&team->board->seats[rank].watch, who, how, &death);
         board_fail(team->board, &death);
     }
 }

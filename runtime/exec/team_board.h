@@ -2,12 +2,14 @@
 #pragma once
 
 #include "environment.h"
+#include "watch.h"
 
 /* A rank's part of an all-gather goes through the board this much at a time. */
 enum { BOARD_MAILBOX_BYTES = 16384 };
 
 typedef struct seat {
     atomic_uint barriers; /* how many this rank has reached */
+    struct watch watch;
     char mailbox[BOARD_MAILBOX_BYTES];
 } seat;
 

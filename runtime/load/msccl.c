@@ -61,6 +61,10 @@ static void write_step(tutti_plan *plan, const schedule *schedule, const msccl_b
     for (int i = step->first_waiter; i != MSCCL_NONE; i = schedule->steps.items[i].next_waiter)
         tutti_step(plan, tutti_block(0), nothing,
                    TUTTI_TO(tutti_tagged(signal, schedule->steps.items[i].tag)));
+
+    while (plan->lines.count < plan->steps.count && plan->status.code == STATUS_OK)
+        if (!array_append(&plan->lines, step->line))
+            (void)out_of_memory(&plan->status);
 }
 
 static void write_schedule(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
@@ -88,7 +92,7 @@ static int64_t example_bytes(const schedule *schedule)
     const int64_t widest = round_up(MAX(schedule->least_bytes, 1), 8 * (int64_t)schedule->chunks);
     return widest <= schedule->habitat.most_bytes
                ? widest
-               : round_up(schedule->least_bytes, 4 * (int64_t)schedule->chunks);
+               : round_up(MAX(schedule->least_bytes, 1), 4 * (int64_t)schedule->chunks);
 }
 
 const tutti_algorithm *msccl_load(const char *path, habitat *habitat, status *status)

@@ -116,6 +116,10 @@ static bool read_modes(const reader *reader, schedule *schedule)
 static bool read_algo(reader *reader)
 {
     schedule *schedule = reader->schedule;
+    const char *coll = attribute(reader, "coll");
+    if (coll && name_matches(coll, "custom"))
+        return reject(reader->status,
+                      "custom collectives are not supported: nothing says what their result is");
     int collective;
     if (!read_choice(reader, "coll", coll_name, &collective) ||
         !read_number(reader, "ngpus", 1, MOST_RANKS, &schedule->habitat.ranks) ||

@@ -7,7 +7,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 static bool is_sound(const tutti_plan *plan)
 {
@@ -87,10 +86,9 @@ void tutti_reserve(tutti_plan *plan, int blocks)
 
 int tutti_parameter(tutti_plan *plan, const char *name)
 {
-    const tutti_knob *knobs = plan->call->algorithm->parameters;
-    for (int i = 0; i < TUTTI_MOST_PARAMETERS; i++)
-        if (knobs[i].name && strcmp(knobs[i].name, name) == 0)
-            return call_parameter(plan->call, i);
+    const int index = algorithm_knob(plan->call->algorithm, name);
+    if (index >= 0)
+        return call_parameter(plan->call, index);
     require(plan, false, "it declares no parameter '%s'", name);
     return 2; /* which is safe to divide by, and to count up in powers of */
 }
@@ -196,9 +194,11 @@ static bool add_peers(const row *row, connection_kind kind, const tutti_place *p
 {
     tutti_plan *plan = row->plan;
     const tutti_group group = place->group;
-    if (!require(plan, place->tag >= 0 && place->tag < plan->most_tags, "tag %d is not in 0 to %d",
-                 place->tag, plan->most_tags - 1) ||
-        !require(plan, !group.members || group.size > 0, "a group has no members"))
+    const int tags = plan->adding_own ? 2 * MOST_TAGS : MOST_TAGS;
+    if (!require(plan, place->tag >= 0 && place->tag < tags, "tag %d is not in 0 to %d", place->tag,
+                 tags - 1) ||
+        !require(plan, !group.members || group.size > 0 || place->count == 0,
+                 "a group has no members"))
         return false;
     for (int i = 0; i < place->count; i++) {
         const int64_t position = place->first + (int64_t)row->repeat * place->step + i;
@@ -217,7 +217,7 @@ static bool add_buffer(tutti_plan *plan, buffer buffer, int shift)
     const int blocks = geometry->buffer_blocks[buffer];
     return require(plan, blocks > 0, "out of bounds: %s",
                    buffer == BUFFER_SCRATCH ? "no scratch was reserved"
-                                            : "this rank has no such buffer") &&
+                                            : "only the root of a reduce has an output") &&
            require(plan, buffer == BUFFER_SCRATCH || shift % geometry->segment_blocks == 0,
                    "out of bounds: a shift by %d leads to a block of another size", shift) &&
            require(plan,
@@ -277,8 +277,11 @@ static void add_row(tutti_plan *plan, step *step, int repeat, tutti_places from,
         status_set(&plan->status, STATUS_UNSUPPORTED,
                    "a step has %d sources and sinks, past the limit of %d",
                    sources + sinks + signals, MOST_OPERANDS);
-    require(plan, sources || !sinks, "it has sinks but no source");
-    require(plan, sinks || !sources, "it has sources but no sink");
+    if (plan->operands.count > MOST_PLAN_OPERANDS && is_sound(plan))
+        status_set(&plan->status, STATUS_UNSUPPORTED,
+                   "a plan has more than %d sources and sinks in all", MOST_PLAN_OPERANDS);
+    require(plan, sources || !sinks, "it has sinks but no source (a peer of -1 is nobody)");
+    require(plan, sinks || !sources, "it has sources but no sink (a peer of -1 is nobody)");
     step->sources = (uint8_t)sources;
     step->sinks = (uint8_t)sinks;
     step->signals = (uint8_t)signals;

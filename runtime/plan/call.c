@@ -81,6 +81,14 @@ collectives_text algorithm_collectives(const tutti_algorithm *algorithm)
     return names;
 }
 
+int algorithm_knob(const tutti_algorithm *algorithm, const char *name)
+{
+    for (int i = 0; algorithm && i < TUTTI_MOST_PARAMETERS; i++)
+        if (algorithm->parameters[i].name && name_matches(name, algorithm->parameters[i].name))
+            return i;
+    return -1;
+}
+
 int call_parameter(const call *call, int index)
 {
     return call->has_parameter[index] ? call->parameters[index]

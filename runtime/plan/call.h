@@ -73,6 +73,9 @@ collectives_text algorithm_collectives(const tutti_algorithm *algorithm);
 /* NULL if the algorithm does not have the collective. */
 tutti_writer *algorithm_writer(const tutti_algorithm *algorithm, collective collective);
 
+/* The index of the algorithm's parameter of that name, or -1. The algorithm may be NULL. */
+int algorithm_knob(const tutti_algorithm *algorithm, const char *name);
+
 /* The value of the algorithm's parameter at `index`. */
 int call_parameter(const call *call, int index);
 

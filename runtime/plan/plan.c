@@ -22,6 +22,7 @@ void plan_free(tutti_plan *plan)
     free(plan->operands.items);
     free(plan->ports.items);
     free(plan->spans.items);
+    free(plan->lines.items);
     free(plan->starts[BUFFER_INPUT].items);
     free(plan->starts[BUFFER_OUTPUT].items);
     numbering_free(&plan->port_numbers);
@@ -81,7 +82,7 @@ bool check_pairing(const port *port, int64_t sent, int64_t received, status *sta
     if (sent != received)
         return fail(status,
                     "invalid plan: on channel %d, rank %d sends %lld messages a round to rank %d, "
-                    "which receives %lld",
+                    "which receives %lld; both ends must repeat and sweep alike",
                     port->channel, port->sender, (long long)sent, port->receiver,
                     (long long)received);
     return true;

@@ -17,6 +17,7 @@ typedef enum connection_kind {
 enum {
     MOST_TAGS = 1 << 13, /* for an algorithm; Tutti keeps as many again for itself */
     MOST_BLOCKS = 1 << 26,
+    MOST_PLAN_OPERANDS = 1 << 24,
 };
 
 /* A connection is a one-way queue of SLOTS messages. A port is one rank's end of it. */
@@ -42,6 +43,7 @@ struct tutti_plan {
     ARRAY(int) operands;
     ARRAY(port) ports;
     ARRAY(span) spans;
+    ARRAY(int) lines; /* by step, if it came from a line of a schedule */
     int pipeline_hops;
 
     /* What the builder needs while the algorithm writes. */
@@ -50,7 +52,8 @@ struct tutti_plan {
     tutti_job job;
     ARRAY(int64_t) starts[BUFFER_SCRATCH]; /* of an all-to-all-v's blocks, and then its end */
     numbering port_numbers;
-    int widest, most_tags;
+    int widest;
+    bool adding_own; /* the steps are Tutti's, not the algorithm's */
     struct {
         int first_step, width, stride;
     } sweep;

@@ -2,6 +2,7 @@
 #include "builder.h"
 #include "geometry.h"
 #include "numbers.h"
+#include "watch.h"
 
 static void copy_alone(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
@@ -26,18 +27,18 @@ static bool has_output(const tutti_plan *plan)
 
 void signal_to_average(tutti_plan *plan)
 {
-    if (plan->most_tags > MOST_TAGS || !has_output(plan))
+    if (plan->adding_own || !has_output(plan))
         return;
-    plan->most_tags = 2 * MOST_TAGS;
+    plan->adding_own = true;
     tutti_step(plan, tutti_block(0), (tutti_places){0},
                TUTTI_TO(end_of_lane(plan, plan->lanes.count - 1)));
-    plan->most_tags = MOST_TAGS;
+    plan->adding_own = false;
 }
 
 static void add_averaging_lanes(tutti_plan *plan)
 {
     const int lanes = plan->lanes.count;
-    plan->most_tags = 2 * MOST_TAGS;
+    plan->adding_own = true;
     for (int channel = 0; channel < plan->job.channels; channel++) {
         tutti_lane(plan, channel);
         for (int lane = 0; lane < lanes; lane++)
@@ -57,13 +58,13 @@ static void add_averaging_lanes(tutti_plan *plan)
 static void begin(tutti_plan *plan, const call *call, const tutti_view *view, int rank)
 {
     plan->lanes.count = plan->steps.count = plan->operands.count = 0;
-    plan->ports.count = plan->spans.count = 0;
+    plan->ports.count = plan->spans.count = plan->lines.count = 0;
     numbering_clear(&plan->port_numbers);
     plan->view = view;
     plan->call = call;
     plan->job = (tutti_job){rank, call->channels, call->root, call_bytes(call), call->in_place};
     plan->widest = 1;
-    plan->most_tags = MOST_TAGS;
+    plan->adding_own = false;
     plan->pipeline_hops = plan->sweep.first_step = 0;
     plan->status.code = STATUS_OK;
 
@@ -101,7 +102,9 @@ bool plan_write(tutti_plan *plan, const call *call, const tutti_view *view, int 
 
     tutti_writer *write =
         view->ranks == 1 ? copy_alone : algorithm_writer(call->algorithm, call->collective);
+    watch_begin("%s wrote the plan of rank %d", call->algorithm->name, rank);
     write(plan, &plan->job, view);
+    watch_end();
     close_lane(plan);
     if (call_averages(call) && has_output(plan) && plan->status.code == STATUS_OK)
         add_averaging_lanes(plan);

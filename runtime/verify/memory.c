@@ -137,6 +137,10 @@ bool write_cell(prover *prover, int operand, int block, int symbol)
 {
     const access_to access = find_cell(prover, operand, block, "writes");
     cell *cell = access.cell;
+    /* In place, a copy from the input to the output may be onto itself, and changes nothing. */
+    if (cell->symbol == symbol && cell->last_read != NONE &&
+        prover->reads.items[cell->last_read].event == prover->events.count - 1)
+        return true;
     if (!check_order(prover, &access, cell->written_in, "writes"))
         return false;
     for (int read = cell->last_read; read != NONE; read = prover->reads.items[read].earlier)

@@ -15,7 +15,7 @@ enum { UNWRITTEN = INT_MIN };
 typedef struct combination {
     int first, second;
     int leaf;       /* any one of the input blocks in it */
-    uint32_t shape; /* a hash of what is reduced with what, in which order */
+    uint32_t shape; /* a hash of what is reduced with what */
 } combination;
 
 /* One run of one step. */
@@ -66,8 +66,8 @@ typedef struct member {
 
 typedef struct prover {
     const call *call;
-    member *members; /* by rank */
-    int input_blocks;
+    member *members;          /* by rank */
+    int input_blocks, widest; /* sweep */
     int64_t work_left;
     status *status;
 
@@ -116,7 +116,9 @@ static inline uint32_t symbol_shape(const prover *prover, int symbol)
 /* The new symbol is the last of `combinations`. */
 static inline bool combine_symbols(prover *prover, int first, int second)
 {
-    const uint64_t shapes = scramble(symbol_shape(prover, first)) + symbol_shape(prover, second);
+    /* a + b has the same bits as b + a. */
+    const uint64_t shapes =
+        scramble(symbol_shape(prover, first)) + scramble(symbol_shape(prover, second));
     return record(
         prover, combinations,
         (combination){first, second, symbol_leaf(prover, first), (uint32_t)scramble(shapes)});

@@ -10,9 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Work is counted in blocks that an operand touches, and takes about 50 bytes and 30 ns each. This
- * many on a channel is a ring of 4,096 ranks. */
-static const int64_t most_work_a_channel = 100000000, most_work = 500000000;
+/* Work is counted in blocks that an operand touches. This much on a channel is a ring of 4,096. */
+static const int64_t most_work_a_channel = 120000000, most_work = 500000000;
 
 /* Four channels take both of a double tree's trees through two NICs. Each costs as much again, so a
  * large job gets only the two trees. */
@@ -26,8 +25,10 @@ location locate_step(const prover *prover, int strand, int step, int repeat)
     const struct strand *where = &prover->strands.items[strand];
     const tutti_plan *plan = &prover->members[where->rank].plan;
     location location;
-    snprintf(location.text, sizeof location.text, "rank %d, lane %d, step %d", where->rank,
-             where->lane, step - plan->lanes.items[where->lane].first_step);
+    const bool has_line = step < plan->lines.count;
+    snprintf(location.text, sizeof location.text, "rank %d, lane %d, %s %d", where->rank,
+             where->lane, has_line ? "line" : "step",
+             has_line ? plan->lines.items[step] : step - plan->lanes.items[where->lane].first_step);
     if (plan->steps.items[step].repeats > 1)
         text_append(location.text, sizeof location.text, " (run %d)", repeat);
     return location;
@@ -61,12 +62,16 @@ static int64_t work_of(const tutti_plan *plan)
 
 static bool check_work(int64_t work, int channels, status *status)
 {
-    if (work > most_work || work / channels > most_work_a_channel)
+    if (work / channels > most_work_a_channel)
         return decline(status,
-                       "the proof would take %.2g steps, past the verifier's limit of %.0g in all "
-                       "and %.0g a channel; "
-                       "use fewer ranks or channels",
-                       (double)work, (double)most_work, (double)most_work_a_channel);
+                       "the proof would touch %.2g blocks a channel, past the verifier's limit of "
+                       "%.2g; use fewer ranks",
+                       (double)work / channels, (double)most_work_a_channel);
+    if (work > most_work)
+        return decline(status,
+                       "the proof would touch %.2g blocks, past the verifier's limit of %.2g; use "
+                       "fewer ranks or channels",
+                       (double)work, (double)most_work);
     return true;
 }
 
@@ -82,6 +87,7 @@ static bool write_plans(prover *prover, const tutti_view *view)
                             prover->status))
             return false;
         numbering_free(&member->plan.port_numbers);
+        prover->widest = MAX(prover->widest, member->plan.widest);
         work += work_of(&member->plan);
         if (!check_work(rank == 0 ? work * view->ranks : work, call->channels, prover->status))
             return false;
@@ -102,11 +108,39 @@ static bool prove_channel(prover *prover, bool *identical)
     return lay_out_cells(prover) && walk_round(prover) && check_results(prover, identical);
 }
 
+static bool prove_channels(prover *prover, bool *identical)
+{
+    for (prover->channel = 0; prover->channel < prover->call->channels; prover->channel++)
+        if (!prove_channel(prover, identical))
+            return blame(prover->status, "%s", prover->call->algorithm->name);
+    return true;
+}
+
+/* Each backend picks its own chunk, which decides how many of a sweep's blocks share a message. So
+ * a chunk that was left open is tried at both extremes: one block, and all of them. */
+static bool prove_any_chunk(prover *prover, proof *proof)
+{
+    const geometry *first = &prover->members[0].plan.geometry;
+    const int64_t chunks[] = {first->piece_bytes,
+                              first->piece_bytes * first->rounds * prover->widest};
+    for (int i = 0; i < COUNT_OF(chunks); i++) {
+        proof->call.chunk_bytes = MIN(chunks[i], TIB);
+        for (int rank = 0; rank < proof->call.ranks; rank++) {
+            tutti_plan *plan = &prover->members[rank].plan;
+            geometry_finish(&plan->geometry, proof->call.chunk_bytes, plan->widest);
+        }
+        if (!prove_channels(prover, &proof->identical))
+            return false;
+    }
+    return true;
+}
+
 /* It runs in a process of its own, whose end frees its memory. */
 static bool prove(const void *view, void *result, status *status)
 {
     proof *proof = result;
     const call *call = &proof->call;
+    const bool any_chunk = call->chunk_bytes == 0;
     static prover prover;
     prover = (struct prover){.call = call, .work_left = 4 * most_work, .status = status};
     prover.members = calloc((size_t)call->ranks, sizeof(member));
@@ -115,11 +149,8 @@ static bool prove(const void *view, void *result, status *status)
     if (!call_settle(&proof->call, view, preferred(call->ranks), status) ||
         !write_plans(&prover, view))
         return false;
-
-    for (; prover.channel < call->channels; prover.channel++)
-        if (!prove_channel(&prover, &proof->identical))
-            return blame(status, "%s", call->algorithm->name);
-    return true;
+    return any_chunk && prover.widest > 1 ? prove_any_chunk(&prover, proof)
+                                          : prove_channels(&prover, &proof->identical);
 }
 
 bool verify(const call *call, const tutti_view *view, proof *proof, status *status)

@@ -6,9 +6,12 @@
  *
  *     tutti_step(plan, tutti_block(3), TUTTI_FROM(tutti_input(), prev), TUTTI_TO(next));
  *
- * Tutti gives each channel an equal share of every block, cuts the shares into chunks, and runs
- * each lane's steps once for every chunk. None of these calls returns an error: the first mistake
- * is remembered, and reported when the algorithm returns. */
+ * Tutti gives each channel an equal share of every block and cuts the shares into chunks. A lane
+ * runs all its steps once for each chunk, which is called a round. A sender can be 8 messages ahead
+ * of its receiver; after that it waits.
+ *
+ * None of these calls returns an error: the first mistake is remembered, and reported when the
+ * algorithm returns. */
 #pragma once
 
 #include <stdbool.h>
@@ -79,8 +82,9 @@ typedef struct tutti_job {
 typedef struct tutti_plan tutti_plan;
 
 /* A buffer starts as one block, or as one for each rank if it is the output of an all-gather, the
- * input of a reduce-scatter, or either buffer of an all-to-all. This cuts each of those into
- * `blocks` nearly equal ones. All ranks must cut alike, before their first lane. */
+ * input of a reduce-scatter, or either buffer of an all-to-all: block b is then from or for rank b.
+ * This cuts each of those into `blocks` nearly equal ones. All ranks must cut alike, before their
+ * first lane. */
 TUTTI_API void tutti_cut(tutti_plan *plan, int blocks);
 
 /* The same, into exactly equal blocks. A size that does not divide is unsupported. */
@@ -134,7 +138,7 @@ static inline tutti_blocks tutti_blocks_of(tutti_group tour, tutti_blocks positi
 
 /* Until the next sweep or lane, block b in a step stands for the `width` blocks b, b + stride, and
  * so on. The steps form a loop, and each pass takes as many of those blocks as fit in a message.
- * A lane starts with a width of 1. */
+ * A lane starts with a width of 1. Both ends of a connection must sweep alike. */
 TUTTI_API void tutti_sweep(tutti_plan *plan, int width, int stride);
 
 /* ---- Sources and sinks ---- */
@@ -159,7 +163,7 @@ typedef struct tutti_place {
 } tutti_place;
 
 /* The step's block in one of the rank's own buffers, wrapping round if that buffer has fewer
- * blocks. The input may be written only in place. */
+ * blocks. The input may be written only in place, and only the root of a reduce has an output. */
 static inline tutti_place tutti_input(void)
 {
     return (tutti_place){.kind = TUTTI_PLACE_INPUT};

@@ -1,0 +1,148 @@
+#include "point.h"
+
+#include "numbers.h"
+
+/* Takes each list's choice off `index`, as digits off a number. */
+static void choose(point *point, int first, int end, int *index)
+{
+    for (int setting = end - 1; setting >= first; setting--) {
+        const value_list *list = &point->experiment->settings.lists[setting];
+        if (list->count) {
+            point->values[setting] = &list->items[*index % list->count];
+            *index /= list->count;
+        }
+    }
+}
+
+/* The setting makes no difference to this point, so only its first value gives a new one. */
+static void ignore(point *point, int setting)
+{
+    const value *value = point->values[setting];
+    point->is_repeat |= value && value != point->experiment->settings.lists[setting].items;
+    point->values[setting] = NULL;
+}
+
+static int64_t number_or(const point *point, option_id option, int64_t otherwise)
+{
+    return point->values[option] ? point->values[option]->number : otherwise;
+}
+
+/* A schedule says what it is for, wherever the user has not. */
+static void follow_habitat(point *point, const habitat *habitat, int64_t *bytes)
+{
+    const bool *given = point->experiment->given;
+    if (!given[OPTION_COLLECTIVE]) {
+        ignore(point, OPTION_COLLECTIVE);
+        point->call.collective = habitat->collective;
+    }
+    if (!given[OPTION_IN_PLACE] && habitat->in_place != habitat->out_of_place) {
+        ignore(point, OPTION_IN_PLACE);
+        point->call.in_place = habitat->in_place;
+    }
+    if (!given[OPTION_SIZE]) {
+        /* Its sizes double from the smallest, as the default ones do from 1K. A proof takes only
+         * two sizes, and the second is the largest. */
+        const value_list *sizes = &point->experiment->settings.lists[OPTION_SIZE];
+        const int64_t most = MIN(habitat->most_bytes, sizes->items[sizes->count - 1].number);
+        const int64_t multiple = *bytes / sizes->items[0].number,
+                      largest = MAX(most / habitat->bytes, 1);
+        point->is_repeat |= multiple > largest && point->experiment->command != COMMAND_VERIFY;
+        *bytes = MIN(multiple, largest) * habitat->bytes;
+    }
+}
+
+static void ignore_what_is_idle(point *point)
+{
+    const collective collective = point->call.collective;
+    if (!collective_has_root(collective))
+        ignore(point, OPTION_ROOT);
+    if (!collective_reduces(collective))
+        ignore(point, OPTION_OP);
+    if (collective != ALLTOALLV)
+        ignore(point, OPTION_COUNTS);
+    if (collective == BARRIER || point->values[OPTION_COUNTS])
+        ignore(point, OPTION_SIZE);
+    if (collective == BARRIER) {
+        ignore(point, OPTION_DTYPE);
+        ignore(point, OPTION_IN_PLACE);
+        point->call.in_place = false;
+    }
+}
+
+static void take_parameters(point *point)
+{
+    call *call = &point->call;
+    for (int i = 0; i < MOST_PARAMETERS; i++) {
+        const value *value = point->values[FIRST_PARAMETER + i];
+        const int knob =
+            algorithm_knob(call->algorithm, point->experiment->settings.parameter_names[i]);
+        if (value && knob >= 0) {
+            call->has_parameter[knob] = true;
+            call->parameters[knob] = (int)value->number;
+        } else {
+            ignore(point, FIRST_PARAMETER + i);
+        }
+    }
+}
+
+/* A schedule or a file of counts is for some number of ranks, which serves if no shape is given. */
+static shape shape_of(point *point, int fixed_ranks)
+{
+    const machine *machine = &point->machine;
+    shape shape = {.nodes = (int)number_or(point, OPTION_NODES, 1),
+                   .gpus_per_node = (int)number_or(point, OPTION_GPUS_PER_NODE, machine->gpus),
+                   .nodes_per_rack =
+                       (int)number_or(point, OPTION_NODES_PER_RACK, machine->nodes_per_rack),
+                   .placement = (placement)point->values[OPTION_PLACEMENT]->number,
+                   .seed = point->values[OPTION_SEED]->number};
+    if (fixed_ranks && !experiment_gives_shape(point->experiment)) {
+        ignore(point, OPTION_LAYOUT);
+        point->is_repeat |=
+            !point->experiment->given[OPTION_PLACEMENT] && shape.placement != PLACEMENT_BLOCK;
+        while (fixed_ranks % shape.gpus_per_node)
+            shape.gpus_per_node--;
+        shape.nodes = fixed_ranks / shape.gpus_per_node;
+    }
+    shape.text = point->values[OPTION_LAYOUT] ? point->values[OPTION_LAYOUT]->text : NULL;
+    return shape;
+}
+
+point experiment_point(const experiment *experiment, int index)
+{
+    point point = {.experiment = experiment};
+    choose(&point, OPTION_PARAM, OPTION_COUNT, &index);
+    choose(&point, FIRST_PARAMETER, SETTING_COUNT, &index);
+    choose(&point, OPTION_SET, OPTION_PARAM, &index);
+    choose(&point, FIRST_OVERRIDE, FIRST_PARAMETER, &index);
+    choose(&point, 0, OPTION_SET, &index);
+    const value *const *values = point.values;
+
+    point.machine = *values[OPTION_MACHINE]->machine;
+    for (int i = 0; i < MACHINE_PARAMETERS; i++)
+        if (values[FIRST_OVERRIDE + i]) /* which was checked when it was read */
+            machine_set(&point.machine, i, values[FIRST_OVERRIDE + i]->text, &(status){0});
+
+    call *call = &point.call;
+    const habitat *habitat = &values[OPTION_ALGO]->habitat;
+    int64_t bytes = values[OPTION_SIZE]->number;
+    *call = (struct call){.collective = (collective)values[OPTION_COLLECTIVE]->number,
+                          .in_place = values[OPTION_IN_PLACE]->number,
+                          .seed = values[OPTION_SEED]->number,
+                          .algorithm = values[OPTION_ALGO]->algorithm,
+                          .channels = (int)values[OPTION_CHANNELS]->number,
+                          .chunk_bytes = values[OPTION_CHUNK]->number};
+    if (habitat->ranks)
+        follow_habitat(&point, habitat, &bytes);
+    ignore_what_is_idle(&point);
+    take_parameters(&point);
+
+    call->root = (int)number_or(&point, OPTION_ROOT, 0);
+    call->type = (data_type)number_or(&point, OPTION_DTYPE, TYPE_FLOAT32);
+    call->op = (reduction)number_or(&point, OPTION_OP, OP_SUM);
+    call->counts = values[OPTION_COUNTS] ? values[OPTION_COUNTS]->counts : NULL;
+    point.shape = shape_of(&point, call->counts ? call->counts->ranks : habitat->ranks);
+    call->ranks = (int)number_or(&point, OPTION_LAYOUT,
+                                 (int64_t)point.shape.nodes * point.shape.gpus_per_node);
+    call_set_bytes(call, bytes);
+    return point;
+}
