@@ -199,7 +199,7 @@ static void a_copy_onto_itself_is_no_race(void)
 static void a_chunk_left_open_is_proved_at_both_extremes(void)
 {
     CHECK_CONTAINS(fault_of(sweeps_ahead, ALL_REDUCE, false), "waits for a free slot");
-    CHECK_EQUAL(last_proof.call.chunk_bytes, 4000 / 10);
+    CHECK_EQUAL(last_proof.call.chunk_bytes, 400);
 }
 
 static void different_orders_of_reduction_are_noted(void)
