@@ -17,12 +17,15 @@ set(CMAKE_CUDA_STANDARD 17)
 # Machine code for Hopper, and PTX that the driver compiles for anything from Ampere on.
 set(CMAKE_CUDA_ARCHITECTURES "80-virtual;90-real" CACHE STRING "")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${TUTTI_WERROR})
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wconversion>")
 
+include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
 
 # A layer can include only the headers of the layers that it links.
 add_subdirectory(base)

@@ -16,10 +16,20 @@ static int64_t buffer_bytes(const call *call, int rank, buffer buffer)
     return count * type_bytes(call->type);
 }
 
-bool buffers_create(buffers *buffers, device *device, const call *call, int misalignment,
+bool buffers_fit(const call *call, int64_t memory_bytes, int64_t *spare_bytes, status *status)
+{
+    const int64_t most =
+        call->collective == ALLTOALLV && !call->counts ? 2 * call_bytes(call) : call_bytes(call);
+    const int64_t bytes = call->in_place ? most : 2 * most;
+    *spare_bytes = memory_bytes - bytes;
+    return *spare_bytes >= 0 ||
+           decline(status, "each rank needs up to %.1f GiB for its buffers, and has %.1f GiB",
+                   (double)bytes / GIB, (double)memory_bytes / GIB);
+}
+
+bool buffers_create(buffers *buffers, device *device, const call *call, int rank, int misalignment,
                     status *status)
 {
-    const int rank = device->environment->rank;
     const int64_t element = type_bytes(call->type);
     const int64_t input = buffer_bytes(call, rank, BUFFER_INPUT),
                   output = buffer_bytes(call, rank, BUFFER_OUTPUT);
@@ -30,22 +40,14 @@ bool buffers_create(buffers *buffers, device *device, const call *call, int misa
                                                : 0;
     const int64_t end = MAX(input_at + input, output_at + output);
 
-    /* By a size that is the same on every rank, so that all of them decline or none does. */
-    const int64_t most =
-        call->collective == ALLTOALLV && !call->counts ? 2 * call_bytes(call) : call_bytes(call);
-    *buffers =
-        (struct buffers){.device = device, .call = call, .bytes = call->in_place ? most : 2 * most};
-    if (buffers->bytes > device->memory_bytes)
-        return decline(status, "each rank needs up to %.1f GiB for its buffers, and has %.1f GiB",
-                       (double)buffers->bytes / GIB, (double)device->memory_bytes / GIB);
-
+    *buffers = (struct buffers){.device = device, .call = call, .rank = rank};
     buffers->period = calloc(PATTERN_PERIOD, 2 * (size_t)element);
     if (!buffers->period)
         return out_of_memory(status);
     buffers->seen = buffers->period + PATTERN_PERIOD * element;
     if (!device->backend->allocate(device,
                                    (size_t)(end + (misalignment + GUARD_ELEMENTS) * element),
-                                   (void **)&buffers->memory, NULL, status))
+                                   (void **)&buffers->memory, status))
         return false;
     char *start = buffers->memory + misalignment * element;
     buffers->input = start + input_at;
@@ -100,7 +102,7 @@ static bool visit_buffer(const buffers *buffers, buffer buffer, action action, i
                          status *status)
 {
     const call *call = buffers->call;
-    const int rank = buffers->device->environment->rank;
+    const int rank = buffers->rank;
     char *start = buffer == BUFFER_INPUT ? buffers->input : buffers->output;
     for (int segment = 0; segment < call_segments(call, rank, buffer); segment++) {
         const stretch stretch = {start, call_segment_count(call, rank, buffer, segment),

@@ -6,17 +6,20 @@
 typedef struct buffers {
     struct device *device;
     const struct call *call;
+    int rank;
     char *input, *output; /* in the backend's memory */
-    int64_t bytes;        /* that they take there */
 
     char *memory, *guard; /* the guard follows the output, and must stay as it is */
     char *period, *seen;  /* in the process's */
     uint64_t seed;
 } buffers;
 
+/* Goes by a size that is the same on every rank, so that all of them decline or none does. */
+bool buffers_fit(const call *call, int64_t memory_bytes, int64_t *spare_bytes, status *status);
+
 /* Both buffers start `misalignment` elements past an aligned address. They need buffers_free() even
  * after a failure. */
-bool buffers_create(buffers *buffers, device *device, const call *call, int misalignment,
+bool buffers_create(buffers *buffers, device *device, const call *call, int rank, int misalignment,
                     status *status);
 
 /* Gives the input fresh data, and the rest of the output a wrong value in every element. */

@@ -7,7 +7,7 @@
 typedef struct outcome {
     struct status status;
     struct call call; /* settled, as far as it came to that */
-    const char *backend, *engine, *caveat;
+    const char *backend, *engine, *net, *caveat;
     char hardware[256];
     bool measured; /* the figures below exist */
     double time_us, bound_us;

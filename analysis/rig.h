@@ -8,11 +8,12 @@
 typedef struct rig {
     team *team;
     team_charter charter;
-    const backend *wanted;
+    crew_terms wanted;
 } rig;
 
 /* With no backend, uses CUDA if there is a GPU and otherwise the host. The ranks know only the view
  * that existed when they started, so another view needs rig_stop() first. */
-void rig_run(rig *rig, const backend *backend, const trial_order *order, outcome *outcome);
+void rig_run(rig *rig, const tutti_view *view, crew_terms terms, const trial_order *order,
+             outcome *outcome);
 
 void rig_stop(rig *rig);

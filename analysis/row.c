@@ -99,7 +99,7 @@ json_t *row_create(const point *point, const layout *layout, const outcome *outc
          real_if(simulated, simulated ? values[OPTION_OVERSUBSCRIPTION]->real : 0)},
         {"seed", json_integer(point->shape.seed)},
         {"overrides", overrides(point)},
-        {"net", text_or_null(ran ? "shm" : NULL)},
+        {"net", text_or_null(outcome->net)},
         {"collective", json_string(collective_name((int)call->collective))},
         {"root", integer_if(values[OPTION_ROOT], call->root)},
         {"in_place", json_integer(call->in_place)},

@@ -49,9 +49,8 @@ static bool lay_out(sweeper *sweeper, const shape *shape, status *status)
     sweeper->shape = *shape;
     if (!layout_create(layout, shape, status))
         return false;
-    /* The executors can always do a switch step, with or without the hardware. */
-    sweeper->view = view_create(layout->nodes, layout->node_ranks, layout->node_racks, true,
-                                &sweeper->view_status);
+    sweeper->view =
+        view_create(layout->nodes, layout->node_ranks, layout->node_racks, &sweeper->view_status);
     return true;
 }
 
@@ -78,11 +77,11 @@ static void run_point(sweeper *sweeper, const point *point, outcome *outcome)
 {
     static const backend *const backends[] = {
         [BACKEND_AUTO] = NULL, [BACKEND_CUDA] = &cuda_backend, [BACKEND_HOST] = &host_backend};
-    const trial_order order = {.call = point->call,
-                               .view = sweeper->view,
-                               .iterations = (int)point->values[OPTION_ITERS]->number,
-                               .timeout_s = point->values[OPTION_TIMEOUT]->real / 1e6};
-    rig_run(&sweeper->rig, backends[point->values[OPTION_BACKEND]->number], &order, outcome);
+    const value *const *values = point->values;
+    const crew_terms terms = {backends[values[OPTION_BACKEND]->number],
+                              values[OPTION_TIMEOUT]->real / 1e6};
+    const trial_order order = {point->call, .iterations = (int)values[OPTION_ITERS]->number};
+    rig_run(&sweeper->rig, sweeper->view, terms, &order, outcome);
 }
 
 static void verify_point(const sweeper *sweeper, const point *point, outcome *outcome)

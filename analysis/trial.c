@@ -1,122 +1,136 @@
 #include "trial.h"
 
 #include "buffers.h"
-#include "exec/operation.h"
 #include "numbers.h"
+#include "outcome.h"
+#include "outline.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Below this size a run may leave slots untouched, and their first use would be timed. */
 static const int64_t self_warming_bytes = 8 * MIB;
 
+/* How long a rank that needs nobody else gets to show it, by leaving a barrier. */
+static const double temptation_s = 0.02;
+
+typedef struct tally {
+    double time_us; /* the mean of the back-to-back calls */
+    int64_t wrong;
+} tally;
+
 typedef struct trial {
     const trial_order *order;
-    const struct environment *environment;
-    struct operation operation;
+    tutti_comm *comm;
+    const struct call *call; /* settled */
     struct buffers buffers;
-    trial_report *report;
+    struct tally tally;
 } trial;
 
-static bool gather(const trial *trial, const void *mine, void *all, size_t bytes, status *status)
+/* All ranks start together, and run back to back. */
+static bool run(trial *trial, int times, status *status)
 {
-    return trial->environment->all_gather(trial->environment, mine, all, bytes,
-                                          trial->order->timeout_s, status);
-}
-
-typedef struct interval {
-    double start_s, end_s;
-} interval;
-
-static bool run_at_once(trial *trial, int times, interval *interval, status *status)
-{
-    const environment *environment = trial->environment;
-    interval->start_s = environment->now_s(environment);
-    bool ran = true;
+    tutti_comm *comm = trial->comm;
+    const call barrier = {.collective = BARRIER, .ranks = comm->ranks};
+    bool ran = succeeded(comm_run(comm, &barrier, NULL, NULL, NULL), status) &&
+               succeeded(comm_drain(comm), status);
+    const double start_s = env->now_s();
     for (int i = 0; ran && i < times; i++)
-        ran =
-            operation_start(&trial->operation, trial->buffers.input, trial->buffers.output, status);
-    ran = ran && operation_wait(&trial->operation, status);
-    interval->end_s = environment->now_s(environment);
+        ran = succeeded(
+            comm_run(comm, trial->call, trial->buffers.input, trial->buffers.output, NULL), status);
+    ran = ran && succeeded(comm_drain(comm), status);
+    trial->tally.time_us = 1e6 * (env->now_s() - start_s) / times;
     return ran;
 }
 
-/* All ranks start together, and run back to back. */
-static bool run(trial *trial, int times, interval *interval, status *status)
+static bool run_fresh(trial *trial, uint64_t salt, int times, status *status)
 {
-    return gather(trial, NULL, NULL, 0, status) && run_at_once(trial, times, interval, status);
+    const uint64_t seed = scramble(scramble((uint64_t)trial->call->seed) + salt);
+    return buffers_fill(&trial->buffers, seed, status) && run(trial, times, status);
 }
 
-static bool run_fresh(trial *trial, uint64_t salt, int times, interval *interval, status *status)
-{
-    const uint64_t seed = scramble(scramble((uint64_t)trial->order->call.seed) + salt);
-    return buffers_fill(&trial->buffers, seed, status) && run(trial, times, interval, status);
-}
-
-static bool check(const trial *trial, status *status)
+static bool check(trial *trial, status *status)
 {
     int64_t wrong = 0;
     const bool compared = buffers_count_wrong(&trial->buffers, &wrong, status);
-    trial->report->wrong = MAX(trial->report->wrong, wrong);
+    trial->tally.wrong = MAX(trial->tally.wrong, wrong);
     return compared;
 }
 
-/* A barrier has no data to check. So one rank comes late, and any that left before it came is
- * wrong. */
+/* A barrier has no data to check. So one rank holds back, and any that leaves meanwhile is wrong.
+ */
 static bool check_barrier(trial *trial, status *status)
 {
-    const environment *environment = trial->environment;
-    const int late =
-        (int)(scramble((uint64_t)trial->order->call.seed) % (uint64_t)environment->ranks);
-    interval mine = {0}, *all = calloc((size_t)environment->ranks, sizeof *all);
-    bool checked = (all || out_of_memory(status)) && gather(trial, NULL, NULL, 0, status);
-    atomic_uint never_woken = 0;
-    if (environment->rank == late)
-        environment->sleep(environment, &never_woken, 0);
-    checked = checked && run_at_once(trial, 1, &mine, status) &&
-              gather(trial, &mine, all, sizeof mine, status);
-    trial->report->wrong += checked && mine.end_s < all[late].start_s;
-    free(all);
-    return checked;
+    tutti_comm *comm = trial->comm;
+    const int late = (int)(scramble((uint64_t)trial->call->seed) % (uint64_t)comm->ranks);
+    tutti_request request;
+    if (!succeeded(comm->rank == late ? comm_hold_back(comm, trial->call, &request)
+                                      : comm_run(comm, trial->call, NULL, NULL, &request),
+                   status))
+        return false;
+    if (comm->rank != late) {
+        env->sleep(&(atomic_uint){0}, 0, env->now_s() + temptation_s);
+        trial->tally.wrong += tutti_test(request) == TUTTI_OK;
+    }
+    return succeeded(comm_exchange(comm, NULL, NULL, 0), status) &&
+           succeeded(comm_drain(comm), status);
 }
 
 /* The first call is checked, and so is the last, on other data. In place, the timed calls feed on
  * their own results, so the last is one more after them. */
 static bool measure(trial *trial, status *status)
 {
-    const call *call = &trial->order->call;
-    interval timed, untimed;
-    if (!run_fresh(trial, 0, 1, &untimed, status) || !check(trial, status) ||
-        (call_bytes(call) < self_warming_bytes && !run(trial, SLOTS - 1, &untimed, status)) ||
-        !run_fresh(trial, 1, trial->order->iterations, &timed, status) ||
-        (call->in_place && !run_fresh(trial, 2, 1, &untimed, status)))
+    const call *call = trial->call;
+    if (!run_fresh(trial, 0, 1, status) || !check(trial, status) ||
+        (call_bytes(call) < self_warming_bytes && !run(trial, SLOTS - 1, status)) ||
+        !run_fresh(trial, 1, trial->order->iterations, status))
         return false;
-    trial->report->time_us = 1e6 * (timed.end_s - timed.start_s) / trial->order->iterations;
+    const double time_us = trial->tally.time_us;
+    if (call->in_place && !run_fresh(trial, 2, 1, status))
+        return false;
+    trial->tally.time_us = time_us;
     return call->collective == BARRIER ? check_barrier(trial, status) : check(trial, status);
 }
 
-static bool prepare(trial *trial, device *device, status *status)
+/* Times are averaged over the ranks, as in nccl-tests. */
+static bool add_up(const trial *trial, outcome *outcome, status *status)
 {
-    const trial_order *order = trial->order;
-    if (!buffers_create(&trial->buffers, device, &order->call, order->misalignment, status))
-        return false;
-    const bool prepared =
-        operation_prepare(&trial->operation, device, &order->call, order->view,
-                          device->memory_bytes - trial->buffers.bytes, order->timeout_s, status);
-    trial->report->call = trial->operation.call;
-    trial->report->cross_rack_bytes = trial->operation.cross_rack_bytes;
-    return prepared;
+    const int ranks = trial->comm->ranks;
+    tally *all = calloc((size_t)ranks, sizeof *all);
+    outcome->measured =
+        (all || out_of_memory(status)) &&
+        succeeded(comm_exchange(trial->comm, &trial->tally, all, sizeof *all), status);
+    for (int rank = 0; outcome->measured && rank < ranks; rank++) {
+        outcome->time_us += all[rank].time_us / ranks;
+        outcome->wrong += all[rank].wrong;
+        if (all[rank].wrong && outcome->status.code == STATUS_OK)
+            status_set(&outcome->status, STATUS_FAILED,
+                       trial->call->collective == BARRIER ? "rank %d left the barrier early"
+                                                          : "wrong elements, first on rank %d",
+                       rank);
+    }
+    free(all);
+    return outcome->measured;
 }
 
-bool trial_run(device *device, const void *order, void *report, status *status)
+bool trial_run(tutti_comm **comm, const void *given, void *report, status *status)
 {
-    trial trial = {.order = order, .environment = device->environment, .report = report};
-    trial.report->caveat = device->caveat;
-    memcpy(trial.report->hardware, device->hardware, sizeof device->hardware);
+    const trial_order *order = given;
+    const station *station = (*comm)->station;
+    const device *device = station->device;
+    outcome *outcome = report;
+    outcome->call = order->call;
+    outcome->caveat = device->caveat;
+    outcome->net = (*comm)->view->nodes > 1 ? station->config.transport->name : "shm";
+    memcpy(outcome->hardware, device->hardware, sizeof device->hardware);
 
-    const bool ran = prepare(&trial, device, status) && measure(&trial, status) &&
-                     operation_disconnect(&trial.operation, status);
-    operation_free(&trial.operation);
+    int64_t spare_bytes;
+    if (!buffers_fit(&order->call, device->memory_bytes, &spare_bytes, status) ||
+        !outline_agree(comm, &outcome->call, spare_bytes, &outcome->cross_rack_bytes, status))
+        return false;
+    trial trial = {.order = order, .comm = *comm, .call = &outcome->call};
+    const bool ran = buffers_create(&trial.buffers, trial.comm->station->device, trial.call,
+                                    trial.comm->rank, order->misalignment, status) &&
+                     measure(&trial, status) && add_up(&trial, outcome, status);
     buffers_free(&trial.buffers);
     return ran;
 }

@@ -1,6 +1,7 @@
 /* Small arithmetic that every layer uses. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h> /* MIN and MAX */
 
@@ -29,4 +30,18 @@ static inline uint64_t scramble(uint64_t x)
     x = (x ^ (x >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
     x = (x ^ (x >> 27)) * UINT64_C(0x94d049bb133111eb);
     return x ^ (x >> 31);
+}
+
+/* A digest of `more` and of all that `so_far` stands for. It is no defence against an attacker. */
+static inline uint64_t hash_in(uint64_t so_far, uint64_t more)
+{
+    return scramble(scramble(so_far) ^ more);
+}
+
+static inline uint64_t hash_bytes(const void *data, size_t bytes)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < bytes; i++)
+        hash = scramble(hash ^ ((const unsigned char *)data)[i]);
+    return hash;
 }

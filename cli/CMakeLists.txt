@@ -9,7 +9,6 @@ set_target_properties(tutti PROPERTIES
 add_library(tutti_template OBJECT template.c)
 target_include_directories(tutti_template PRIVATE ../runtime/include)
 
-include(GNUInstallDirs)
 install(TARGETS tutti)
 install(DIRECTORY ../runtime/include/tutti TYPE INCLUDE)
 install(DIRECTORY ../algos/parts DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tutti)

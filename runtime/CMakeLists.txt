@@ -9,14 +9,33 @@ configure_file(plan/algorithms.c.in algorithms.c)
 pkg_check_modules(expat REQUIRED IMPORTED_TARGET GLOBAL expat)
 
 add_library(tutti_runtime STATIC
-    plan/builder.c plan/call.c plan/geometry.c plan/plan.c plan/selector.c plan/view.c plan/write.c
+    plan/builder.c plan/call.c plan/geometry.c plan/plan.c plan/selector.c plan/transfers.c
+    plan/view.c plan/write.c
     verify/memory.c verify/results.c verify/verify.c verify/walk.c
     load/load.c load/msccl.c load/msccl_read.c
-    exec/connect.c exec/host.c exec/host_memory.c exec/operation.c exec/reduce.c
-    exec/team.c exec/team_board.c
+    system/address.c system/host.c system/log.c system/posix.c
+    exec/host.c exec/host_memory.c exec/host_run.c exec/reduce.c
+    net/inlets.c net/outlets.c net/tcp.c
+    comm/audit.c comm/comm.c comm/config.c comm/connections.c comm/failure.c comm/gather.c
+    comm/handshake.c comm/history.c comm/inquiry.c comm/introduction.c comm/invitation.c
+    comm/meeting.c comm/meeting_host.c comm/overlay.c comm/prepared.c comm/progress.c comm/queue.c
+    comm/rack.c comm/split.c comm/station.c comm/verdict.c
+    api/collectives.c api/create.c api/end.c api/errors.c api/inner.c api/issue.c api/join.c
+    api/transfers.c api/wait.c
     ${CMAKE_CURRENT_BINARY_DIR}/algorithms.c $<TARGET_OBJECTS:tutti_algorithms>)
 target_include_directories(tutti_runtime PUBLIC . include)
-target_link_libraries(tutti_runtime PUBLIC tutti_base PRIVATE PkgConfig::expat ${CMAKE_DL_LIBS})
+target_link_libraries(tutti_runtime
+    PUBLIC tutti_base Threads::Threads PRIVATE PkgConfig::expat ${CMAKE_DL_LIBS})
+
+# What applications link. It shows only the public headers' functions.
+add_library(libtutti SHARED api/exports.map)
+target_include_directories(libtutti PUBLIC include)
+target_link_libraries(libtutti PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,tutti_runtime>)
+target_link_options(libtutti PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+set_target_properties(libtutti PROPERTIES
+    LINKER_LANGUAGE C OUTPUT_NAME tutti VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS libtutti)
 
 set(headers tutti/plan.h ${CMAKE_CURRENT_SOURCE_DIR}/include/tutti/plan.h)
 file(GLOB parts CONFIGURE_DEPENDS ../algos/parts/*.h)
@@ -36,7 +55,7 @@ if(TUTTI_CUDA AND CUDAToolkit_FOUND)
     enable_language(CUDA)
     add_library(tutti_kernel OBJECT exec/kernel.cu)
     target_include_directories(tutti_kernel PRIVATE . include)
-    target_sources(tutti_runtime PRIVATE exec/cuda.c $<TARGET_OBJECTS:tutti_kernel>)
+    target_sources(tutti_runtime PRIVATE exec/cuda.c exec/cuda_memory.c $<TARGET_OBJECTS:tutti_kernel>)
     # The static runtime looks for the driver only when it is first used.
     target_link_libraries(tutti_runtime PRIVATE CUDA::cudart_static stdc++)
 else()

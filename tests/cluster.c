@@ -16,8 +16,7 @@ cluster cluster_of(shape shape)
     const layout *layout = &cluster.layout;
     status status;
     if (layout_create(&cluster.layout, &shape, &status))
-        cluster.view =
-            view_create(layout->nodes, layout->node_ranks, layout->node_racks, true, &status);
+        cluster.view = view_create(layout->nodes, layout->node_ranks, layout->node_racks, &status);
     if (!cluster.view) {
         fprintf(stderr, "the test's cluster is wrong: %s\n", status.message);
         abort();

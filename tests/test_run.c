@@ -1,7 +1,6 @@
 /* test_run BACKEND: real ranks, with every element checked. */
 #include "check.h"
 #include "cluster.h"
-#include "exec/operation.h"
 #include "rig.h"
 #include "specimens.h"
 
@@ -22,26 +21,24 @@ static void use_layout(const char *layout, placement placement)
     current = cluster_of((shape){.text = layout, .placement = placement});
 }
 
-static outcome run_order(trial_order order)
+static outcome run_order(trial_order order, double timeout_s)
 {
     outcome outcome;
-    order.view = current.view;
     order.call.ranks = current.view->ranks;
     order.iterations = 2;
-    rig_run(&ranks, tested, &order, &outcome);
+    rig_run(&ranks, current.view, (crew_terms){tested, timeout_s}, &order, &outcome);
     return outcome;
 }
 
 static outcome run(const call *call)
 {
-    return run_order((trial_order){*call, .timeout_s = 60});
+    return run_order((trial_order){*call}, 60);
 }
 
 static void check_right(const call *call, int misalignment)
 {
     in_case_of(call, current.view);
-    const outcome outcome =
-        run_order((trial_order){*call, .timeout_s = 60, .misalignment = misalignment});
+    const outcome outcome = run_order((trial_order){*call, .misalignment = misalignment}, 60);
     if (outcome.status.code == STATUS_UNSUPPORTED && !must_be_served(call, current.view))
         return;
     CHECK_OK(outcome.status.code == STATUS_OK, &outcome.status);
@@ -115,25 +112,21 @@ static void more_than_two_to_the_31_elements(void)
 enum { INEXACT_COUNT = 5000 };
 
 /* Reduces floats whose sum depends on the order, twice, and reports both results. */
-static bool reduce_inexact(device *device, const void *call, void *report, status *status)
+static bool reduce_inexact(tutti_comm **comm, const void *call, void *report, status *status)
 {
+    device *device = (*comm)->station->device;
     const backend *backend = device->backend;
     float input[INEXACT_COUNT], *buffers = NULL;
     for (int i = 0; i < INEXACT_COUNT; i++)
-        input[i] = 1 / (float)(1 + scramble((uint64_t)(device->environment->rank * INEXACT_COUNT) +
-                                            (uint64_t)i) %
-                                       1000);
+        input[i] = 1 / (float)(1 + hash_in((uint64_t)(*comm)->rank, (uint64_t)i) % 1000);
 
-    operation operation = {0};
-    bool ran = backend->allocate(device, 3 * sizeof input, (void **)&buffers, NULL, status) &&
-               backend->copy(device, buffers, input, sizeof input, status) &&
-               operation_prepare(&operation, device, call, current.view, GIB, 60, status);
+    bool ran = backend->allocate(device, 3 * sizeof input, (void **)&buffers, status) &&
+               backend->copy(device, buffers, input, sizeof input, status);
     for (size_t i = 1; i <= 2; i++)
-        ran = ran && operation_start(&operation, buffers, &buffers[i * INEXACT_COUNT], status);
-    ran = ran && operation_wait(&operation, status) &&
-          backend->copy(device, report, &buffers[INEXACT_COUNT], 2 * sizeof input, status) &&
-          operation_disconnect(&operation, status);
-    operation_free(&operation);
+        ran = ran &&
+              succeeded(comm_run(*comm, call, buffers, &buffers[i * INEXACT_COUNT], NULL), status);
+    ran = ran && succeeded(comm_drain(*comm), status) &&
+          backend->copy(device, report, &buffers[INEXACT_COUNT], 2 * sizeof input, status);
     if (buffers)
         backend->release(device, buffers);
     return ran;
@@ -144,8 +137,9 @@ static void floats_are_the_same_on_every_rank_and_run(void)
     const size_t bytes = INEXACT_COUNT * sizeof(float);
     status status;
     use_layout("3+3/3", PLACEMENT_BLOCK);
-    team *team = team_start(&(team_charter){9, tested, reduce_inexact, sizeof(call), 2 * bytes, 60},
-                            &status);
+    team *team = team_start(
+        &(team_charter){current.view, {tested, 60}, reduce_inexact, sizeof(call), 2 * bytes},
+        &status);
     for (call call = {0}; CHECK_OK(team, &status) && next_pairing(&call);) {
         call = (struct call){.collective = call.collective,
                              .algorithm = call.algorithm,
@@ -197,7 +191,7 @@ static void a_barrier_that_lets_a_rank_through_is_wrong(void)
 static void check_fails(const tutti_algorithm *algorithm, double timeout_s, const char *cause)
 {
     const outcome outcome =
-        run_order((trial_order){{.count = 1000, .algorithm = algorithm}, .timeout_s = timeout_s});
+        run_order((trial_order){{.count = 1000, .algorithm = algorithm}}, timeout_s);
     CHECK_EQUAL(outcome.status.code, STATUS_FAILED);
     CHECK_CONTAINS(outcome.status.message, cause);
     CHECK(algorithm != &deadlocks || outcome.call.chunk_bytes > 0);
@@ -207,11 +201,11 @@ static void check_fails(const tutti_algorithm *algorithm, double timeout_s, cons
 static void failures_end_every_rank(void)
 {
     use_layout("3", PLACEMENT_BLOCK);
-    check_fails(&sends_unasked, 60, "to rank 1, which receives 0");
+    check_fails(&sends_unasked, 60, "ends do not pair up");
     check_fails(&cuts_unevenly, 60, "rank 1 cuts 2");
     check_fails(&crashes, 60, "rank 1 died");
     /* The limit covers start-up too, which takes CUDA a while. */
-    check_fails(&deadlocks, tested == &cuda_backend ? 8 : 2, "waiting for rank");
+    check_fails(&deadlocks, tested == &cuda_backend ? 8 : 2, "which waits for rank");
     check_right(&(call){.count = 1000, .algorithm = algorithm_named("ring")}, 0);
 }
 

@@ -234,8 +234,8 @@ static void try_mutant(const call *call, const tutti_view *view, rig *rig, censu
     status status;
     const bool accepted = verify(call, view, &(proof){0}, &status);
     outcome outcome;
-    rig_run(rig, &host_backend, &(trial_order){*call, view, 2, accepted ? patient_s : brief_s},
-            &outcome);
+    rig_run(rig, view, (crew_terms){&host_backend, accepted ? patient_s : brief_s},
+            &(trial_order){*call, 2}, &outcome);
 
     CHECK_OK(!accepted || outcome.status.code == STATUS_OK, &outcome.status);
     census->accepted += accepted;

@@ -1,56 +1,122 @@
 /* Where a rank's memory lives and what runs its plans. */
 #pragma once
 
-#include "environment.h"
-#include "plan/program.h"
 #include "plan/selector.h"
+#include "system/environment.h"
 #include "task.h"
 
-/* What another process needs to reach some memory. */
+/* What another rank of the node needs to reach some memory. */
 typedef struct memory_handle {
-    char bytes[64];
+    uint64_t words[12];
 } memory_handle;
+
+typedef enum memory_kind {
+    MEMORY_OWN,     /* for the executor alone */
+    MEMORY_SHARED,  /* for the executors of the node's ranks */
+    MEMORY_PROXIED, /* for the executor and the progress thread */
+} memory_kind;
+
+/* What the ranks on one GPU, or on one set of cores, have between them. */
+typedef struct capacity {
+    uint64_t identity;
+    int64_t processors, cache_bytes, memory_bytes;
+} capacity;
+
+/* The same on every rank of a communicator: the least capacity, and the most company. */
+typedef struct sharing {
+    struct capacity capacity;
+    int on_device, on_host; /* ranks */
+    bool proxied;           /* some connections cross the network */
+} sharing;
+
+enum { AWAKE, ASLEEP };
 
 typedef struct backend backend;
 
 /* One rank's hold on its backend. A backend keeps its own state behind this. */
 typedef struct device {
-    const backend *backend;
-    const environment *environment;
-    char hardware[256];
+    const struct backend *backend;
+    char hardware[128];
+    struct capacity capacity;
+    struct control *control;
+    atomic_uint *bell; /* where the executor sleeps, if it ever does */
+    memory_handle bell_handle;
+    int buzzer; /* wakes the progress thread */
+
+    /* Set by apportion(). */
     const char *caveat;   /* what a reader of its timings must know, or NULL */
     int64_t memory_bytes; /* this rank's part of what there is */
     int most_lanes;       /* that can run at once */
-    preferences preferences;
+    struct preferences preferences;
+    int transfer_channels;
 } device;
 
 struct backend {
     const char *name;
+    bool has_streams; /* a task goes on after start() has returned */
 
-    /* Returns NULL on failure. */
-    device *(*open)(const environment *environment, status *status);
+    /* How many there are, and which one the calling thread uses. */
+    bool (*find)(int *count, int *current, status *status);
+
+    /* Returns NULL on failure. The calling thread is bound to the device. */
+    device *(*open)(int index, status *status);
+    void (*bind)(device *device);
+    void (*apportion)(device *device, const sharing *sharing);
     void (*close)(device *device);
 
-    /* The memory is zeroed. With a handle, other ranks can attach it until it is released. */
-    bool (*allocate)(device *device, size_t bytes, void **memory, memory_handle *handle,
-                     status *status);
+    bool (*allocate)(device *device, size_t bytes, void **memory, status *status);
     void (*release)(device *device, void *memory);
+
+    /* Zeroed memory, which like what is attached lasts until the device is closed. Others can
+     * attach shared memory until it is sealed. One thread at a time may call these three. */
+    bool (*reserve)(device *device, memory_kind kind, size_t bytes, void **memory,
+                    memory_handle *handle, status *status);
+    void (*seal)(device *device, void *memory);
     bool (*attach)(device *device, const memory_handle *handle, void **memory, status *status);
-    void (*detach)(device *device, void *memory);
 
     /* Between the backend's memory and the process's own, either way. */
     bool (*copy)(device *device, void *to, const void *from, size_t bytes, status *status);
 
-    /* Tasks run in the order started. Only after `wait` are they surely over. */
-    bool (*start)(device *device, const task *task, status *status);
-    bool (*wait)(device *device, status *status);
+    /* Tasks run in the order started. One that is halted never finishes, but is no failure. */
+    bool (*start)(device *device, const task *task, void *stream, status *status);
+
+    /* Fails if a task has crashed. */
+    bool (*check)(device *device, status *status);
 };
 
-static inline bool task_timed_out(double timeout_s, int awaited_rank, status *status)
+extern const backend host_backend, cuda_backend;
+
+static inline uint64_t control_read(const uint64_t *word)
 {
-    if (awaited_rank == TUTTI_NOBODY)
-        return fail(status, "timed out after %g s, while still working", timeout_s);
-    return fail(status, "timed out after %g s, waiting for rank %d", timeout_s, awaited_rank);
+    return __atomic_load_n(word, __ATOMIC_SEQ_CST);
 }
 
-extern const backend host_backend, cuda_backend;
+#define control_write(word, value) __atomic_store_n(word, value, __ATOMIC_SEQ_CST)
+
+/* A sleeper sets its bell and then looks for work. Whoever makes work does that first and then
+ * calls this, so at least one of the two sees the other. */
+static inline bool bell_needs_ringing(atomic_uint *bell)
+{
+    return bell && *bell == ASLEEP && atomic_exchange(bell, AWAKE) == ASLEEP;
+}
+
+static inline void device_wake(const device *device)
+{
+    if (bell_needs_ringing(device->bell))
+        env->wake(device->bell);
+}
+
+/* From any thread, at any time. */
+static inline void device_halt(const device *device)
+{
+    control_write(&device->control->halted, true);
+    device_wake(device);
+}
+
+/* The peer in a hold-up of that task, or TUTTI_NOBODY. */
+static inline int hold_up_peer(const uint64_t *word, uint64_t ticket)
+{
+    const uint64_t seen = control_read(word);
+    const int peer = (int)(seen & ((1 << HOLD_UP_PEER_BITS) - 1));
+    return seen == hold_up(ticket, peer) ? peer : TUTTI_NOBODY;
+}

@@ -1,36 +1,15 @@
-/* The CUDA backend: device memory shared by IPC, and one kernel launch for each collective. */
-#include "backend.h"
-#include "kernel.h"
+/* The CUDA backend: one kernel launch for each collective, on the caller's stream. */
+#include "cuda_gpu.h"
 #include "numbers.h"
 
-#include <assert.h>
-#include <cuda_runtime_api.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-static_assert(sizeof(cudaIpcMemHandle_t) <= sizeof(memory_handle), "a handle must fit");
-
-typedef struct gpu {
-    device device;
-    cudaStream_t stream;
-    kernel_control *control;
-    int multiprocessors;
-    int sharers; /* the most ranks on any one GPU */
-    double timeout_s;
-} gpu;
-
-static bool check(cudaError_t error, const char *action, status *status)
-{
-    return error == cudaSuccess || fail(status, "cannot %s: %s", action, cudaGetErrorString(error));
-}
 
 /* Lanes wait for each other, so the blocks of all ranks on a GPU must be resident together. The
  * kernel's launch bounds make room for KERNEL_MOST_THREADS on each multiprocessor. */
 static int lanes_that_fit(const gpu *gpu, int threads)
 {
-    return gpu->multiprocessors * (KERNEL_MOST_THREADS / threads) / gpu->sharers;
+    return gpu->blocks * (KERNEL_MOST_THREADS / threads) / gpu->sharers;
 }
 
 /* A slot is read soon after it is written. While the messages in flight, one for each channel, fit
@@ -46,162 +25,155 @@ static preferences preferences_for(int64_t cache_bytes)
     return best;
 }
 
-static bool describe(gpu *gpu, int index, int gpus, status *status)
+static void cuda_apportion(device *device, const sharing *sharing)
+{
+    const int most_transfer_channels = 8; /* each costs a connection to every peer */
+    gpu *gpu = (struct gpu *)device;
+    gpu->blocks = (int)sharing->capacity.processors;
+    gpu->sharers = sharing->on_device;
+    if (gpu->sharers > 1)
+        device->caveat = gpu->has_mps ? "ranks share a GPU, so this says nothing about NVLink"
+                                      : "ranks take turns on a GPU, which is very slow; start MPS "
+                                        "(nvidia-cuda-mps-control -d)";
+    device->memory_bytes = sharing->capacity.memory_bytes / gpu->sharers;
+    device->most_lanes = lanes_that_fit(gpu, KERNEL_FEWEST_THREADS);
+    device->preferences = preferences_for(sharing->capacity.cache_bytes / gpu->sharers);
+    /* A channel of transfers has lanes that send, receive and copy. */
+    device->transfer_channels = MAX(MIN(device->most_lanes / 3, most_transfer_channels), 1);
+}
+
+static bool cuda_find(int *count, int *current, status *status)
+{
+    const cudaError_t error = cudaGetDeviceCount(count);
+    if (error != cudaSuccess || *count == 0)
+        return decline(status, "the cuda backend needs an NVIDIA GPU and its driver (%s)",
+                       cudaGetErrorString(error));
+    return cuda_ok(cudaGetDevice(current), "find the current GPU", status);
+}
+
+static bool describe(gpu *gpu, status *status)
 {
     struct cudaDeviceProp properties;
     int mps = 0;
-    if (!check(cudaGetDeviceProperties(&properties, index), "query the GPU", status) ||
-        !check(cudaDeviceGetAttribute(&mps, cudaDevAttrMpsEnabled, index), "query MPS", status))
+    if (!cuda_ok(cudaGetDeviceProperties(&properties, gpu->index), "query the GPU", status) ||
+        !cuda_ok(cudaDeviceGetAttribute(&mps, cudaDevAttrMpsEnabled, gpu->index), "query MPS",
+                 status))
         return false;
-
-    device *device = &gpu->device;
-    gpu->multiprocessors = properties.multiProcessorCount;
-    gpu->sharers = (int)divide_up(device->environment->ranks, gpus);
-    snprintf(device->hardware, sizeof device->hardware, "%d x %.200s",
-             MIN(gpus, device->environment->ranks), properties.name);
-    if (gpu->sharers > 1)
-        device->caveat = mps ? "ranks share a GPU, so this says nothing about NVLink"
-                             : "ranks take turns on a GPU, which is very slow; start MPS "
-                               "(nvidia-cuda-mps-control -d)";
-    device->memory_bytes = (int64_t)properties.totalGlobalMem / gpu->sharers;
-    device->most_lanes = lanes_that_fit(gpu, KERNEL_FEWEST_THREADS);
-    device->preferences = preferences_for(properties.l2CacheSize / gpu->sharers);
+    gpu->has_mps = mps;
+    snprintf(gpu->device.hardware, sizeof gpu->device.hardware, "%.100s", properties.name);
+    gpu->device.capacity = (capacity){hash_bytes(&properties.uuid, sizeof properties.uuid),
+                                      properties.multiProcessorCount, properties.l2CacheSize,
+                                      (int64_t)properties.totalGlobalMem};
     return true;
 }
 
-static void cuda_close(device *device)
+/* Left to itself, CUDA loads a kernel at its first launch, and to do so waits for those that are
+ * running. They may be waiting for this very launch. */
+static bool load_kernels(status *status)
 {
-    gpu *gpu = (struct gpu *)device;
-    if (gpu->stream)
-        cudaStreamDestroy(gpu->stream);
-    if (gpu->control)
-        cudaFreeHost(gpu->control);
-    free(gpu);
+    struct cudaFuncAttributes unused;
+    for (int i = 0; i < TYPE_COUNT * OP_COUNT; i++) {
+        const void *kernel = kernel_for((data_type)(i / OP_COUNT), (reduction)(i % OP_COUNT));
+        if (!cuda_ok(cudaFuncGetAttributes(&unused, kernel), "load the kernels", status))
+            return false;
+    }
+    return true;
 }
 
 static bool start_up(gpu *gpu, status *status)
 {
-    int gpus = 0;
-    const cudaError_t error = cudaGetDeviceCount(&gpus);
-    if (error != cudaSuccess || gpus == 0)
-        return decline(status, "the cuda backend needs an NVIDIA GPU and its driver (%s)",
-                       cudaGetErrorString(error));
-
-    const int index = gpu->device.environment->rank % gpus;
-    if (!check(cudaSetDevice(index), "select a GPU", status) ||
-        !describe(gpu, index, gpus, status) ||
-        !check(cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking), "create a stream",
-               status) ||
-        !check(cudaHostAlloc((void **)&gpu->control, sizeof *gpu->control, cudaHostAllocMapped),
-               "allocate pinned memory", status))
-        return false;
-    gpu->control->state = KERNEL_RUNNING;
-    return true;
+    device *device = &gpu->device;
+    return cuda_ok(cudaSetDevice(gpu->index), "select a GPU", status) && describe(gpu, status) &&
+           load_kernels(status) &&
+           cuda_ok(cudaStreamCreateWithFlags(&gpu->chores, cudaStreamNonBlocking),
+                   "create a stream", status) &&
+           cuda_ok(cudaEventCreateWithFlags(&gpu->last_launch, cudaEventDisableTiming),
+                   "create an event", status) &&
+           cuda_reserve(device, MEMORY_PROXIED, sizeof(control), (void **)&device->control, NULL,
+                        status) &&
+           cuda_reserve(device, MEMORY_OWN, sizeof(kernel_tally), (void **)&gpu->tally, NULL,
+                        status);
 }
 
-static device *cuda_open(const environment *environment, status *status)
+static device *cuda_open(int index, status *status)
 {
     gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) {
         (void)out_of_memory(status);
         return NULL;
     }
-    gpu->device = (device){.backend = &cuda_backend, .environment = environment};
-    if (start_up(gpu, status))
+    gpu->device.backend = &cuda_backend;
+    gpu->index = index;
+    const bool started = start_up(gpu, status);
+    gpu_enrol(gpu);
+    if (started)
         return &gpu->device;
     cuda_close(&gpu->device);
     return NULL;
 }
 
-static bool cuda_allocate(device *device, size_t bytes, void **memory, memory_handle *handle,
-                          status *status)
+static void cuda_bind(device *device)
 {
-    cudaStream_t stream = ((gpu *)device)->stream;
-    /* CUDA packs smaller allocations together, and would share their neighbours too. */
-    const size_t total = handle ? (size_t)round_up((int64_t)bytes, 2 * MIB) : MAX(bytes, 1);
-    cudaIpcMemHandle_t ipc;
-    if (!check(cudaMalloc(memory, total), "allocate GPU memory", status) ||
-        !check(cudaMemsetAsync(*memory, 0, total, stream), "clear GPU memory", status) ||
-        !check(cudaStreamSynchronize(stream), "clear GPU memory", status) ||
-        (handle && !check(cudaIpcGetMemHandle(&ipc, *memory), "share GPU memory", status)))
-        return false;
-    if (handle)
-        memcpy(handle, &ipc, sizeof ipc);
-    return true;
+    cudaSetDevice(((gpu *)device)->index);
 }
 
-static void cuda_release(device *device, void *memory)
+/* A handle stays good for as long as its memory does. */
+static void cuda_seal(device *device, void *memory)
 {
-    (void)device;
-    cudaFree(memory);
+    (void)device, (void)memory;
 }
 
-static bool cuda_attach(device *device, const memory_handle *handle, void **memory, status *status)
+static bool launch(gpu *gpu, const task *task, cudaStream_t stream, status *status)
 {
-    (void)device;
-    cudaIpcMemHandle_t ipc;
-    memcpy(&ipc, handle, sizeof ipc);
-    return check(cudaIpcOpenMemHandle(memory, ipc, cudaIpcMemLazyEnablePeerAccess),
-                 "attach a peer's GPU memory", status);
+    int threads = KERNEL_MOST_THREADS;
+    while (threads > KERNEL_FEWEST_THREADS && lanes_that_fit(gpu, threads) < task->most_lanes)
+        threads /= 2;
+    const dim3 grid = {(unsigned)MAX(task->program.lane_count, 1), 1, 1};
+    const dim3 block = {(unsigned)threads, 1, 1};
+    gpu->launched_blocks += grid.x;
+    kernel_arguments arguments = {*task, gpu->device.control, gpu->tally, gpu->launched_blocks};
+
+    /* Tasks share connections, so one on another stream must wait for the last. This handle names
+     * another stream in each thread. */
+    const bool follows = stream == gpu->last_stream && stream != cudaStreamPerThread;
+    gpu->last_stream = stream;
+    return (follows || cuda_ok(cudaStreamWaitEvent(stream, gpu->last_launch, 0), "order the stream",
+                               status)) &&
+           cuda_ok(cudaLaunchKernel(kernel_for(task->type, task->op), grid, block,
+                                    (void *[]){&arguments}, 0, stream),
+                   "launch the kernel", status) &&
+           cuda_ok(cudaEventRecord(gpu->last_launch, stream), "record an event", status);
 }
 
-static void cuda_detach(device *device, void *memory)
-{
-    (void)device;
-    cudaIpcCloseMemHandle(memory);
-}
-
-static bool cuda_copy(device *device, void *to, const void *from, size_t bytes, status *status)
-{
-    cudaStream_t stream = ((gpu *)device)->stream;
-    return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copy", status) &&
-           check(cudaStreamSynchronize(stream), "copy", status);
-}
-
-static bool cuda_start(device *device, const task *task, status *status)
+static bool cuda_start(device *device, const task *task, void *stream, status *status)
 {
     gpu *gpu = (struct gpu *)device;
-    if (task->program.lane_count == 0)
-        return true;
-    int threads = KERNEL_MOST_THREADS;
-    while (lanes_that_fit(gpu, threads) < task->most_lanes)
-        threads /= 2;
-
-    void *arguments[] = {(void *)task, &gpu->control};
-    const dim3 grid = {(unsigned)task->program.lane_count, 1, 1}, block = {(unsigned)threads, 1, 1};
-    gpu->timeout_s = task->timeout_s;
-    return check(
-        cudaLaunchKernel(kernel_for(task->type, task->op), grid, block, arguments, 0, gpu->stream),
-        "launch the kernel", status);
+    const int before = gpu_enter(gpu->index);
+    const bool launched = launch(gpu, task, stream, status);
+    gpu_enter(before);
+    return launched;
 }
 
-static bool cuda_wait(device *device, status *status)
+static bool cuda_check(device *device, status *status)
 {
-    const gpu *gpu = (struct gpu *)device;
-    const environment *environment = device->environment;
-    cudaError_t error;
-    while ((error = cudaStreamQuery(gpu->stream)) == cudaErrorNotReady) {
-        if (environment->aborted(environment) && gpu->control->state == KERNEL_RUNNING)
-            gpu->control->state = KERNEL_ABORTED;
-        if (environment->crowded)
-            sched_yield();
-    }
-    if (gpu->control->state == KERNEL_TIMED_OUT)
-        return task_timed_out(gpu->timeout_s, gpu->control->awaited_rank, status);
-    if (gpu->control->state == KERNEL_ABORTED)
-        return fail(status, "another rank failed");
-    return check(error, "run the kernel", status);
+    const cudaError_t error = cudaEventQuery(((gpu *)device)->last_launch);
+    return error == cudaErrorNotReady || cuda_ok(error, "run the kernel", status);
 }
 
 const backend cuda_backend = {
     .name = "cuda",
+    .has_streams = true,
+    .find = cuda_find,
     .open = cuda_open,
+    .bind = cuda_bind,
+    .apportion = cuda_apportion,
     .close = cuda_close,
     .allocate = cuda_allocate,
     .release = cuda_release,
+    .reserve = cuda_reserve,
+    .seal = cuda_seal,
     .attach = cuda_attach,
-    .detach = cuda_detach,
     .copy = cuda_copy,
     .start = cuda_start,
-    .wait = cuda_wait,
+    .check = cuda_check,
 };

@@ -1,13 +1,11 @@
 /* Takes the place of cuda.c in a build without CUDA. */
 #include "backend.h"
 
-static device *cuda_open(const environment *environment, status *status)
+static bool cuda_find(int *count, int *current, status *status)
 {
-    (void)environment;
-    status_set(status, STATUS_UNSUPPORTED,
-               "this Tutti was built without CUDA; install the CUDA toolkit (12.3 or later), "
-               "put nvcc on the PATH, and build afresh");
-    return NULL;
+    *count = *current = 0;
+    return decline(status, "this Tutti was built without CUDA; install the CUDA toolkit (12.3 or "
+                           "later), put nvcc on the PATH, and build afresh");
 }
 
-const backend cuda_backend = {.name = "cuda", .open = cuda_open};
+const backend cuda_backend = {.name = "cuda", .find = cuda_find};

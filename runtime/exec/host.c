@@ -1,160 +1,115 @@
-/* The host backend: shared memory, and one thread that interleaves a rank's lanes. */
-#include "backend.h"
+/* The host backend: shared memory, and tasks that run in the thread that starts them. */
 #include "host_memory.h"
+#include "host_run.h"
 #include "numbers.h"
-#include "reduce.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-/* How often a rank with a core of its own looks for work before it sleeps: for about as long as
- * sleeping and being woken would take. */
-enum { POLLS_BEFORE_SLEEP = 4000 };
+typedef struct host {
+    struct device device;
+    struct control control;
+    mappings mappings;
+    ARRAY(cursor) cursors;
+    bool spins;
+} host;
 
-/* A busy rank looks at the clock this often. */
-enum { PASSES_BETWEEN_CHECKS = 64 };
-
-enum { AWAKE, ASLEEP };
-
-typedef struct runner {
-    const environment *environment;
-    const task *task;
-    cursor *cursors; /* by lane */
-    int unfinished;
-    const endpoint *awaited; /* the last one that held a lane back */
-} runner;
-
-static bool is_ready(runner *runner, const int *operands, int count)
+static bool host_find(int *count, int *current, status *status)
 {
-    for (int i = 0; i < count; i++) {
-        if (operands[i] < 0)
-            continue;
-        const endpoint *endpoint = &runner->task->endpoints[operands[i]];
-        if (!endpoint_is_ready(endpoint, __atomic_load_n(endpoint->peer_count, __ATOMIC_ACQUIRE))) {
-            runner->awaited = endpoint;
-            return false;
-        }
+    (void)status;
+    *count = 1;
+    *current = 0;
+    return true;
+}
+
+static void host_close(device *device)
+{
+    host *host = (struct host *)device;
+    mappings_free(&host->mappings);
+    free(host->cursors.items);
+    free(host);
+}
+
+static capacity measure_cores(void)
+{
+    cpu_set_t cores = {0};
+    sched_getaffinity(0, sizeof cores, &cores);
+    return (capacity){.identity = hash_bytes(&cores, sizeof cores),
+                      .processors = CPU_COUNT(&cores),
+                      .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+}
+
+static device *host_open(int index, status *status)
+{
+    (void)index;
+    host *host = calloc(1, sizeof *host);
+    if (!host) {
+        (void)out_of_memory(status);
+        return NULL;
     }
-    return true;
+    device *device = &host->device;
+    *device = (struct device){
+        .backend = &host_backend, .capacity = measure_cores(), .control = &host->control};
+    snprintf(device->hardware, sizeof device->hardware, "CPU, %ld cores",
+             sysconf(_SC_NPROCESSORS_ONLN));
+    if (mappings_reserve(&host->mappings, !env->is_virtual, sizeof *device->bell,
+                         (void **)&device->bell, &device->bell_handle, status))
+        return device;
+    host_close(device);
+    return NULL;
 }
 
-static void move_data(const task *task, const lane *lane, const step *step, const cursor *at)
+static void host_bind(device *device)
 {
-    const program *program = &task->program;
-    const int *operands = cursor_operands(program, step, at);
-    char *addresses[MOST_OPERANDS];
-
-    for (int index = 0; index < cursor_pieces(program, step, at); index++) {
-        const piece piece = cursor_piece(program, lane, step, at, index);
-        for (int i = 0; i < step->sources + step->sinks; i++) {
-            char *slot = operands[i] < 0 ? NULL : endpoint_slot(&task->endpoints[operands[i]]);
-            addresses[i] = task_address(task, &piece, index, operands[i], slot);
-        }
-        if (step->divides)
-            divide(task->type, task_address(task, &piece, index, operands[0], NULL), task->ranks,
-                   (size_t)piece.bytes);
-        else
-            reduce(task->type, task->op, addresses, step->sources, &addresses[step->sources],
-                   step->sinks, (size_t)piece.bytes);
-    }
+    (void)device;
 }
 
-static void announce(const environment *environment, endpoint *endpoint)
+static void host_apportion(device *device, const sharing *sharing)
 {
-    /* A peer sets its bell and then reads the count; this writes the count and then reads the
-     * bell. So at least one of the two sees the other. */
-    atomic_uint *bell = endpoint->peer_bell;
-    __atomic_store_n(endpoint->own_count, ++endpoint->count, __ATOMIC_SEQ_CST);
-    if (atomic_load(bell) == ASLEEP && atomic_exchange(bell, AWAKE) == ASLEEP)
-        environment->wake(environment, bell);
+    const int64_t cores = sharing->capacity.processors;
+    /* A rank that spins would keep a peer, or a proxy, from running. */
+    ((host *)device)->spins =
+        !env->is_virtual && (int64_t)sharing->on_device * (1 + sharing->proxied) <= cores;
+    device->caveat = sharing->on_device > cores ? "more ranks than cores" : NULL;
+    device->memory_bytes = sharing->capacity.memory_bytes / sharing->on_host;
+    device->most_lanes = INT_MAX;
+    /* One thread gains nothing from more channels, and a connection's slots then fit in a
+     * second-level cache of 512 KiB. */
+    device->preferences = (preferences){.channels = 1, .chunk_bytes = 64 * KIB};
+    device->transfer_channels = 1;
 }
 
-/* Runs one step of the lane if it can. */
-static bool try_step(runner *runner, const lane *lane, cursor *at)
+static bool host_allocate(device *device, size_t bytes, void **memory, status *status)
 {
-    const program *program = &runner->task->program;
-    if (cursor_is_done(program, at))
-        return false;
-    const step *step = &program->steps[at->step];
-    const int *operands = cursor_operands(program, step, at);
-    if (!is_ready(runner, operands, operand_count(step)))
-        return false;
-
-    if (step->sources)
-        move_data(runner->task, lane, step, at);
-    for (int i = 0; i < operand_count(step); i++)
-        if (operands[i] >= 0)
-            announce(runner->environment, &runner->task->endpoints[operands[i]]);
-    cursor_advance(program, lane, step, at);
-    runner->unfinished -= cursor_is_done(program, at);
-    return true;
+    (void)device;
+    return posix_memalign(memory, sizeof(mailbox), MAX(bytes, 1)) == 0 ||
+           fail(status, "cannot allocate %zu bytes", bytes);
 }
 
-static bool try_each_lane(runner *runner)
+static void host_release(device *device, void *memory)
 {
-    const program *program = &runner->task->program;
-    bool progressed = false;
-    for (int i = 0; i < program->lane_count; i++)
-        progressed |= try_step(runner, &program->lanes[i], &runner->cursors[i]);
-    return progressed;
+    (void)device;
+    free(memory);
 }
 
-static void sleep_until_announced(runner *runner)
+static bool host_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
+                         memory_handle *handle, status *status)
 {
-    atomic_uint *bell = runner->task->bell;
-    atomic_store(bell, ASLEEP);
-    atomic_thread_fence(memory_order_seq_cst);
-    if (!try_each_lane(runner))
-        runner->environment->sleep(runner->environment, bell, ASLEEP);
-    atomic_store(bell, AWAKE);
+    return mappings_reserve(&((host *)device)->mappings, kind == MEMORY_SHARED, bytes, memory,
+                            handle, status);
 }
 
-static bool run_lanes(runner *runner, status *status)
+static void host_seal(device *device, void *memory)
 {
-    const environment *environment = runner->environment;
-    const double deadline_s = environment->now_s(environment) + runner->task->timeout_s;
-    const int patience = environment->crowded ? 0 : POLLS_BEFORE_SLEEP;
-
-    for (int polls = 0, passes = 1; runner->unfinished;
-         passes = (passes + 1) % PASSES_BETWEEN_CHECKS) {
-        const bool progressed = try_each_lane(runner);
-        polls = progressed ? 0 : MIN(polls, patience) + 1;
-        const bool sleeps = polls > patience;
-        if (!sleeps && passes)
-            continue;
-        if (environment->aborted(environment))
-            return fail(status, "another rank failed");
-        if (environment->now_s(environment) > deadline_s)
-            return task_timed_out(runner->task->timeout_s,
-                                  progressed ? TUTTI_NOBODY : runner->awaited->peer, status);
-        if (sleeps)
-            sleep_until_announced(runner);
-    }
-    return true;
+    mappings_seal(&((host *)device)->mappings, memory);
 }
 
-static bool host_start(device *device, const task *task, status *status)
+static bool host_attach(device *device, const memory_handle *handle, void **memory, status *status)
 {
-    const int lanes = task->program.lane_count;
-    runner runner = {device->environment, task, calloc((size_t)lanes + 1, sizeof(cursor)), lanes,
-                     task->endpoints};
-    if (!runner.cursors)
-        return out_of_memory(status);
-    for (int i = 0; i < lanes; i++)
-        runner.cursors[i] = cursor_start(&task->program.lanes[i]);
-    const bool finished = run_lanes(&runner, status);
-    free(runner.cursors);
-    return finished;
-}
-
-/* A task is over when host_start() returns. */
-static bool host_wait(device *device, status *status)
-{
-    (void)device, (void)status;
-    return true;
+    return mappings_attach(&((host *)device)->mappings, handle, memory, status);
 }
 
 static bool host_copy(device *device, void *to, const void *from, size_t bytes, status *status)
@@ -164,42 +119,36 @@ static bool host_copy(device *device, void *to, const void *from, size_t bytes, 
     return true;
 }
 
-static device *host_open(const environment *environment, status *status)
+static bool host_start(device *device, const task *task, void *stream, status *status)
 {
-    device *device = malloc(sizeof *device);
-    if (!device) {
-        (void)out_of_memory(status);
-        return NULL;
-    }
-    *device = (struct device){
-        .backend = &host_backend,
-        .environment = environment,
-        .caveat = environment->crowded ? "more ranks than cores" : NULL,
-        .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / environment->ranks,
-        .most_lanes = INT_MAX,
-        /* One thread gains nothing from more channels, and a connection's slots then fit in a
-         * second-level cache of 512 KiB. */
-        .preferences = {.channels = 1, .chunk_bytes = 64 * KIB},
-    };
-    snprintf(device->hardware, sizeof device->hardware, "CPU, %ld cores",
-             sysconf(_SC_NPROCESSORS_ONLN));
-    return device;
+    (void)stream;
+    host *host = (struct host *)device;
+    while (host->cursors.count < task->program.lane_count)
+        if (!array_append(&host->cursors, (cursor){0}))
+            return out_of_memory(status);
+    host_run(device, task, host->cursors.items, host->spins);
+    return true;
 }
 
-static void host_close(device *device)
+static bool host_check(device *device, status *status)
 {
-    free(device);
+    (void)device, (void)status;
+    return true;
 }
 
 const backend host_backend = {
     .name = "host",
+    .find = host_find,
     .open = host_open,
+    .bind = host_bind,
+    .apportion = host_apportion,
     .close = host_close,
     .allocate = host_allocate,
     .release = host_release,
+    .reserve = host_reserve,
+    .seal = host_seal,
     .attach = host_attach,
-    .detach = host_detach,
     .copy = host_copy,
     .start = host_start,
-    .wait = host_wait,
+    .check = host_check,
 };

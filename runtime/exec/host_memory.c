@@ -3,74 +3,95 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* A mapping starts with what it takes to undo it. */
-typedef union header {
-    struct {
-        size_t bytes; /* with the header */
-        int file;     /* the owner's descriptor, or -1 for private memory */
-    };
-    char page[4096];
-} header;
+typedef struct mapping {
+    void *start;
+    size_t bytes;
+    int file; /* while peers may open it */
+} mapping;
 
-bool host_allocate(device *device, size_t bytes, void **memory, memory_handle *handle,
-                   status *status)
+/* The words of a handle. */
+enum { PROCESS, DESCRIPTOR, INODE, FILE_SYSTEM };
+
+static bool map(mappings *mappings, int file, size_t bytes, void **memory)
 {
-    (void)device;
-    const size_t total = sizeof(header) + bytes;
-    const int file = handle ? memfd_create("tutti", MFD_CLOEXEC) : -1;
-    header *start = MAP_FAILED;
-    if (!handle)
-        start = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    else if (file >= 0 && ftruncate(file, (off_t)total) == 0)
-        start = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                   file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
+    if (*memory == MAP_FAILED)
+        return false;
+    if (array_append(mappings, (mapping){*memory, bytes, -1}))
+        return true;
+    munmap(*memory, bytes);
+    return false;
+}
 
-    if (start == MAP_FAILED) {
+bool mappings_reserve(mappings *mappings, bool shared, size_t bytes, void **memory,
+                      memory_handle *handle, status *status)
+{
+    const int file = shared ? memfd_create("tutti", MFD_CLOEXEC) : -1;
+    struct stat about = {0};
+    if ((shared && (file < 0 || fchmod(file, S_IRUSR | S_IWUSR) != 0 ||
+                    ftruncate(file, (off_t)bytes) != 0 || fstat(file, &about) != 0)) ||
+        !map(mappings, file, bytes, memory)) {
         status_set(status, STATUS_FAILED, "cannot allocate %zu bytes: %s", bytes, strerror(errno));
         if (file >= 0)
             close(file);
         return false;
     }
-    start->bytes = total;
-    start->file = file;
-    if (handle)
-        snprintf(handle->bytes, sizeof handle->bytes, "/proc/%d/fd/%d", getpid(), file);
-    *memory = start + 1;
+    mappings->items[mappings->count - 1].file = file;
+    if (shared)
+        *handle = (memory_handle){{(uint64_t)getpid(), (uint64_t)file, about.st_ino, about.st_dev}};
     return true;
 }
 
-void host_release(device *device, void *memory)
+static void seal(mapping *mapping)
 {
-    const int file = ((header *)memory - 1)->file;
-    host_detach(device, memory);
-    if (file >= 0)
-        close(file);
+    if (mapping->file >= 0)
+        close(mapping->file);
+    mapping->file = -1;
 }
 
-bool host_attach(device *device, const memory_handle *handle, void **memory, status *status)
+void mappings_seal(mappings *mappings, const void *memory)
 {
-    (void)device;
-    const int file = open(handle->bytes, O_RDWR | O_CLOEXEC);
-    header *start = MAP_FAILED;
-    if (file >= 0)
-        start = mmap(NULL, (size_t)lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED,
-                     file, 0);
-    if (start == MAP_FAILED)
-        status_set(status, STATUS_FAILED, "cannot attach a peer's memory, %s: %s", handle->bytes,
-                   strerror(errno));
-    else
-        *memory = start + 1;
-    if (file >= 0)
-        close(file);
-    return start != MAP_FAILED;
+    for (int i = mappings->count - 1; i >= 0; i--)
+        if (mappings->items[i].start == memory)
+            seal(&mappings->items[i]);
 }
 
-void host_detach(device *device, void *memory)
+/* An owner that has given up may by now use the descriptor for something else. */
+static bool is_the_file(const struct stat *about, const memory_handle *handle)
 {
-    (void)device;
-    header *start = (header *)memory - 1;
-    munmap(start, start->bytes);
+    errno = ESTALE;
+    return about->st_ino == handle->words[INODE] && about->st_dev == handle->words[FILE_SYSTEM];
+}
+
+bool mappings_attach(mappings *mappings, const memory_handle *handle, void **memory, status *status)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)handle->words[PROCESS],
+             (int)handle->words[DESCRIPTOR]);
+    struct stat about;
+    const int file = stat(path, &about) == 0 && is_the_file(&about, handle)
+                         ? open(path, O_RDWR | O_CLOEXEC)
+                         : -1;
+    const bool attached =
+        (file >= 0 && fstat(file, &about) == 0 && is_the_file(&about, handle) &&
+         map(mappings, file, (size_t)about.st_size, memory)) ||
+        fail(status, "cannot attach a peer's memory, %s: %s", path, strerror(errno));
+    if (file >= 0)
+        close(file);
+    return attached;
+}
+
+void mappings_free(mappings *mappings)
+{
+    for (int i = 0; i < mappings->count; i++) {
+        seal(&mappings->items[i]);
+        munmap(mappings->items[i].start, mappings->items[i].bytes);
+    }
+    free(mappings->items);
 }

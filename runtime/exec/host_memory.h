@@ -1,11 +1,15 @@
-/* The host backend's memory. It has no name in any file system, so nothing is left behind however
- * a rank ends, and only the same user's processes can attach it. */
+/* The host backend's lasting memory. It has no name in any file system, so nothing is left behind
+ * however a rank ends, and only the same user's processes can attach it. */
 #pragma once
 
+#include "array.h"
 #include "backend.h"
 
-bool host_allocate(device *device, size_t bytes, void **memory, memory_handle *handle,
-                   status *status);
-void host_release(device *device, void *memory);
-bool host_attach(device *device, const memory_handle *handle, void **memory, status *status);
-void host_detach(device *device, void *memory);
+typedef ARRAY(struct mapping) mappings;
+
+bool mappings_reserve(mappings *mappings, bool shared, size_t bytes, void **memory,
+                      memory_handle *handle, status *status);
+void mappings_seal(mappings *mappings, const void *memory);
+bool mappings_attach(mappings *mappings, const memory_handle *handle, void **memory,
+                     status *status);
+void mappings_free(mappings *mappings);

@@ -5,7 +5,7 @@
 namespace
 {
 
-/* The clock and the control word are slow to read, so a waiting thread looks at them only this
+/* The clock and the control block are slow to read, so a waiting thread looks at them only this
  * often: every few hundred microseconds. */
 constexpr unsigned POLLS_BETWEEN_CHECKS = 1024;
 
@@ -29,35 +29,32 @@ __device__ uint64_t now_ns()
     return time;
 }
 
-__device__ bool await(const endpoint &endpoint, kernel_control *control, uint64_t deadline_ns)
+__device__ bool await(const kernel_arguments &launch, const endpoint &endpoint, uint64_t signature,
+                      uint64_t start_ns)
 {
-    for (unsigned polls = 1; !endpoint_is_ready(&endpoint, load_acquire(endpoint.peer_count));
-         polls++) {
+    volatile control *control = launch.control;
+    const uint64_t *watched = endpoint_watched(&endpoint);
+    for (unsigned polls = 1;; polls++) {
+        const uint64_t seen = load_acquire(watched);
+        if (endpoint_is_ready(&endpoint, seen, signature))
+            return true;
         if (polls % POLLS_BETWEEN_CHECKS)
             continue;
-        if (control->state != KERNEL_RUNNING)
+        if (endpoint_is_contradicted(&endpoint, seen))
+            control->contradicted = hold_up(launch.task.ticket, endpoint.peer);
+        if (endpoint.peer != launch.task.self)
+            control->awaited = hold_up(launch.task.ticket, endpoint.peer);
+        if (control->halted || now_ns() - start_ns > control->patience_ns)
             return false;
-        if (now_ns() > deadline_ns) {
-            control->awaited_rank = endpoint.peer;
-            control->state = KERNEL_TIMED_OUT;
-            return false;
-        }
     }
-    return true;
 }
-
-/* What a step must tell a peer once its data has moved. */
-struct announcement {
-    uint64_t *where;
-    uint64_t count;
-};
 
 /* What the threads of a block share about the run of a step that they are on. */
 struct stage {
     char *addresses[MOST_OPERANDS];
     announcement announcements[MOST_OPERANDS];
     int64_t bytes;
-    uint64_t deadline_ns;
+    uint64_t start_ns;
 };
 
 /* Each of a step's operands has one thread, which finds its address for a piece. */
@@ -71,9 +68,10 @@ __device__ void locate(const task &task, const lane &lane, const step &step, con
 }
 
 template <typename T, reduction OP>
-__device__ bool run_step(const task &task, const lane &lane, const step &step, const cursor &at,
-                         kernel_control *control, stage &stage)
+__device__ bool run_step(const kernel_arguments &launch, const lane &lane, const step &step,
+                         const cursor &at, stage &stage)
 {
+    const task &task = launch.task;
     const unsigned operands = operand_count(&step);
     const bool has_operand = threadIdx.x < operands;
     int operand = 0;
@@ -83,13 +81,17 @@ __device__ bool run_step(const task &task, const lane &lane, const step &step, c
     if (has_operand) {
         operand = cursor_operands(&task.program, &step, &at)[threadIdx.x];
         const endpoint endpoint = operand >= 0 ? task.endpoints[operand] : (struct endpoint){};
+        const uint64_t signature = task_signature(&task, &step);
         slot = endpoint_slot(&endpoint);
         locate(task, lane, step, at, 0, operand, slot, stage);
-        stage.announcements[threadIdx.x] = {endpoint.own_count, endpoint.count + 1};
+        stage.announcements[threadIdx.x] =
+            operand >= 0 ? endpoint_announcement(&endpoint, signature) : announcement{};
         if (operand >= 0) {
             task.endpoints[operand].count = endpoint.count + 1;
-            gave_up = !await(endpoint, control, stage.deadline_ns);
+            gave_up = !await(launch, endpoint, signature, stage.start_ns);
         }
+        if (endpoint.proxied && endpoint.sends)
+            endpoint_measure(&endpoint, &task.program, &lane, &step, &at);
     }
     if (__syncthreads_or(gave_up))
         return false;
@@ -111,29 +113,54 @@ __device__ bool run_step(const task &task, const lane &lane, const step &step, c
         __syncthreads();
     }
     if (mine.where)
-        store_release(mine.where, mine.count);
+        store_release(mine.where, mine.what);
     return true;
 }
 
 template <typename T, reduction OP>
-__global__ void __launch_bounds__(KERNEL_MOST_THREADS, 1)
-    run_lanes(const __grid_constant__ task task, kernel_control *control)
+__device__ bool run_lane(const kernel_arguments &launch, const lane lane, stage &stage)
 {
-    __shared__ stage stage;
-    if (threadIdx.x == 0)
-        stage.deadline_ns = now_ns() + static_cast<uint64_t>(task.timeout_s * 1e9);
-    __syncthreads();
-
-    const lane lane = task.program.lanes[blockIdx.x];
-    for (cursor at = cursor_start(&lane); !cursor_is_done(&task.program, &at);) {
-        const step &step = task.program.steps[at.step];
-        if (!run_step<T, OP>(task, lane, step, at, control, stage))
-            return;
-        cursor_advance(&task.program, &lane, &step, &at);
+    const program &program = launch.task.program;
+    for (cursor at = cursor_start(&lane); !cursor_is_done(&program, &at);) {
+        const step &step = program.steps[at.step];
+        if (!run_step<T, OP>(launch, lane, step, at, stage))
+            return false;
+        cursor_advance(&program, &lane, &step, &at);
     }
+    return true;
 }
 
-using kernel = void(task, kernel_control *);
+/* A block that gives up is never counted, so neither its launch nor a later one finishes. */
+__device__ void report(const kernel_arguments &launch)
+{
+    if (atomicAdd(&launch.tally->finished_blocks, 1) + 1 == launch.launched_blocks)
+        *static_cast<volatile uint64_t *>(&launch.control->finished) = launch.task.ticket;
+}
+
+template <typename T, reduction OP>
+__global__ void __launch_bounds__(KERNEL_MOST_THREADS, 1)
+    run_lanes(const __grid_constant__ kernel_arguments launch)
+{
+    __shared__ stage stage;
+    const program &program = launch.task.program;
+    const lane lane = program.lane_count ? program.lanes[blockIdx.x] : (struct lane){};
+    if (threadIdx.x == 0)
+        stage.start_ns = now_ns();
+    if (__syncthreads_or(threadIdx.x == 0 && launch.tally->gave_up))
+        return;
+
+    const bool finished = program.lane_count == 0 || run_lane<T, OP>(launch, lane, stage);
+    __syncthreads();
+    if (threadIdx.x != 0)
+        return;
+    __threadfence_system();
+    if (finished)
+        report(launch);
+    else
+        launch.tally->gave_up = true;
+}
+
+using kernel = void(kernel_arguments);
 
 #define AS_ROW(constant, name, type, arithmetic)                                             \
     {run_lanes<arithmetic, OP_SUM>, run_lanes<arithmetic, OP_PROD>, run_lanes<type, OP_MIN>, \

@@ -8,18 +8,22 @@ enum {
     KERNEL_FEWEST_THREADS = MOST_OPERANDS + 1,
 };
 
-typedef enum kernel_state { KERNEL_RUNNING, KERNEL_ABORTED, KERNEL_TIMED_OUT } kernel_state;
+/* In the GPU's memory, over all launches. */
+typedef struct kernel_tally {
+    unsigned long long finished_blocks;
+    int gave_up;
+} kernel_tally;
 
-/* In host memory that the GPU can reach. Either side may leave KERNEL_RUNNING, and then every lane
- * that has to wait gives up instead. */
-typedef struct kernel_control {
-    volatile int state;
-    volatile int awaited_rank;
-} kernel_control;
+typedef struct kernel_arguments {
+    struct task task;
+    struct control *control;
+    kernel_tally *tally;
+    uint64_t launched_blocks; /* with this launch's */
+} kernel_arguments;
 
 #ifdef __cplusplus
 extern "C"
 #endif
-    /* A kernel(task, kernel_control *), to be launched with a block for each lane. */
+    /* A kernel(kernel_arguments), to be launched with a block for each lane, or one for none. */
     const void *
     kernel_for(data_type type, reduction op);

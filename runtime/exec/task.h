@@ -5,23 +5,67 @@
 #include "plan/program.h"
 #include "plan/types.h"
 
+/* What one end of a connection writes for the other. It is a cache line of a GPU. */
+typedef struct mailbox {
+    uint64_t words[SLOTS]; /* a sender's stamp for each slot, or a receiver's count in the first */
+    uint64_t bytes[SLOTS]; /* of the message in each slot, where the network needs to know */
+} mailbox;
+
 /* A port, connected. Each end counts the messages that it has finished with, and tells the other
- * by writing the count into the other's memory, so that waiting reads only local memory. Counts
- * carry on from one collective to the next, which therefore need no barrier between them. */
+ * by writing into the other's memory, so that waiting reads only local memory. Counts carry on from
+ * one collective to the next, which therefore need no barrier between them. */
 typedef struct endpoint {
-    uint64_t *peer_count; /* the peer writes it */
-    uint64_t *own_count;  /* the peer reads it */
-    void *peer_bell;      /* where a host rank sleeps */
+    mailbox *inbox, *outbox;
+    void *peer_bell; /* where a host rank, or the proxy, sleeps */
     char *slots;
     int64_t slot_bytes;
     uint64_t count;
-    int lead; /* how far `count` may pass the peer's: SLOTS for a sender, 0 for a receiver */
     int peer;
+    bool sends;
+    bool proxied; /* this rank's progress thread stands in for the peer */
 } endpoint;
 
-SHARED bool endpoint_is_ready(const endpoint *endpoint, uint64_t peer_count)
+/* A stamp says which message a slot holds, and of which call. A receiver that made another call
+ * never takes it, so ranks that disagree stall instead of mixing their data, at no extra cost. */
+SHARED uint64_t stamp_of(uint64_t signature, uint64_t count)
 {
-    return endpoint->count < peer_count + (uint64_t)endpoint->lead;
+    return signature << 8 | (uint8_t)(count + 1);
+}
+
+SHARED bool stamp_is_of_message(uint64_t stamp, uint64_t count)
+{
+    return (uint8_t)stamp == (uint8_t)(count + 1);
+}
+
+SHARED uint64_t *endpoint_watched(const endpoint *endpoint)
+{
+    return &endpoint->inbox->words[endpoint->sends ? 0 : endpoint->count % SLOTS];
+}
+
+SHARED bool endpoint_is_ready(const endpoint *endpoint, uint64_t seen, uint64_t signature)
+{
+    return endpoint->sends ? endpoint->count < seen + SLOTS
+                           : seen == stamp_of(signature, endpoint->count);
+}
+
+/* For one that is not ready: whether it never will be. */
+SHARED bool endpoint_is_contradicted(const endpoint *endpoint, uint64_t seen)
+{
+    return !endpoint->sends && stamp_is_of_message(seen, endpoint->count);
+}
+
+/* What an end must write, and where, once it has finished with its next message. */
+typedef struct announcement {
+    uint64_t *where;
+    uint64_t what;
+} announcement;
+
+SHARED announcement endpoint_announcement(const endpoint *endpoint, uint64_t signature)
+{
+    const announcement next = {
+        &endpoint->outbox->words[endpoint->sends ? endpoint->count % SLOTS : 0],
+        endpoint->sends ? stamp_of(signature, endpoint->count) : endpoint->count + 1};
+    return next;
 }
 
 SHARED char *endpoint_slot(const endpoint *endpoint)
@@ -30,16 +74,48 @@ SHARED char *endpoint_slot(const endpoint *endpoint)
 }
 
 typedef struct task {
-    struct program program;
+    struct program program; /* whose ports are indices into `endpoints` */
     endpoint *endpoints;
-    void *bell;
     int most_lanes; /* in any rank's plan */
     data_type type;
     reduction op;
     int ranks; /* to divide an average by */
+    int self;  /* as a peer */
     char *buffers[BUFFER_COUNT];
-    double timeout_s;
+    uint64_t ticket, signature;
 } task;
+
+SHARED uint64_t task_signature(const task *task, const step *step)
+{
+    return step->slices ? task->signature ^ task->program.spans[step->first_span].label
+                        : task->signature;
+}
+
+/* Tells the proxy how much of the slot this run of the step fills. */
+SHARED void endpoint_measure(const endpoint *endpoint, const program *program, const lane *lane,
+                             const step *step, const cursor *at)
+{
+    const int last = cursor_pieces(program, step, at) - 1;
+    const int64_t bytes =
+        last * program->geometry.piece_bytes + cursor_piece(program, lane, step, at, last).bytes;
+    endpoint->outbox->bytes[endpoint->count % SLOTS] =
+        (uint64_t)lesser(bytes, endpoint->slot_bytes);
+}
+
+/* What an executor and the rest of its rank tell each other, in memory that both can reach. */
+typedef struct control {
+    uint64_t finished;              /* the ticket of the last task that did */
+    uint64_t awaited, contradicted; /* each a hold-up: the last one seen, and one for good */
+    uint64_t patience_ns;           /* a kernel that nobody halts gives up after this */
+    uint64_t halted;
+} control;
+
+enum { HOLD_UP_PEER_BITS = 24 };
+
+SHARED uint64_t hold_up(uint64_t ticket, int peer)
+{
+    return ticket << HOLD_UP_PEER_BITS | (uint64_t)peer;
+}
 
 /* Where a piece lies for one of a step's operands, given the slot that a port is on. */
 SHARED char *task_address(const task *task, const piece *piece, int index, int operand, char *slot)

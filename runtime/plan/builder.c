@@ -175,9 +175,8 @@ static bool add_port(const row *row, connection_kind kind, int peer, int tag, bo
                        .tag = tag,
                        .sends = sends,
                        .lane = lane};
-    const int index = numbering_get(&plan->port_numbers, 2 * port_connection_key(&port) + sends);
-    if (!stored(plan,
-                index >= 0 && (index < plan->ports.count || array_append(&plan->ports, port))))
+    const int index = plan_port(plan, &port);
+    if (!stored(plan, index >= 0))
         return false;
 
     const char *verb = sends ? "sends to" : "receives from";

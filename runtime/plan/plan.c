@@ -15,6 +15,13 @@ uint64_t port_connection_key(const port *port)
     return key * 2 * MOST_TAGS + (uint64_t)port->tag;
 }
 
+int plan_port(tutti_plan *plan, const port *port)
+{
+    const int index =
+        numbering_get(&plan->port_numbers, 2 * port_connection_key(port) + port->sends);
+    return index < plan->ports.count || array_append(&plan->ports, *port) ? index : -1;
+}
+
 void plan_free(tutti_plan *plan)
 {
     free(plan->lanes.items);

@@ -12,6 +12,7 @@ typedef enum connection_kind {
     CONNECTION_SIGNALS,
     CONNECTION_REDUCTION, /* one leg of a switch reduction: from a rank to the head */
     CONNECTION_MULTICAST, /* one leg of a multicast: from the head to a rank */
+    CONNECTION_TRANSFERS, /* an application's own sends */
 } connection_kind;
 
 enum {
@@ -66,8 +67,16 @@ bool plan_write(tutti_plan *plan, const call *call, const tutti_view *view, int 
                 status *status);
 void plan_free(tutti_plan *plan);
 
+/* The port's index, adding it if it is new, or -1 when there is no memory. */
+int plan_port(tutti_plan *plan, const port *port);
+
 /* Valid until the plan is next written. */
 program plan_program(const tutti_plan *plan);
+
+static inline int64_t plan_scratch_bytes(const tutti_plan *plan)
+{
+    return plan->geometry.buffer_blocks[BUFFER_SCRATCH] * plan->geometry.block_bytes;
+}
 
 /* What a port carries in one collective. */
 typedef struct traffic {

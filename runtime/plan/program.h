@@ -48,10 +48,11 @@ typedef struct geometry {
     int pieces_per_message;           /* how many of a sweep's blocks travel together */
 } geometry;
 
-/* A block whose place and size the caller's counts dictate, in an all-to-all-v. */
+/* A block whose place and size the caller dictates: in an all-to-all-v, a send or a receive. */
 typedef struct span {
     int64_t starts[BUFFER_SCRATCH]; /* in the input and in the output */
     int64_t bytes;
+    uint64_t label; /* what the two ends of a transfer must agree on */
 } span;
 
 SHARED int64_t lesser(int64_t a, int64_t b)
@@ -135,6 +136,7 @@ typedef struct step {
     int first_span;              /* of one for each repeat, or NO_TABLE */
     uint8_t sources, sinks, signals;
     bool rotates; /* each repeat has a row of its own, because its peers differ */
+    bool slices;  /* it is a transfer: it has one span, and each repeat takes a slice of that */
     bool divides; /* it divides its one source by the number of ranks, to finish an average */
 } step;
 
@@ -200,16 +202,24 @@ typedef struct piece {
     int64_t offset, bytes;   /* within the block */
 } piece;
 
+SHARED const span *cursor_span(const program *program, const step *step, const cursor *at)
+{
+    return step->first_span == NO_TABLE
+               ? 0
+               : &program->spans[step->first_span + (step->slices ? 0 : at->repeat)];
+}
+
 /* The run's piece number `index`, which in a message lies at index * piece_bytes. */
 SHARED piece cursor_piece(const program *program, const lane *lane, const step *step,
                           const cursor *at, int index)
 {
     const geometry *geometry = &program->geometry;
     const int block = cursor_block(program, step, at, index);
-    const span *span =
-        step->first_span == NO_TABLE ? 0 : &program->spans[step->first_span + at->repeat];
+    const span *span = cursor_span(program, step, at);
     const extent bytes =
-        span ? span_part(span_share(geometry, span, lane->channel), geometry->rounds, at->round)
+        span ? span_part(span_share(geometry, span, lane->channel),
+                         step->slices ? step->repeats : geometry->rounds,
+                         step->slices ? at->repeat : at->round)
              : part_of(share_of(geometry, block, lane->channel), geometry->into_pieces, at->round);
     const piece found = {block, span, bytes.start, bytes.end - bytes.start};
     return found;

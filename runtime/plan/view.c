@@ -7,7 +7,7 @@
 enum {
     MOST_TOURS = 32, /* as many as there are usually channels to take them */
     ORDERS = 2,
-    TABLES_BY_RANK = 2,
+    TABLES_BY_RANK = 4,
     TABLES_BY_NODE = 4 + ORDERS,
 };
 
@@ -30,20 +30,25 @@ static int tour_count(const tutti_view *view)
     return MIN(view->largest_node, MOST_TOURS);
 }
 
-/* Fills in the nodes' groups, whose members are the first tour. */
-static void group_ranks(storage *storage, const int *node_ranks, const int *everyone, int **pool)
+/* Fills in the nodes' groups. */
+static void group_ranks(storage *storage, const int *rank_nodes, int **pool)
 {
     tutti_view *view = &storage->view;
+    tutti_group *nodes = storage->groups;
     int *node_of = take(pool, view->ranks), *place_of = take(pool, view->ranks);
-    for (int node = 0, rank = 0; node < view->nodes; node++) {
-        storage->groups[node] = (tutti_group){&everyone[rank], node_ranks[node]};
-        for (int place = 0; place < node_ranks[node]; place++, rank++) {
-            node_of[rank] = node;
-            place_of[rank] = place;
-        }
+    int *everyone = take(pool, view->ranks), *sorted = take(pool, view->ranks);
+
+    for (int rank = 0; rank < view->ranks; rank++) {
+        everyone[rank] = rank;
+        node_of[rank] = rank_nodes[rank];
+        place_of[rank] = nodes[node_of[rank]].size++;
     }
+    for (int node = 0, first = 0; node < view->nodes; first += nodes[node++].size)
+        nodes[node].members = &sorted[first];
+    for (int rank = 0; rank < view->ranks; rank++)
+        sorted[nodes[node_of[rank]].members - sorted + place_of[rank]] = rank;
     view->everyone = (tutti_group){everyone, view->ranks};
-    view->ranks_of = storage->groups;
+    view->ranks_of = nodes;
     view->node_of = node_of;
     view->place_of = place_of;
 }
@@ -84,17 +89,16 @@ static const tutti_order *order_nodes(storage *storage, int index, const int *no
         storage->tours[index][tour] = (tutti_group){members, view->ranks};
         for (int position = 0; position < view->nodes; position++) {
             const tutti_group node = view->ranks_of[nodes[position]];
-            const int first_rank = (int)(node.members - view->everyone.members);
             ranks_before[nodes[position]] = ranks;
             for (int turn = 0; turn < node.size; turn++)
-                members[ranks++] = first_rank + (tour + turn) % node.size;
+                members[ranks++] = tutti_member(node, tour + turn);
         }
     }
     storage->orders[index] = (tutti_order){storage->tours[index], tour_count(view), ranks_before};
     return &storage->orders[index];
 }
 
-static void fill(storage *storage, const int *node_ranks, const int *node_racks)
+static void fill(storage *storage, const int *rank_nodes, const int *node_racks)
 {
     tutti_view *view = &storage->view;
     int *pool = (int *)&storage->groups[view->nodes + view->racks];
@@ -103,46 +107,75 @@ static void fill(storage *storage, const int *node_ranks, const int *node_racks)
     for (int node = 0; node < view->nodes; node++)
         numbered[node] = node;
 
-    group_ranks(storage, node_ranks, tours, &pool);
+    group_ranks(storage, rank_nodes, &pool);
     const int *sorted = group_nodes(storage, node_racks, &pool);
     view->by_number = order_nodes(storage, 0, numbered, &tours, &pool);
     view->by_rack = order_nodes(storage, 1, sorted, &tours, &pool);
 }
 
-tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks,
-                        bool switch_reduces, status *status)
+static bool count_members(tutti_view *view, const int *rank_nodes, const int *node_racks)
 {
-    tutti_view view = {
-        .nodes = nodes, .smallest_node = MOST_RANKS, .switch_reduces = switch_reduces};
-    int64_t ranks = 0;
-    for (int node = 0; node < nodes; node++) {
-        ranks += node_ranks[node];
-        view.racks = MAX(view.racks, node_racks[node] + 1);
-        view.smallest_node = MIN(view.smallest_node, node_ranks[node]);
-        view.largest_node = MAX(view.largest_node, node_ranks[node]);
+    int *sizes = calloc((size_t)view->ranks, sizeof *sizes);
+    if (!sizes)
+        return false;
+    for (int rank = 0; rank < view->ranks; rank++) {
+        sizes[rank_nodes[rank]]++;
+        view->nodes = MAX(view->nodes, rank_nodes[rank] + 1);
     }
-    if (ranks > MOST_RANKS) {
-        status_set(status, STATUS_UNSUPPORTED, "%lld ranks are past the limit of %d",
-                   (long long)ranks, MOST_RANKS);
-        return NULL;
+    for (int node = 0; node < view->nodes; node++) {
+        view->racks = MAX(view->racks, node_racks[node] + 1);
+        view->smallest_node = MIN(view->smallest_node, sizes[node]);
+        view->largest_node = MAX(view->largest_node, sizes[node]);
     }
-    view.ranks = (int)ranks;
+    free(sizes);
+    return true;
+}
 
-    const int64_t ints =
-        (TABLES_BY_RANK + ORDERS * tour_count(&view)) * ranks + TABLES_BY_NODE * (int64_t)nodes;
-    storage *storage =
-        calloc(1, sizeof *storage + (size_t)(nodes + view.racks) * sizeof(tutti_group) +
-                      (size_t)ints * sizeof(int));
+tutti_view *view_of_ranks(int ranks, const int *rank_nodes, const int *node_racks, status *status)
+{
+    tutti_view view = {.ranks = ranks, .smallest_node = ranks, .switch_reduces = true};
+    storage *storage = NULL;
+    if (count_members(&view, rank_nodes, node_racks)) {
+        const int64_t ints = (TABLES_BY_RANK + ORDERS * tour_count(&view)) * (int64_t)ranks +
+                             TABLES_BY_NODE * (int64_t)view.nodes;
+        storage =
+            calloc(1, sizeof *storage + (size_t)(view.nodes + view.racks) * sizeof(tutti_group) +
+                          (size_t)ints * sizeof(int));
+    }
     if (!storage) {
         (void)out_of_memory(status);
         return NULL;
     }
     storage->view = view;
-    fill(storage, node_ranks, node_racks);
+    fill(storage, rank_nodes, node_racks);
     return &storage->view;
+}
+
+tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks, status *status)
+{
+    int64_t ranks = 0;
+    for (int node = 0; node < nodes; node++)
+        ranks += node_ranks[node];
+    if (ranks < 1 || ranks > MOST_RANKS) {
+        status_set(status, STATUS_UNSUPPORTED, "%lld ranks are past the limit of %d",
+                   (long long)ranks, MOST_RANKS);
+        return NULL;
+    }
+    int *rank_nodes = calloc((size_t)ranks, sizeof *rank_nodes);
+    if (!rank_nodes) {
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    for (int node = 0, rank = 0; node < nodes; node++)
+        for (int place = 0; place < node_ranks[node]; place++)
+            rank_nodes[rank++] = node;
+    tutti_view *view = view_of_ranks((int)ranks, rank_nodes, node_racks, status);
+    free(rank_nodes);
+    return view;
 }
 
 tutti_group view_tours(const tutti_view *view)
 {
-    return (tutti_group){view->everyone.members, ORDERS * tour_count(view) * view->ranks};
+    return (tutti_group){view->by_number->tours[0].members,
+                         ORDERS * tour_count(view) * view->ranks};
 }

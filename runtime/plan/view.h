@@ -10,10 +10,13 @@ enum {
     MOST_RANKS = 1 << RANK_BITS,
 };
 
-/* Node i holds the next `node_ranks[i]` ranks and stands in rack `node_racks[i]`. Racks are
- * numbered from 0 without gaps. Returns NULL on failure; free() releases the view. */
-tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks,
-                        bool switch_reduces, status *status);
+/* Rank r is on node `rank_nodes[r]`, and node i stands in rack `node_racks[i]`. Both are numbered
+ * from 0 without gaps. Its switch reduces, as every executor's does. Returns NULL on failure;
+ * free() releases the view. */
+tutti_view *view_of_ranks(int ranks, const int *rank_nodes, const int *node_racks, status *status);
+
+/* The same, where node i holds the next `node_ranks[i]` ranks. */
+tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks, status *status);
 
 static inline bool view_crosses_racks(const tutti_view *view, int rank, int peer)
 {

@@ -54,7 +54,8 @@ typedef struct tutti_order {
     const int *ranks_before; /* by node: how many ranks the nodes ahead of it hold */
 } tutti_order;
 
-/* Where the ranks are. It is the same on every rank. */
+/* Where the ranks are. It is the same on every rank. Nodes are numbered in the order of their
+ * lowest ranks. In an application, a node's ranks need not be consecutive. */
 typedef struct tutti_view {
     int ranks, nodes, racks;
     int smallest_node, largest_node; /* in ranks */

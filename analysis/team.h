@@ -2,18 +2,17 @@
  * from one order to the next, because starting CUDA takes far longer than most collectives. */
 #pragma once
 
-#include "backend.h"
+#include "crew.h"
 
-/* What each rank does with an order. The report starts as zeros. Declining is an answer only if
- * every rank declines. */
-typedef bool team_worker(device *device, const void *order, void *report, status *status);
+/* What each rank does with an order. It may replace the communicator. The report starts as zeros.
+ * Declining is an answer only if every rank declines. */
+typedef bool team_worker(tutti_comm **comm, const void *order, void *report, status *status);
 
 typedef struct team_charter {
-    int ranks;
-    const backend *backend;
+    const tutti_view *view;
+    struct crew_terms terms;
     team_worker *work;
     size_t order_bytes, report_bytes;
-    double timeout_s; /* for ranks to start, and to report */
 } team_charter;
 
 typedef struct team team;

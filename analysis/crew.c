@@ -1,0 +1,32 @@
+#include "crew.h"
+
+#include <stdio.h>
+
+bool crew_join(tutti_comm **comm, const invitation *invitation, const tutti_view *view, int rank,
+               const crew_terms *terms, status *status)
+{
+    char node[16], rack[16];
+    snprintf(node, sizeof node, "%d", view->node_of[rank]);
+    snprintf(rack, sizeof rack, "%d", view->rack_of[view->node_of[rank]]);
+    const tutti_options *options =
+        TUTTI_OPTIONS(.backend = terms->backend == &cuda_backend ? TUTTI_CUDA : TUTTI_HOST,
+                      .blocking = true, .timeout_s = terms->timeout_s, .node = node, .rack = rack,
+                      .algorithm = "auto");
+    config config;
+    int devices;
+    if (!config_read(&config, options, NULL, status) ||
+        !config.backend->find(&devices, &config.gpu, status))
+        return false;
+    config.gpu = rank % devices;
+    if (!succeeded(comm_create(comm, invitation, rank, view->ranks, &config), status))
+        return false;
+    config.backend->bind((*comm)->station->device);
+    return true;
+}
+
+void crew_leave(tutti_comm *comm, bool went_well)
+{
+    if (comm && !went_well)
+        tutti_comm_abort(comm);
+    tutti_comm_destroy(comm);
+}

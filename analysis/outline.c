@@ -1,0 +1,98 @@
+#include "outline.h"
+
+#include "numbers.h"
+#include "plan/view.h"
+
+#include <stdlib.h>
+
+typedef struct outline {
+    status status;
+    geometry geometry;
+    uint64_t balance; /* adds up to 0 over the ranks if every connection's ends agree */
+    int64_t needed_bytes, held_bytes, cross_rack_bytes;
+    int held_connections;
+} outline;
+
+static bool measure(const tutti_comm *comm, const tutti_plan *plan, outline *outline)
+{
+    const station *station = comm->station;
+    traffic *by_port = calloc((size_t)plan->ports.count + 1, sizeof *by_port);
+    if (!by_port)
+        return out_of_memory(&outline->status);
+    plan_traffic(plan, by_port);
+    outline->geometry = plan->geometry;
+    outline->needed_bytes = plan_scratch_bytes(plan);
+    const int64_t slot_bytes = connection_slot_bytes(station, plan);
+    for (int i = 0; i < plan->ports.count; i++) {
+        const port *port = &plan->ports.items[i];
+        const uint64_t load =
+            hash_in(port_connection_key(port), (uint64_t)by_port[i].messages_per_round);
+        outline->balance += port->sends ? load : -load;
+        outline->needed_bytes += connection_bytes(station, port, port_peer(port), slot_bytes);
+        if (port->sends && view_crosses_racks(comm->view, port->sender, port->receiver))
+            outline->cross_rack_bytes += by_port[i].bytes;
+    }
+    free(by_port);
+    return true;
+}
+
+static outline draw(tutti_comm *comm, call *call)
+{
+    outline own = {0};
+    tutti_plan plan = {0};
+    if (comm_settle(comm, call, &(int){0}, &own.status) &&
+        plan_write(&plan, call, comm->view, comm->rank, &own.status))
+        measure(comm, &plan, &own);
+    plan_free(&plan);
+    station_lock(comm->station);
+    own.held_bytes = comm->station->connections.bytes;
+    own.held_connections = comm->station->connections.all.count;
+    station_unlock(comm->station);
+    return own;
+}
+
+static bool merge(const outline *all, int ranks, outline *whole, status *status)
+{
+    for (int rank = 0; rank < ranks; rank++) {
+        *status = all[rank].status;
+        if (status->code || !check_same_cut(&all[0].geometry, &all[rank].geometry, rank, status))
+            return false;
+        whole->balance += all[rank].balance;
+        whole->cross_rack_bytes += all[rank].cross_rack_bytes;
+        whole->needed_bytes = MAX(whole->needed_bytes, all[rank].needed_bytes);
+        whole->held_bytes = MAX(whole->held_bytes, all[rank].held_bytes);
+        whole->held_connections = MAX(whole->held_connections, all[rank].held_connections);
+    }
+    return !whole->balance || fail(status, "invalid plan: a connection's ends do not pair up; "
+                                           "'tutti verify' with the same flags says which");
+}
+
+static bool renew(tutti_comm **comm, status *status)
+{
+    tutti_comm *fresh = NULL;
+    const bool renewed = succeeded(tutti_comm_split(&fresh, *comm, 0, 0, NULL), status);
+    tutti_comm_destroy(renewed ? *comm : fresh);
+    *comm = renewed ? fresh : *comm;
+    return renewed;
+}
+
+bool outline_agree(tutti_comm **comm, call *call, int64_t spare_bytes, int64_t *cross_rack_bytes,
+                   status *status)
+{
+    const int ranks = (*comm)->ranks;
+    const outline own = draw(*comm, call);
+    outline whole = {0}, *all = calloc((size_t)ranks, sizeof *all);
+    const bool agreed = (all || out_of_memory(status)) &&
+                        succeeded(comm_exchange(*comm, &own, all, sizeof own), status) &&
+                        merge(all, ranks, &whole, status);
+    free(all);
+    *cross_rack_bytes = whole.cross_rack_bytes;
+    if (agreed && whole.needed_bytes > spare_bytes)
+        return decline(status,
+                       "a rank needs %.1f GiB for its slots and scratch, and has %.1f GiB to "
+                       "spare; use a smaller chunk or fewer channels",
+                       (double)whole.needed_bytes / GIB, (double)spare_bytes / GIB);
+    const bool is_crowded = whole.held_bytes > (spare_bytes - whole.needed_bytes) / 4 ||
+                            whole.held_connections > MOST_CONNECTIONS / 4;
+    return agreed && (!is_crowded || renew(comm, status));
+}

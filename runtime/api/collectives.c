@@ -1,0 +1,149 @@
+/* The collectives that an algorithm writes the plan of. */
+#include "inner.h"
+#include "numbers.h"
+
+#include <assert.h>
+
+static_assert((int)TUTTI_FLOAT8_E5M2 == (int)TYPE_FLOAT8_E5M2 &&
+                  TYPE_FLOAT8_E5M2 + 1 == TYPE_COUNT && (int)TUTTI_AVG == (int)OP_AVG &&
+                  OP_AVG + 1 == OP_COUNT,
+              "the public types and operators are the plan's");
+
+typedef struct arguments {
+    enum collective collective;
+    const void *input;
+    void *output;
+    size_t count;
+    tutti_type type;
+    tutti_op op;
+    int root;
+} arguments;
+
+bool check_elements(size_t count, int blocks, tutti_type type, status *status)
+{
+    if ((unsigned)type >= TYPE_COUNT)
+        return reject(status, "there is no type %d", type);
+    return count <= (size_t)(TIB / type_bytes((data_type)type) / blocks) ||
+           decline(status, "a count of %zu is past the limit of 1 TiB for a buffer", count);
+}
+
+static bool check_numbers(const call *call, const arguments *given, status *status)
+{
+    if ((unsigned)given->op >= OP_COUNT)
+        return reject(status, "there is no operator %d", given->op);
+    if (given->root < 0 || given->root >= call->ranks)
+        return reject(status, "the root is %d, but the ranks are 0 to %d", given->root,
+                      call->ranks - 1);
+    return check_elements(given->count, call_most_segments(call), given->type, status);
+}
+
+/* Also finds whether the call is in place. */
+static bool check_buffers(call *call, int rank, const arguments *given, status *status)
+{
+    const uintptr_t element = (uintptr_t)type_bytes(call->type), block = given->count * element;
+    const uintptr_t input = (uintptr_t)given->input, output = (uintptr_t)given->output;
+    const uintptr_t input_bytes = block * (uintptr_t)call_segments(call, rank, BUFFER_INPUT);
+    const uintptr_t output_bytes = block * (uintptr_t)call_segments(call, rank, BUFFER_OUTPUT);
+    if ((input_bytes && !input) || (output_bytes && !output))
+        return reject(status, "the %s is NULL", input ? "output" : "input");
+    if ((input_bytes && input % element) || (output_bytes && output % element))
+        return reject(status, "a buffer is not aligned for %s", type_name((int)call->type));
+    if (!output_bytes || input >= output + output_bytes || output >= input + input_bytes)
+        return true;
+
+    const uintptr_t shared = block * (uintptr_t)call_shared_segment(call, rank);
+    call->in_place =
+        input_bytes < output_bytes ? input == output + shared : output == input + shared;
+    return call->in_place ||
+           reject(status,
+                  "the buffers overlap, but the shorter is not this rank's block of the longer");
+}
+
+static bool make_call(const tutti_comm *comm, arguments *given, call *call, status *status)
+{
+    const config *config = &comm->config;
+    const bool has_own =
+        config->algorithm && algorithm_writer(config->algorithm, given->collective);
+    *call = (struct call){.collective = given->collective,
+                          .ranks = comm->ranks,
+                          .root = given->root,
+                          .type = (data_type)given->type,
+                          .op = (reduction)given->op,
+                          .count = (int64_t)given->count,
+                          .algorithm = has_own ? config->algorithm : NULL,
+                          .channels = config->channels,
+                          .chunk_bytes = config->chunk_bytes};
+    if (given->collective == BROADCAST && given->root != comm->rank)
+        given->input = given->output;
+    return (check_numbers(call, given, status) && check_buffers(call, comm->rank, given, status)) ||
+           blame(status, "%s", collective_name((int)given->collective));
+}
+
+static tutti_result issue(tutti_comm *comm, arguments given, void *stream, tutti_request *request)
+{
+    if (!comm)
+        return refuse(TUTTI_INVALID, "the communicator is NULL");
+    station_lock(comm->station);
+    tutti_result result = comm_admit(comm, collective_name((int)given.collective));
+    if (!result) {
+        call call;
+        status status;
+        prepared *prepared =
+            make_call(comm, &given, &call, &status) ? prepare_call(comm, &call, &status) : NULL;
+        const operation operation = {.prepared = prepared,
+                                     .deed = deed_of(&call),
+                                     .input = given.input,
+                                     .output = given.output,
+                                     .stream = stream};
+        result = comm_submit(comm, &operation, &status, request);
+    }
+    station_unlock(comm->station);
+    return result;
+}
+
+tutti_result tutti_all_reduce(tutti_comm *comm, const void *input, void *output, size_t count,
+                              tutti_type type, tutti_op op, void *stream, tutti_request *request)
+{
+    return issue(comm, (arguments){ALL_REDUCE, input, output, count, type, .op = op}, stream,
+                 request);
+}
+
+tutti_result tutti_all_gather(tutti_comm *comm, const void *input, void *output, size_t count,
+                              tutti_type type, void *stream, tutti_request *request)
+{
+    return issue(comm, (arguments){ALL_GATHER, input, output, count, .type = type}, stream,
+                 request);
+}
+
+tutti_result tutti_reduce_scatter(tutti_comm *comm, const void *input, void *output, size_t count,
+                                  tutti_type type, tutti_op op, void *stream,
+                                  tutti_request *request)
+{
+    return issue(comm, (arguments){REDUCE_SCATTER, input, output, count, type, .op = op}, stream,
+                 request);
+}
+
+tutti_result tutti_broadcast(tutti_comm *comm, const void *input, void *output, size_t count,
+                             tutti_type type, int root, void *stream, tutti_request *request)
+{
+    return issue(comm, (arguments){BROADCAST, input, output, count, type, .root = root}, stream,
+                 request);
+}
+
+tutti_result tutti_reduce(tutti_comm *comm, const void *input, void *output, size_t count,
+                          tutti_type type, tutti_op op, int root, void *stream,
+                          tutti_request *request)
+{
+    return issue(comm, (arguments){REDUCE, input, output, count, type, op, root}, stream, request);
+}
+
+tutti_result tutti_alltoall(tutti_comm *comm, const void *input, void *output, size_t count,
+                            tutti_type type, void *stream, tutti_request *request)
+{
+    return issue(comm, (arguments){ALLTOALL, input, output, count, .type = type}, stream, request);
+}
+
+tutti_result tutti_barrier(tutti_comm *comm, void *stream, tutti_request *request)
+{
+    return issue(comm, (arguments){.collective = BARRIER}, stream, request);
+}

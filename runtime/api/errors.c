@@ -1,0 +1,59 @@
+#include "inner.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static _Thread_local char last_error[sizeof((status){0}.message)];
+
+const char *tutti_error(void)
+{
+    return last_error;
+}
+
+tutti_result refuse(tutti_result result, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(last_error, sizeof last_error, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+tutti_result refuse_for(const status *status)
+{
+    return refuse(status->code == STATUS_BAD_INPUT     ? TUTTI_INVALID
+                  : status->code == STATUS_UNSUPPORTED ? TUTTI_UNSUPPORTED
+                                                       : TUTTI_SYSTEM_ERROR,
+                  "%s", status->message);
+}
+
+bool succeeded(tutti_result result, status *status)
+{
+    if (result > TUTTI_IN_PROGRESS)
+        status_set(status,
+                   result == TUTTI_INVALID       ? STATUS_BAD_INPUT
+                   : result == TUTTI_UNSUPPORTED ? STATUS_UNSUPPORTED
+                                                 : STATUS_FAILED,
+                   "%s", last_error);
+    return result <= TUTTI_IN_PROGRESS;
+}
+
+tutti_result comm_failure(const tutti_comm *comm)
+{
+    return comm->failure.result ? refuse(comm->failure.result, "%s", comm->failure.message)
+                                : TUTTI_OK;
+}
+
+tutti_result comm_admit(const tutti_comm *comm, const char *name)
+{
+    if (comm->failure.result)
+        return comm_failure(comm);
+    if (comm->phase < READY)
+        return refuse(TUTTI_TOO_EARLY,
+                      "%s is too early: the communicator is still being set up; poll it or wait "
+                      "on it first",
+                      name);
+    if (comm->phase > READY)
+        return refuse(TUTTI_INVALID, "%s is too late: finalize has been called", name);
+    return TUTTI_OK;
+}

@@ -1,0 +1,70 @@
+/* What the public functions share, and what `tutti run` uses beside them. Those that take a
+ * communicator expect its station to be locked, unless they say otherwise. */
+#pragma once
+
+#include "comm/comm.h"
+
+/* ---- Errors. Each sets tutti_error(), and returns the result. ---- */
+
+__attribute__((format(printf, 2, 3))) tutti_result refuse(tutti_result result, const char *format,
+                                                          ...);
+tutti_result refuse_for(const status *status);
+
+/* TUTTI_OK unless the communicator has failed. */
+tutti_result comm_failure(const tutti_comm *comm);
+
+/* TUTTI_OK if it is ready for a call of this name. */
+tutti_result comm_admit(const tutti_comm *comm, const char *name);
+
+/* The other way: false for an error, which goes into the status. */
+bool succeeded(tutti_result result, status *status);
+
+/* ---- Waiting. Each lets go of the lock meanwhile. ---- */
+
+typedef enum goal {
+    GOAL_FINISHED, /* the operation with the ticket */
+    GOAL_STARTED,
+    GOAL_SETTLED, /* nothing is in progress, as polling sees it */
+} goal;
+
+/* TUTTI_OK, TUTTI_IN_PROGRESS or the failure. */
+tutti_result comm_progress(tutti_comm *comm, goal goal, uint64_t ticket);
+tutti_result comm_await(tutti_comm *comm, goal goal, uint64_t ticket, double timeout_s);
+
+/* ---- Issuing ---- */
+
+/* Queues the operation, and leaves it to comm_hand_over() to see that it starts. */
+bool comm_enqueue(tutti_comm *comm, operation operation, status *status);
+
+/* Fills in the request for all that is queued or, without one, waits. */
+tutti_result comm_hand_over(tutti_comm *comm, tutti_request *request);
+
+/* Notes the operation in the open group, or issues it. With no plan, `status` says why. */
+tutti_result comm_submit(tutti_comm *comm, const operation *operation, status *status,
+                         tutti_request *request);
+
+tutti_result group_end(tutti_comm *comm, tutti_request *request);
+
+/* That a buffer of `blocks` times `count` elements is within the limit. */
+bool check_elements(size_t count, int blocks, tutti_type type, status *status);
+
+/* An all-to-all-v's transfers must not be taken for the application's own. */
+enum { TAG_OF_SENDS, TAG_OF_ALLTOALLV };
+
+/* ---- For `tutti run`. These take the lock. ---- */
+
+tutti_result comm_create(tutti_comm **comm, const invitation *invitation, int rank, int ranks,
+                         const config *config);
+
+/* Runs the call as it is, whatever the options say. */
+tutti_result comm_run(tutti_comm *comm, const call *call, const void *input, void *output,
+                      tutti_request *request);
+
+/* Returns when this rank's operations are over. */
+tutti_result comm_drain(tutti_comm *comm);
+
+/* Issues a call that does not start until something is next waited for. */
+tutti_result comm_hold_back(tutti_comm *comm, const call *call, tutti_request *request);
+
+/* An all-gather of the process's own memory. */
+tutti_result comm_exchange(tutti_comm *comm, const void *mine, void *all, size_t bytes);

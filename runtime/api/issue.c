@@ -1,0 +1,122 @@
+/* Putting operations on the queue, singly or in groups. */
+#include "inner.h"
+
+bool comm_enqueue(tutti_comm *comm, operation operation, status *status)
+{
+    operation.comm = comm;
+    operation.signature = comm->id;
+    if (operation.deed.kind != DEED_TRANSFERS) {
+        history_add(&comm->history, &operation.deed);
+        operation.sequence = comm->history.latest;
+        operation.signature = history_signature(&comm->history, operation.sequence);
+    }
+    return queue_add(comm->station, &operation, status);
+}
+
+tutti_result comm_hand_over(tutti_comm *comm, tutti_request *request)
+{
+    const uint64_t ticket = comm->last_ticket;
+    const bool has_streams = comm->config.backend->has_streams;
+    if (!request)
+        return comm_await(comm, has_streams ? GOAL_STARTED : GOAL_FINISHED, ticket,
+                          TUTTI_DEFAULT_TIMEOUT);
+    *request = (tutti_request){comm, ticket};
+    while (has_streams && queue_drive(comm->station, ticket))
+        continue;
+    queue_summon(comm->station);
+    return has_streams ? comm_progress(comm, GOAL_STARTED, ticket) : TUTTI_OK;
+}
+
+/* The other ranks will go ahead with a call that has failed here, so they must be told. */
+static tutti_result give_up(tutti_comm *comm, const status *status)
+{
+    if (status->code == STATUS_FAILED)
+        station_blame_self(comm->station, status, 0);
+    if (comm->group.depth && !comm->group.status.code)
+        comm->group.status = *status;
+    return refuse_for(status);
+}
+
+tutti_result comm_submit(tutti_comm *comm, const operation *operation, status *status,
+                         tutti_request *request)
+{
+    if (!operation->prepared)
+        return give_up(comm, status);
+    if (!comm->group.depth)
+        return comm_enqueue(comm, *operation, status) ? comm_hand_over(comm, request)
+                                                      : give_up(comm, status);
+    if ((!request || reject(status, "a call in a group takes no request; the group's end does")) &&
+        (array_append(&comm->group.collectives, *operation) || out_of_memory(status)))
+        return TUTTI_OK;
+    prepared_release(comm->station, operation->prepared);
+    return give_up(comm, status);
+}
+
+tutti_result tutti_group_start(tutti_comm *comm)
+{
+    if (!comm)
+        return refuse(TUTTI_INVALID, "the communicator is NULL");
+    station_lock(comm->station);
+    const tutti_result result = comm_admit(comm, "a group");
+    comm->group.depth += result == TUTTI_OK;
+    station_unlock(comm->station);
+    return result;
+}
+
+/* Issues all of it or none. */
+static bool issue_group(tutti_comm *comm, status *status)
+{
+    group *group = &comm->group;
+    if (group->status.code) {
+        *status = group->status;
+        return blame(status, "the group is dropped");
+    }
+    if (group->transfers.count) {
+        const operation transfers = {.prepared = prepare_transfers(comm, group->transfers.items,
+                                                                   group->transfers.count,
+                                                                   TAG_OF_SENDS, status),
+                                     .deed = {.kind = DEED_TRANSFERS},
+                                     .stream = group->stream};
+        if (!transfers.prepared)
+            return false;
+        if (!array_append(&group->collectives, transfers)) {
+            prepared_release(comm->station, transfers.prepared);
+            return out_of_memory(status);
+        }
+    }
+    for (int i = 0; i < group->collectives.count; i++) {
+        group->collectives.items[i].prepared->references++;
+        if (!comm_enqueue(comm, group->collectives.items[i], status))
+            return false;
+    }
+    return true;
+}
+
+tutti_result group_end(tutti_comm *comm, tutti_request *request)
+{
+    if (comm->group.depth > 1) {
+        comm->group.depth--;
+        return request ? give_up(comm, &(status){STATUS_BAD_INPUT, "only the outermost end of a "
+                                                                   "group takes a request"})
+                       : TUTTI_OK;
+    }
+    status status;
+    const tutti_result admission = comm_admit(comm, "a group");
+    if (!admission && !comm->group.depth)
+        return refuse(TUTTI_INVALID, "no group has been started");
+    const bool is_issued = !admission && issue_group(comm, &status);
+    group_clear(comm);
+    return admission   ? admission
+           : is_issued ? comm_hand_over(comm, request)
+                       : give_up(comm, &status);
+}
+
+tutti_result tutti_group_end(tutti_comm *comm, tutti_request *request)
+{
+    if (!comm)
+        return refuse(TUTTI_INVALID, "the communicator is NULL");
+    station_lock(comm->station);
+    const tutti_result result = group_end(comm, request);
+    station_unlock(comm->station);
+    return result;
+}

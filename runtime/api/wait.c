@@ -1,0 +1,138 @@
+/* Testing, polling and waiting. */
+#include "inner.h"
+#include "numbers.h"
+
+#include <math.h>
+
+/* Nothing wakes a caller when a kernel ends. It watches closely at first, and then naps. */
+static const double watch_s = 0.01, nap_s = 100e-6;
+
+static bool is_reached(const tutti_comm *comm, goal goal, uint64_t ticket)
+{
+    const queue *queue = &comm->station->queue;
+    if (goal == GOAL_FINISHED)
+        return queue->finished >= ticket;
+    if (comm->failure.result)
+        return false;
+    return queue->started >= ticket &&
+           (goal == GOAL_STARTED ||
+            ((comm->phase == READY || comm->phase == FINALIZED) && !comm->gathers.count));
+}
+
+tutti_result comm_progress(tutti_comm *comm, goal goal, uint64_t ticket)
+{
+    queue_retire(comm->station);
+    if (is_reached(comm, goal, ticket))
+        return TUTTI_OK;
+    /* A thread that is still in a halted operation may yet touch its buffers. */
+    return comm->failure.result && !comm->station->queue.is_driven ? comm_failure(comm)
+                                                                   : TUTTI_IN_PROGRESS;
+}
+
+static void watch_device(station *station, uint64_t ticket)
+{
+    const control *control = station->device->control;
+    const double since_s = env->now_s();
+    station_unlock(station);
+    while (control_read(&control->finished) < ticket && !control_read(&control->halted)) {
+        const double now_s = env->now_s();
+        if (now_s < since_s + watch_s)
+            env->yield();
+        else
+            env->sleep(&(atomic_uint){0}, 0, now_s + nap_s);
+    }
+    station_lock(station);
+}
+
+tutti_result comm_await(tutti_comm *comm, goal goal, uint64_t ticket, double timeout_s)
+{
+    station *station = comm->station;
+    queue *queue = &station->queue;
+    const bool finalizes = goal == GOAL_SETTLED && comm->phase == FINALIZING;
+    waiter self = {queue->waiters, finalizes ? comm->last_ticket : ticket,
+                   goal == GOAL_SETTLED ? comm : NULL, timeout_s};
+    queue->waiters = &self;
+    if (timeout_s > 0)
+        station_stir(station, env->now_s() + MIN(timeout_s, TICK_S));
+
+    tutti_result result;
+    while ((result = comm_progress(comm, goal, ticket)) == TUTTI_IN_PROGRESS) {
+        if (queue_drive(station, self.ticket))
+            continue;
+        if (comm->config.backend->has_streams && !station->failed &&
+            queue->started >= self.ticket && queue->finished < self.ticket)
+            watch_device(station, self.ticket);
+        else
+            station_sleep(station, INFINITY);
+    }
+
+    waiter **link = &queue->waiters;
+    while (*link != &self)
+        link = &(*link)->next;
+    *link = self.next;
+    queue_summon(station);
+    return result;
+}
+
+static uint64_t ticket_to_settle(const tutti_comm *comm)
+{
+    return comm->config.backend->has_streams ? comm->last_ticket : 0;
+}
+
+/* Returns with the lock held, unless it is an error. */
+static tutti_result enter(tutti_comm *comm, uint64_t ticket, double timeout_s)
+{
+    if (!comm)
+        return refuse(TUTTI_INVALID, "the communicator is NULL");
+    if (!(timeout_s >= 0))
+        return refuse(TUTTI_INVALID, "the timeout is %g; it must not be negative", timeout_s);
+    station_lock(comm->station);
+    if (ticket <= comm->last_ticket)
+        return TUTTI_OK;
+    station_unlock(comm->station);
+    return refuse(TUTTI_INVALID, "the request is not one that an operation filled in");
+}
+
+static tutti_result look(tutti_comm *comm, goal goal, uint64_t ticket)
+{
+    tutti_result result = enter(comm, ticket, 0);
+    if (result)
+        return result;
+    result = comm_progress(comm, goal, goal == GOAL_SETTLED ? ticket_to_settle(comm) : ticket);
+    station_unlock(comm->station);
+    /* A caller that polls in a loop must not starve the threads that it waits for. */
+    if (result == TUTTI_IN_PROGRESS)
+        env->yield();
+    return result;
+}
+
+static tutti_result wait_for(tutti_comm *comm, goal goal, uint64_t ticket, double timeout_s)
+{
+    tutti_result result = enter(comm, ticket, timeout_s);
+    if (result)
+        return result;
+    result =
+        comm_await(comm, goal, goal == GOAL_SETTLED ? ticket_to_settle(comm) : ticket, timeout_s);
+    station_unlock(comm->station);
+    return result;
+}
+
+tutti_result tutti_comm_poll(tutti_comm *comm)
+{
+    return look(comm, GOAL_SETTLED, 0);
+}
+
+tutti_result tutti_comm_wait(tutti_comm *comm, double timeout_s)
+{
+    return wait_for(comm, GOAL_SETTLED, 0, timeout_s);
+}
+
+tutti_result tutti_test(tutti_request request)
+{
+    return look(request.comm, GOAL_FINISHED, request.ticket);
+}
+
+tutti_result tutti_wait(tutti_request request, double timeout_s)
+{
+    return wait_for(request.comm, GOAL_FINISHED, request.ticket, timeout_s);
+}

@@ -1,0 +1,120 @@
+#include "comm.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+tutti_comm *comm_open(station *station, const config *config, uint64_t id, int seat, int seats,
+                      status *status)
+{
+    tutti_comm *comm = calloc(1, sizeof *comm);
+    if (!comm || !array_append(&station->comms, comm)) {
+        free(comm);
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    comm->station = station;
+    comm->config = *config;
+    comm->id = id;
+    comm->rank = seat;
+    comm->ranks = seats;
+    comm->created_s = env->now_s();
+    history_begin(&comm->history, id);
+
+    comm->reunion.host = station->address.host;
+    comm->reunion_listener = env->listen(&comm->reunion);
+    if (comm->reunion_listener != NO_DESCRIPTOR)
+        return comm;
+    status_set(status, STATUS_FAILED, "cannot listen at %s: %s",
+               address_format(&comm->reunion).host, strerror(errno));
+    comm_close(comm);
+    return NULL;
+}
+
+void group_clear(tutti_comm *comm)
+{
+    group *group = &comm->group;
+    for (int i = 0; i < group->collectives.count; i++)
+        prepared_release(comm->station, group->collectives.items[i].prepared);
+    free(group->collectives.items);
+    free(group->transfers.items);
+    *group = (struct group){0};
+}
+
+void comm_close(tutti_comm *comm)
+{
+    station *station = comm->station;
+    int index = 0;
+    while (station->comms.items[index] != comm)
+        index++;
+    station->comms.items[index] = station->comms.items[--station->comms.count];
+
+    meeting_free(comm);
+    overlay_clear(comm);
+    inquiry_free(comm);
+    group_clear(comm);
+    plan_cache_free(station, &comm->plans);
+    descriptor_close(&comm->reunion_listener);
+    free(comm->overlay.neighbours.items);
+    free(comm->gathers.items);
+    free(comm->failure.culprits.items);
+    free(comm->members);
+    free(comm->view);
+    free(comm);
+}
+
+int comm_rank_of(const tutti_comm *comm, int peer)
+{
+    for (int rank = 0; comm->phase >= READY && rank < comm->ranks; rank++)
+        if (comm->members[rank].peer == peer)
+            return rank;
+    return TUTTI_NOBODY;
+}
+
+void comm_post(tutti_comm *comm, int rank, frame_kind kind, uint64_t detail, const void *payload,
+               size_t bytes)
+{
+    outlets_post(&comm->station->outlets, &comm->members[rank].address,
+                 (frame){kind, comm->rank, comm->id, detail, bytes}, payload);
+}
+
+bool comm_hear(tutti_comm *comm, const frame *frame, const void *payload)
+{
+    const bool is_of_meeting = frame->kind >= FRAME_CHECK_IN && frame->kind <= FRAME_OVERDUE;
+    if (is_of_meeting && comm->meeting)
+        return meeting_hear(comm, frame, payload);
+    if (comm->station->failed || comm->station->state != RUNNING)
+        return true;
+    if (frame->kind == FRAME_FAILURE) {
+        failure_hear(comm, frame, payload);
+        return true;
+    }
+    if (comm->phase == MEETING)
+        return false;
+    if (frame->kind == FRAME_OVERDUE)
+        split_hear_overdue(comm, frame, payload);
+    if (is_of_meeting || frame->from < 0 || frame->from >= comm->ranks)
+        return true;
+
+    if (frame->kind == FRAME_GATHER_UP || frame->kind == FRAME_GATHER_DOWN)
+        return gathers_hear(comm, frame, payload);
+    if (frame->kind == FRAME_AUDIT)
+        return audit_hear(comm, frame, payload);
+    if (frame->kind == FRAME_TESTIMONY)
+        inquiry_hear(comm, frame, payload);
+    if (frame->kind == FRAME_LEFT)
+        overlay_hear_left(comm, frame, payload);
+    return true;
+}
+
+double comm_tend(tutti_comm *comm, double now_s)
+{
+    static double (*const duties[])(tutti_comm *, double) = {
+        inquiry_tend, meeting_tend, gathers_tend, overlay_tend, audit_tend, suspicion_tend};
+    /* One that is finalized has nothing left to fail, but still answers inquiries. */
+    const size_t count = comm->phase == FINALIZED ? 1 : sizeof duties / sizeof *duties;
+    double due_s = INFINITY;
+    for (size_t i = 0; i < count && !comm->station->failed && comm->station->state == RUNNING; i++)
+        due_s = fmin(due_s, duties[i](comm, now_s));
+    return due_s;
+}

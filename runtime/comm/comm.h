@@ -1,0 +1,94 @@
+/* A communicator: one rank's part in a group of ranks. Its station's lock guards it. */
+#pragma once
+
+#include "failure.h"
+#include "gather.h"
+#include "inquiry.h"
+#include "meeting.h"
+#include "overlay.h"
+#include "station.h"
+#include "system/host.h"
+
+typedef enum phase { MEETING, INTRODUCING, READY, FINALIZING, FINALIZED } phase;
+
+typedef struct member {
+    struct address address, reunion;
+    int seat; /* its rank in the parent */
+    int peer; /* its number at the station */
+} member;
+
+typedef struct audit {
+    uint64_t told; /* a sequence number */
+    double due_s;
+} audit;
+
+/* What has been noted between the start and the end of a group. */
+typedef struct group {
+    int depth;
+    ARRAY(operation) collectives;
+    ARRAY(transfer) transfers;
+    void *stream;  /* of the transfers */
+    status status; /* of the first call that failed */
+} group;
+
+struct tutti_comm {
+    struct station *station;
+    struct config config;
+    uint64_t id; /* the same on every rank */
+    bool is_child;
+    double created_s;
+
+    enum phase phase;
+    int rank, ranks;
+    member *members;
+    tutti_view *view;
+
+    /* Survivors meet here after a failure, so it outlasts the station's threads. */
+    struct address reunion;
+    int reunion_listener;
+
+    struct meeting *meeting;
+    struct overlay overlay;
+    ARRAY(gather) gathers;
+    struct audit audit;
+    struct inquiry *inquiry;
+    struct suspicion suspicion;
+    struct failure failure;
+
+    plan_cache plans;
+    struct group group;
+    uint64_t last_ticket;
+    struct history history;
+};
+
+/* Adds one to the station, in its seat. NULL on failure. */
+tutti_comm *comm_open(station *station, const config *config, uint64_t id, int seat, int seats,
+                      status *status);
+
+/* Takes it off its station. None of its operations may be queued. */
+void comm_close(tutti_comm *comm);
+
+/* TUTTI_NOBODY if the station's peer is not in this communicator. */
+int comm_rank_of(const tutti_comm *comm, int peer);
+
+void comm_post(tutti_comm *comm, int rank, frame_kind kind, uint64_t detail, const void *payload,
+               size_t bytes);
+
+/* For the progress thread. Hearing returns false for a frame that has come too early, and tending
+ * returns when it must next be done. */
+bool comm_hear(tutti_comm *comm, const frame *frame, const void *payload);
+double comm_tend(tutti_comm *comm, double now_s);
+
+void group_clear(tutti_comm *comm);
+
+void introduction_begin(tutti_comm *comm);
+
+/* `child` is NULL on a rank without a colour. */
+void split_begin(tutti_comm *parent, const tutti_comm *child, int color, int key);
+void split_hear_overdue(tutti_comm *parent, const frame *frame, const void *payload);
+
+double audit_tend(tutti_comm *comm, double now_s);
+bool audit_hear(tutti_comm *comm, const frame *frame, const uint64_t *signatures);
+
+/* The rank has sent a message that is not of this operation. */
+void audit_contradiction(tutti_comm *comm, const operation *operation, int rank);

@@ -1,0 +1,191 @@
+#include "config.h"
+
+#include "load/load.h"
+#include "numbers.h"
+#include "plan/algorithms.h"
+#include "plan/view.h"
+#include "system/log.h"
+#include "text.h"
+#include "units.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* PyTorch's, which its users know. */
+static const double default_timeout_s = 600;
+
+/* NCCL's. A round holds about three descriptors for each peer. */
+enum { DEFAULT_CONNECT_PEERS = 128 };
+
+const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+void name_copy(char name[NAME_BYTES], const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    if (length < NAME_BYTES)
+        snprintf(name, NAME_BYTES, "%.*s", (int)length, text);
+    else
+        snprintf(name, NAME_BYTES, "%.46s~%016llx", text,
+                 (unsigned long long)hash_bytes(text, length));
+}
+
+static bool choose_algorithm(config *config, const char *name, status *status)
+{
+    int index;
+    if (is_algorithm_file(name))
+        return (config->algorithm = algorithm_load(name, &(habitat){0}, status));
+    config->algorithm = NULL;
+    if (name_matches(name, "auto"))
+        return true;
+    if (!name_find("algorithm", name, algorithm_name, &index, status))
+        return false;
+    config->algorithm = built_in_algorithms[index];
+    return true;
+}
+
+/* ---- The environment ---- */
+
+static bool read_switch(const char *name, bool *on, status *status)
+{
+    return !variable(name) || parse_switch(variable(name), on, status) || blame(status, "%s", name);
+}
+
+static bool read_count(const char *name, int most, int *count, status *status)
+{
+    int64_t number = *count;
+    if (variable(name) && !parse_count(variable(name), 1, most, &number, status))
+        return blame(status, "%s", name);
+    *count = (int)number;
+    return true;
+}
+
+static bool read_logging(status *status)
+{
+    int level = LOG_NONE;
+    bool rises = false;
+    if (variable("TUTTI_LOG") &&
+        !name_find("level", variable("TUTTI_LOG"), log_level_name, &level, status))
+        return blame(status, "TUTTI_LOG");
+    if (!read_switch("TUTTI_LOG_RISE", &rises, status))
+        return false;
+    log_configure((log_level)level, rises);
+    return true;
+}
+
+static bool read_timeout(config *config, status *status)
+{
+    double us = config->timeout_s * 1e6;
+    if (variable("TUTTI_TIMEOUT") && (!parse_time(variable("TUTTI_TIMEOUT"), &us, status) ||
+                                      !(us > 0 || reject(status, "it must be more than 0"))))
+        return blame(status, "TUTTI_TIMEOUT");
+    config->timeout_s = us / 1e6;
+    return true;
+}
+
+static bool read_environment(config *config, const tutti_options *options, status *status)
+{
+    *config = (struct config){.backend = &host_backend,
+                              .transport = &tcp_transport,
+                              .connect_peers = DEFAULT_CONNECT_PEERS,
+                              .timeout_s = default_timeout_s};
+    name_copy(config->node, variable("TUTTI_NODE") ? variable("TUTTI_NODE") : "");
+    const char *algorithm = options->algorithm ? NULL : variable("TUTTI_ALGO");
+    const char *chunk = variable("TUTTI_CHUNK");
+    return read_logging(status) && read_timeout(config, status) &&
+           read_switch("TUTTI_CONNECT_PROGRESS", &config->print_progress, status) &&
+           read_count("TUTTI_CONNECT_PEERS", MOST_RANKS, &config->connect_peers, status) &&
+           read_count("TUTTI_CHANNELS", MOST_CHANNELS, &config->channels, status) &&
+           (!chunk || parse_size(chunk, GRAIN_BYTES, GIB, &config->chunk_bytes, status) ||
+            blame(status, "TUTTI_CHUNK")) &&
+           (!algorithm || choose_algorithm(config, algorithm, status) ||
+            blame(status, "TUTTI_ALGO")) &&
+           (options->rack || rack_find(config->rack, status));
+}
+
+/* ---- The options ---- */
+
+/* A program built with a later header may have a longer struct, which is fine if it leaves the
+ * fields that this version does not know at zero. */
+static bool copy_options(tutti_options *known, const tutti_options *given, status *status)
+{
+    const size_t first_size = offsetof(tutti_options, chunk_bytes) + sizeof given->chunk_bytes;
+    const size_t most_size = 4096;
+    if (given->size < first_size || given->size > most_size)
+        return reject(status, "options: size is %zu; set it to sizeof(tutti_options)", given->size);
+    for (size_t i = sizeof *known; i < given->size; i++)
+        if (((const char *)given)[i])
+            return decline(status, "options: one is set that only a later Tutti knows");
+    memcpy(known, given, MIN(given->size, sizeof *known));
+    return true;
+}
+
+static bool check_options(const tutti_options *options, status *status)
+{
+    if ((unsigned)options->backend > TUTTI_CUDA)
+        return reject(status, "options: there is no backend %d", options->backend);
+    if (!(options->timeout_s >= 0))
+        return reject(status, "options: timeout_s is %g; it must not be negative",
+                      options->timeout_s);
+    if (options->connect_peers < 0)
+        return reject(status, "options: connect_peers is %d; it must not be negative",
+                      options->connect_peers);
+    if (options->channels < 0 || options->channels > MOST_CHANNELS)
+        return reject(status, "options: channels is %d; it must be from 1 to %d", options->channels,
+                      MOST_CHANNELS);
+    if (options->chunk_bytes && (options->chunk_bytes < GRAIN_BYTES || options->chunk_bytes > GIB))
+        return reject(status, "options: chunk_bytes is %lld; it must be from %d to 1 GiB",
+                      (long long)options->chunk_bytes, GRAIN_BYTES);
+    return true;
+}
+
+static bool choose_backend(config *config, tutti_backend choice, bool inherits, status *status)
+{
+    const backend *wanted = choice == TUTTI_CUDA ? &cuda_backend : &host_backend;
+    if (choice == TUTTI_BACKEND_DEFAULT || (inherits && wanted == config->backend))
+        return true;
+    if (config->share)
+        return reject(status, "options: a child that shares must have its parent's backend");
+    if (env->is_virtual && choice == TUTTI_CUDA)
+        return decline(status, "virtual time has only the host backend");
+    config->backend = wanted;
+    config->on_device = 0;
+    return wanted->find(&(int){0}, &config->gpu, status);
+}
+
+bool config_read(config *config, const tutti_options *given, const struct config *parent,
+                 status *status)
+{
+    tutti_options options = {.blocking = parent && parent->blocking};
+    if ((given && !copy_options(&options, given, status)) || !check_options(&options, status))
+        return false;
+    if (parent)
+        *config = *parent;
+    else if (!read_environment(config, &options, status))
+        return false;
+
+    config->blocking = options.blocking;
+    config->share = parent && options.share;
+    config->print_progress |= options.print_progress;
+    config->connect_peers = options.connect_peers ? options.connect_peers : config->connect_peers;
+    config->timeout_s = options.timeout_s > 0 ? options.timeout_s : config->timeout_s;
+    config->channels = options.channels ? options.channels : config->channels;
+    config->chunk_bytes = options.chunk_bytes ? options.chunk_bytes : config->chunk_bytes;
+    if (options.node && config->share)
+        return reject(status, "options: a child that shares is on its parent's node");
+    if (options.node)
+        name_copy(config->node, options.node);
+    if (options.rack)
+        name_copy(config->rack, options.rack);
+    return (!options.algorithm || choose_algorithm(config, options.algorithm, status) ||
+            blame(status, "options")) &&
+           choose_backend(config, options.backend, parent, status);
+}

@@ -1,0 +1,36 @@
+/* A communicator's options, with the parent's, the environment's and the defaults filled in. */
+#pragma once
+
+#include "exec/backend.h"
+#include "net/transport.h"
+
+#include <tutti/tutti.h>
+
+enum { NAME_BYTES = 64 };
+
+typedef struct config {
+    const struct backend *backend;
+    int gpu;
+    const struct transport *transport;
+    bool blocking, share, print_progress;
+    int connect_peers;
+    double timeout_s;
+    char node[NAME_BYTES], rack[NAME_BYTES];
+    const tutti_algorithm *algorithm;
+    int channels;
+    int64_t chunk_bytes;
+    int on_device, on_host; /* ranks of the parent, which are still there */
+} config;
+
+/* `options` and `parent` may each be NULL. */
+bool config_read(config *config, const tutti_options *options, const struct config *parent,
+                 status *status);
+
+/* NULL if the variable is unset or empty. */
+const char *variable(const char *name);
+
+/* A name without the space around it. One that is too long keeps a digest of the whole. */
+void name_copy(char name[NAME_BYTES], const char *text);
+
+/* Reads a rank's rack from the environment. It is empty if nothing says. */
+bool rack_find(char rack[NAME_BYTES], status *status);

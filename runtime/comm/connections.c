@@ -1,0 +1,216 @@
+#include "comm.h"
+#include "numbers.h"
+#include "plan/geometry.h"
+#include "system/log.h"
+
+#include <stdlib.h>
+
+/* A connection's name, from its lowest bits up. */
+enum { SENDS_BITS = 1, SIZE_BITS = 5, KIND_BITS = 3, CHANNEL_BITS = 7 };
+
+/* Slots come in two sizes, so that small messages to many peers do not take gigabytes, and yet most
+ * calls find their connections open. Only a chunk above the backend's own gets another. */
+enum { SMALL_SLOT_RATIO = 16 };
+
+int64_t connection_slot_bytes(const station *station, const tutti_plan *plan)
+{
+    const int64_t needed = largest_message_bytes(&plan->geometry);
+    int64_t bytes = station->device->preferences.chunk_bytes;
+    if (needed <= bytes / SMALL_SLOT_RATIO)
+        return bytes / SMALL_SLOT_RATIO;
+    while (bytes < needed)
+        bytes *= 2;
+    return bytes;
+}
+
+static uint32_t name_of(const port *port, int64_t slot_bytes)
+{
+    const int size = port->kind == CONNECTION_SIGNALS ? 0 : __builtin_ctzll((uint64_t)slot_bytes);
+    uint32_t name = (uint32_t)port->tag << CHANNEL_BITS | (uint32_t)port->channel;
+    name = name << KIND_BITS | port->kind;
+    name = name << SIZE_BITS | (uint32_t)size;
+    return name << SENDS_BITS | port->sends;
+}
+
+connection_traits connection_traits_of(uint32_t name)
+{
+    const uint32_t size = name >> SENDS_BITS & ((1 << SIZE_BITS) - 1);
+    return (connection_traits){.kind = name >> (SENDS_BITS + SIZE_BITS) & ((1 << KIND_BITS) - 1),
+                               .sends = name & 1,
+                               .slot_bytes = size ? INT64_C(1) << size : 0};
+}
+
+/* In shared memory, messages are stored into their receiver's slots. A switch reduction is the
+ * exception: its sources stay with their senders, and the head loads them from there. Over the
+ * network both ends have slots, and a second mailbox for the proxy. */
+int64_t connection_half_bytes(const station *station, int peer, uint32_t name)
+{
+    const connection_traits traits = connection_traits_of(name);
+    const bool is_proxied = !station->peers[peer].is_near;
+    const bool has_slots = is_proxied || traits.sends == (traits.kind == CONNECTION_REDUCTION);
+    return (1 + is_proxied) * (int64_t)sizeof(mailbox) + has_slots * SLOTS * traits.slot_bytes;
+}
+
+int64_t connection_bytes(const station *station, const port *port, int peer, int64_t slot_bytes)
+{
+    return connection_half_bytes(station, peer, name_of(port, slot_bytes));
+}
+
+connection *connection_named(station *station, int peer, uint32_t name, status *status)
+{
+    connections *connections = &station->connections;
+    const int index = numbering_get(&connections->numbering, (uint64_t)peer << 32 | name);
+    if (index >= 0 && index < connections->all.count)
+        return connections->all.items[index];
+    if (index >= MOST_CONNECTIONS) {
+        status_set(status, STATUS_UNSUPPORTED,
+                   "a rank would have more than %d connections; use fewer channels",
+                   MOST_CONNECTIONS);
+        return NULL;
+    }
+    connection *connection = index == connections->all.count ? malloc(sizeof *connection) : NULL;
+    if (!connection || !array_append(&connections->all, connection)) {
+        free(connection);
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    *connection = (struct connection){.index = index, .peer = peer, .name = name};
+    return connection;
+}
+
+connection *connection_for(station *station, const port *port, int peer, int64_t slot_bytes,
+                           status *status)
+{
+    return connection_named(station, peer, name_of(port, slot_bytes), status);
+}
+
+/* ---- Rounds ---- */
+
+/* Offers the next peer's connections that are not made yet. */
+static bool offer_to_next_peer(station *station, prepared *prepared, status *status)
+{
+    connection **first = &prepared->connections[prepared->offered];
+    const int peer = first[0]->peer;
+    int count = 0, unmade = 0;
+    for (; prepared->offered + count < prepared->connection_count && first[count]->peer == peer;
+         count++) {
+        connection *connection = first[count];
+        if (!connection->is_made) {
+            first[count] = first[unmade];
+            first[unmade++] = connection;
+        }
+    }
+    prepared->offered += count;
+    prepared->offered_peers += peer != station->self;
+    return unmade == 0 || handshake_begin(station, first, unmade, status);
+}
+
+static void report_round(const tutti_comm *comm, const prepared *prepared)
+{
+    const bool prints = comm->config.print_progress && comm->rank == 0;
+    log_line(prints ? LOG_NONE : LOG_INFO, comm->rank, "connected to %d of %d peers",
+             prepared->offered_peers, prepared->peer_count);
+}
+
+static void watch_round(tutti_comm *comm, const prepared *prepared)
+{
+    for (int i = prepared->open; i < prepared->offered; i++) {
+        const connection *connection = prepared->connections[i];
+        const int error = connection->handshake ? handshake_error(connection->handshake) : 0;
+        if (error)
+            comm_suspect_loss(comm, comm_rank_of(comm, connection->peer), error);
+    }
+}
+
+void connections_tend(station *station)
+{
+    const operation *next = station->queue.unstarted;
+    if (!next || station->failed || prepared_is_connected(next->prepared))
+        return;
+    prepared *prepared = next->prepared;
+    for (;;) {
+        while (prepared->open < prepared->offered &&
+               connection_is_open(prepared->connections[prepared->open]))
+            prepared->open++;
+        if (prepared->open < prepared->offered) {
+            watch_round(next->comm, prepared);
+            return;
+        }
+        if (prepared->offered_peers)
+            report_round(next->comm, prepared);
+        if (prepared_is_connected(prepared)) {
+            queue_summon(station);
+            return;
+        }
+        status status;
+        const int last = prepared->offered_peers + next->comm->config.connect_peers;
+        while (prepared->offered_peers < last && prepared->offered < prepared->connection_count) {
+            if (!offer_to_next_peer(station, prepared, &status)) {
+                station_blame_self(station, &status, 0);
+                return;
+            }
+        }
+    }
+}
+
+/* ---- The network ---- */
+
+static bool relay(network *network, connection *connection)
+{
+    const mailbox *outbox = connection->outbox;
+    const uint64_t before = connection->relayed;
+    if (!connection->wire.sends) {
+        connection->relayed = control_read(&outbox->words[0]);
+        if (connection->relayed != before)
+            network->transport->credit(network, &connection->wire, connection->relayed);
+        return connection->relayed != before;
+    }
+    for (;; connection->relayed++) {
+        const uint64_t count = connection->relayed;
+        const uint64_t stamp = control_read(&outbox->words[count % SLOTS]);
+        if (!stamp_is_of_message(stamp, count))
+            return count != before;
+        network->transport->send(network, &connection->wire, count, stamp,
+                                 outbox->bytes[count % SLOTS]);
+    }
+}
+
+bool connections_relay(station *station)
+{
+    const connections *connections = &station->connections;
+    bool moved = false;
+    for (int i = 0; station->network && !station->failed && i < connections->proxied.count; i++)
+        moved |= relay(station->network, connections->proxied.items[i]);
+    return moved;
+}
+
+static void close_network(station *station)
+{
+    handshakes_free(station);
+    if (station->network)
+        station->network->transport->close(station->network);
+    station->network = NULL;
+}
+
+bool connections_leave(station *station)
+{
+    const network *network = station->network;
+    if (network && !station->failed && !network->transport->is_flushed(network))
+        return false;
+    close_network(station);
+    return true;
+}
+
+void connections_free(station *station)
+{
+    connections *connections = &station->connections;
+    close_network(station);
+    if (connections->endpoints)
+        station->device->backend->release(station->device, connections->endpoints);
+    for (int i = 0; i < connections->all.count; i++)
+        free(connections->all.items[i]);
+    free(connections->all.items);
+    free(connections->proxied.items);
+    free(connections->handshakes.items);
+    numbering_free(&connections->numbering);
+}

@@ -1,0 +1,88 @@
+/* A station's connections. Each opens when an operation first needs it, and then stays.
+ *
+ * A rank that needs one makes its own half and offers it. The peer's progress thread makes the
+ * other half, whether or not its caller has come that far, and offers that. Each end joins the
+ * other's half and says so. */
+#pragma once
+
+#include "net/transport.h"
+#include "plan/plan.h"
+
+/* The ends that one rank can have. */
+enum { MOST_CONNECTIONS = 1 << 16 };
+
+struct station;
+
+typedef struct connection {
+    int index, peer;
+    uint32_t name;               /* among those to the peer */
+    struct handshake *handshake; /* while it is opening */
+    bool is_made, is_joined, is_confirmed;
+    mailbox *outbox; /* if it is proxied */
+    uint64_t relayed;
+    struct wire wire;
+} connection;
+
+typedef struct connections {
+    struct numbering numbering;
+    ARRAY(connection *) all, proxied;
+    ARRAY(struct handshake *) handshakes;
+    endpoint *endpoints; /* in the backend's memory, by index */
+    int64_t bytes;       /* of slots and mailboxes */
+} connections;
+
+static inline bool connection_is_open(const connection *connection)
+{
+    return connection->is_joined && connection->is_confirmed;
+}
+
+/* The size of slot that a plan's connections get. */
+int64_t connection_slot_bytes(const struct station *station, const tutti_plan *plan);
+
+/* The memory that a port's connection takes at this end. */
+int64_t connection_bytes(const struct station *station, const port *port, int peer,
+                         int64_t slot_bytes);
+
+/* A port's connection, which need not be open. NULL on failure. */
+connection *connection_for(struct station *station, const port *port, int peer, int64_t slot_bytes,
+                           status *status);
+
+/* Opens, a round at a time, those that the next operation needs. */
+void connections_tend(struct station *station);
+
+/* Returns false for a frame that has come too early. */
+bool connections_hear(struct station *station, const frame *frame, const void *payload);
+
+/* Passes on what the executor has announced to the network. Returns whether there was anything. */
+bool connections_relay(struct station *station);
+
+/* Lets go of the network once nothing is left to send, and returns whether it has. */
+bool connections_leave(struct station *station);
+
+void connections_free(struct station *station);
+
+/* ---- Between connections.c and handshake.c ---- */
+
+typedef struct connection_traits {
+    connection_kind kind;
+    bool sends;
+    int64_t slot_bytes;
+} connection_traits;
+
+connection_traits connection_traits_of(uint32_t name);
+
+/* The name that the other end has for a connection. */
+static inline uint32_t connection_far_name(uint32_t name)
+{
+    return name ^ 1;
+}
+
+connection *connection_named(struct station *station, int peer, uint32_t name, status *status);
+int64_t connection_half_bytes(const struct station *station, int peer, uint32_t name);
+
+/* Makes this rank's halves of some connections to one peer, and offers them. */
+bool handshake_begin(struct station *station, connection *const *unmade, int count, status *status);
+
+/* The errno with which the stream to the peer was lost, or 0. */
+int handshake_error(const struct handshake *handshake);
+void handshakes_free(struct station *station);

@@ -1,0 +1,151 @@
+#include "comm.h"
+#include "numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static size_t subtree_size(int rank, int ranks)
+{
+    int size = 0;
+    for (int first = rank, width = 1; first < ranks; first = tree_child(first, 0), width *= 2)
+        size += MIN(width, ranks - first);
+    return (size_t)size;
+}
+
+/* Where a child's subtree starts among its parent's items. */
+static size_t offset_in_parent(int rank, int ranks)
+{
+    return 1 + (rank == tree_child(tree_parent(rank), 1) ? subtree_size(rank - 1, ranks) : 0);
+}
+
+void gather_start(tutti_comm *comm, const gather *given, const void *item)
+{
+    gather gather = *given;
+    gather.sequence = comm->history.latest;
+    gather.signature = history_signature(&comm->history, gather.sequence);
+    gather.started_s = gather.deed.kind == DEED_SET_UP ? comm->created_s : 0;
+    gather.items = malloc(subtree_size(comm->rank, comm->ranks) * gather.item_bytes + 1);
+    for (int side = 0; side < 2; side++)
+        gather.unheard[side] = tree_child(comm->rank, side) < comm->ranks;
+    if (gather.items && gather.item_bytes)
+        memcpy(gather.items, item, gather.item_bytes);
+    if (!gather.items || !array_append(&comm->gathers, gather)) {
+        outlet_drop(&gather.child);
+        free(gather.items);
+        comm_out_of_memory(comm);
+    }
+    station_buzz(comm->station);
+}
+
+gather *gather_numbered(const tutti_comm *comm, uint64_t sequence)
+{
+    for (int i = 0; i < comm->gathers.count; i++)
+        if (comm->gathers.items[i].sequence == sequence)
+            return &comm->gathers.items[i];
+    return NULL;
+}
+
+int gather_awaited(const tutti_comm *comm, const gather *gather)
+{
+    return gather->unheard[0] || gather->unheard[1] ? tree_child(comm->rank, !gather->unheard[0])
+                                                    : tree_parent(comm->rank);
+}
+
+static void conclude(tutti_comm *comm, gather *listed, const void *items)
+{
+    gather gather = *listed;
+    *listed = comm->gathers.items[--comm->gathers.count];
+    for (int side = 0; side < 2; side++)
+        if (tree_child(comm->rank, side) < comm->ranks)
+            comm_post(comm, tree_child(comm->rank, side), FRAME_GATHER_DOWN, gather.signature,
+                      items, (size_t)comm->ranks * gather.item_bytes);
+    gather.conclude(comm, &gather, items);
+    outlet_drop(&gather.child);
+    free(gather.items);
+    station_announce(comm->station);
+    station_buzz(comm->station);
+}
+
+static void conclude_at_root(tutti_comm *comm, gather *gather)
+{
+    const size_t bytes = gather->item_bytes;
+    char *ordered = malloc((size_t)comm->ranks * bytes + 1);
+    if (!ordered) {
+        comm_out_of_memory(comm);
+        return;
+    }
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        size_t position = 0;
+        for (int above = rank; above > 0; above = tree_parent(above))
+            position += offset_in_parent(above, comm->ranks);
+        memcpy(ordered + (size_t)rank * bytes, gather->items + position * bytes, bytes);
+    }
+    conclude(comm, gather, ordered);
+    free(ordered);
+}
+
+bool gathers_hear(tutti_comm *comm, const frame *frame, const void *payload)
+{
+    gather *gather = NULL;
+    for (int i = 0; i < comm->gathers.count; i++)
+        if (comm->gathers.items[i].signature == frame->detail)
+            gather = &comm->gathers.items[i];
+    if (!gather)
+        return false;
+
+    const int side = frame->from - tree_child(comm->rank, 0);
+    if (frame->kind == FRAME_GATHER_DOWN) {
+        if (frame->bytes == (size_t)comm->ranks * gather->item_bytes)
+            conclude(comm, gather, payload);
+    } else if ((side == 0 || side == 1) &&
+               frame->bytes == subtree_size(frame->from, comm->ranks) * gather->item_bytes) {
+        memcpy(gather->items + offset_in_parent(frame->from, comm->ranks) * gather->item_bytes,
+               payload, frame->bytes);
+        gather->unheard[side] = false;
+    }
+    return true;
+}
+
+static double watch_clock(tutti_comm *comm, const gather *gather, double now_s)
+{
+    const bool child_keeps_time = gather->child && !outlet_error(gather->child);
+    const double timeout_s = queue_timeout_s(&comm->station->queue, comm, 0,
+                                             child_keeps_time ? INFINITY : comm->config.timeout_s);
+    if (now_s < gather->started_s + timeout_s)
+        return gather->started_s + timeout_s;
+    inquiry_into_timeout(comm, gather->sequence, &gather->deed, timeout_s);
+    return INFINITY;
+}
+
+double gathers_tend(tutti_comm *comm, double now_s)
+{
+    double due_s = INFINITY;
+    for (int i = 0; i < comm->gathers.count; i++) {
+        gather *gather = &comm->gathers.items[i];
+        if (comm->station->queue.finished < gather->after_ticket)
+            continue;
+        gather->started_s = gather->started_s ? gather->started_s : now_s;
+        if (!gather->is_sent && !gather->unheard[0] && !gather->unheard[1]) {
+            gather->is_sent = true;
+            if (comm->rank == 0) {
+                conclude_at_root(comm, gather);
+                return now_s;
+            }
+            comm_post(comm, tree_parent(comm->rank), FRAME_GATHER_UP, gather->signature,
+                      gather->items, subtree_size(comm->rank, comm->ranks) * gather->item_bytes);
+        }
+        due_s = fmin(due_s, watch_clock(comm, gather, now_s));
+    }
+    return due_s;
+}
+
+void gathers_fail(tutti_comm *comm)
+{
+    while (comm->gathers.count) {
+        gather *gather = &comm->gathers.items[--comm->gathers.count];
+        if (gather->child)
+            failure_post(comm, &gather->child_address, gather->child_id);
+        outlet_drop(&gather->child);
+        free(gather->items);
+    }
+}

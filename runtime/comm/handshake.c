@@ -1,0 +1,265 @@
+/* Opening some connections to one peer. */
+#include "comm.h"
+#include "system/log.h"
+
+#include <stdlib.h>
+
+/* A peer that fails takes its memory with it. Its own account should come first. */
+static const double explanation_s = 0.25;
+
+typedef struct half {
+    uint32_t name;
+    int64_t offset; /* in the arena, of its mailbox and then its slots */
+    wire_address wire;
+} half;
+
+typedef struct offer {
+    memory_handle arena, bell;
+    half halves[];
+} offer;
+
+typedef struct handshake {
+    struct outlet *outlet;
+    void *arena;
+    int unopened;
+} handshake;
+
+int handshake_error(const handshake *handshake)
+{
+    return outlet_error(handshake->outlet);
+}
+
+static void end(station *station, int index)
+{
+    connections *connections = &station->connections;
+    handshake *handshake = connections->handshakes.items[index];
+    outlet_drop(&handshake->outlet);
+    free(handshake);
+    connections->handshakes.items[index] =
+        connections->handshakes.items[--connections->handshakes.count];
+}
+
+void handshakes_free(station *station)
+{
+    connections *connections = &station->connections;
+    for (int i = 0; connections->handshakes.count && i < connections->all.count; i++)
+        connections->all.items[i]->handshake = NULL;
+    while (connections->handshakes.count)
+        end(station, 0);
+}
+
+static void settle(station *station, connection *connection)
+{
+    handshake *handshake = connection->handshake;
+    if (!handshake || !connection_is_open(connection))
+        return;
+    connection->handshake = NULL;
+    if (--handshake->unopened)
+        return;
+    station->device->backend->seal(station->device, handshake->arena);
+    int index = 0;
+    while (station->connections.handshakes.items[index] != handshake)
+        index++;
+    end(station, index);
+}
+
+/* ---- Joining the other half ---- */
+
+/* Where the peer's parts are in this process. */
+typedef struct far_side {
+    char *arena;
+    void *bell;
+} far_side;
+
+static bool join(station *station, connection *connection, const half *other, far_side far,
+                 status *status)
+{
+    wire *wire = &connection->wire;
+    endpoint endpoint = {.inbox = wire->inbox,
+                         .outbox = connection->outbox,
+                         .peer_bell = &station->bell,
+                         .slots = wire->slots,
+                         .slot_bytes = wire->slot_bytes,
+                         .peer = connection->peer,
+                         .sends = wire->sends,
+                         .proxied = connection->outbox};
+    if (endpoint.proxied) {
+        if (!station->network->transport->join(station->network, wire, &other->wire, status) ||
+            !(array_append(&station->connections.proxied, connection) || out_of_memory(status)))
+            return false;
+    } else {
+        endpoint.outbox = (mailbox *)(far.arena + other->offset);
+        endpoint.peer_bell = far.bell;
+        if (connection_half_bytes(station, connection->peer, connection->name) == sizeof(mailbox))
+            endpoint.slots = (char *)(endpoint.outbox + 1);
+    }
+    device *device = station->device;
+    connection->is_joined =
+        device->backend->copy(device, &station->connections.endpoints[connection->index], &endpoint,
+                              sizeof endpoint, status);
+    return connection->is_joined;
+}
+
+static bool join_all(station *station, int peer, const offer *offer, int count, far_side far,
+                     status *status)
+{
+    for (int i = 0; i < count; i++) {
+        const half *other = &offer->halves[i];
+        connection *connection =
+            connection_named(station, peer, connection_far_name(other->name), status);
+        if (!connection || !join(station, connection, other, far, status))
+            return false;
+        connection->is_confirmed |= peer == station->self;
+        settle(station, connection);
+    }
+    return true;
+}
+
+/* ---- Making this half ---- */
+
+static bool make_half(station *station, connection *connection, char *memory, half *half,
+                      status *status)
+{
+    const connection_traits traits = connection_traits_of(connection->name);
+    const peer *peer = &station->peers[connection->peer];
+    mailbox *mailboxes = (mailbox *)memory;
+    half->name = connection->name;
+    connection->is_made = true;
+    connection->outbox = peer->is_near ? NULL : &mailboxes[1];
+    connection->wire = (wire){.sends = traits.sends,
+                              .peer = peer->address,
+                              .slots = (char *)&mailboxes[peer->is_near ? 1 : 2],
+                              .slot_bytes = traits.slot_bytes,
+                              .inbox = &mailboxes[0]};
+    return peer->is_near || station->network->transport->offer(station->network, &connection->wire,
+                                                               &half->wire, status);
+}
+
+static bool make_halves(station *station, connection *const *unmade, int count, offer *offer,
+                        void **arena, status *status)
+{
+    const int peer = unmade[0]->peer;
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++) {
+        offer->halves[i].offset = bytes;
+        bytes += connection_half_bytes(station, peer, unmade[i]->name);
+    }
+    device *device = station->device;
+    const memory_kind kind = peer == station->self          ? MEMORY_OWN
+                             : station->peers[peer].is_near ? MEMORY_SHARED
+                                                            : MEMORY_PROXIED;
+    if (!device->backend->reserve(device, kind, (size_t)bytes, arena, &offer->arena, status))
+        return false;
+    station->connections.bytes += bytes;
+    offer->bell = device->bell_handle;
+    for (int i = 0; i < count; i++)
+        if (!make_half(station, unmade[i], (char *)*arena + offer->halves[i].offset,
+                       &offer->halves[i], status))
+            return false;
+    log_line(LOG_DEBUG, station->self, "opening %d connections to rank %d, over %s", count, peer,
+             kind == MEMORY_PROXIED ? station->network->transport->name : "shared memory");
+    return true;
+}
+
+static bool post_offer(station *station, connection *const *unmade, int count, const offer *offer,
+                       void *arena, status *status)
+{
+    handshake *handshake = malloc(sizeof *handshake);
+    if (!handshake || !array_append(&station->connections.handshakes, handshake)) {
+        free(handshake);
+        return out_of_memory(status);
+    }
+    *handshake = (struct handshake){
+        outlet_hold(&station->outlets, &station->peers[unmade[0]->peer].address), arena, count};
+    for (int i = 0; i < count; i++)
+        unmade[i]->handshake = handshake;
+    outlet_post(handshake->outlet,
+                (frame){.kind = FRAME_OFFER,
+                        .from = station->self,
+                        .bytes = sizeof *offer + (size_t)count * sizeof(half)},
+                offer);
+    return true;
+}
+
+bool handshake_begin(station *station, connection *const *unmade, int count, status *status)
+{
+    const int peer = unmade[0]->peer;
+    offer *offer = calloc(1, sizeof *offer + (size_t)count * sizeof(half));
+    void *arena = NULL;
+    const bool begun =
+        (offer || out_of_memory(status)) &&
+        make_halves(station, unmade, count, offer, &arena, status) &&
+        (peer == station->self
+             ? join_all(station, peer, offer, count, (far_side){.arena = arena}, status)
+             : post_offer(station, unmade, count, offer, arena, status));
+    free(offer);
+    return begun;
+}
+
+/* ---- What the peer says ---- */
+
+static bool answer(station *station, int peer, const offer *offer, int count, status *status)
+{
+    ARRAY(connection *) unmade = {0};
+    bool answered = true;
+    for (int i = 0; answered && i < count; i++) {
+        connection *connection =
+            connection_named(station, peer, connection_far_name(offer->halves[i].name), status);
+        answered = connection && (connection->is_made || array_append(&unmade, connection) ||
+                                  out_of_memory(status));
+    }
+    answered =
+        answered && (!unmade.count || handshake_begin(station, unmade.items, unmade.count, status));
+    free(unmade.items);
+    return answered;
+}
+
+static bool take_offer(station *station, int peer, const offer *offer, int count, status *status)
+{
+    device *device = station->device;
+    far_side far = {0};
+    if (!answer(station, peer, offer, count, status) ||
+        (station->peers[peer].is_near &&
+         (!device->backend->attach(device, &offer->arena, (void **)&far.arena, status) ||
+          (device->bell && !device->backend->attach(device, &offer->bell, &far.bell, status)))) ||
+        !join_all(station, peer, offer, count, far, status))
+        return false;
+
+    /* The offer goes back to say which halves were joined. */
+    outlets_post(&station->outlets, &station->peers[peer].address,
+                 (frame){.kind = FRAME_JOINED,
+                         .from = station->self,
+                         .bytes = sizeof *offer + (size_t)count * sizeof(half)},
+                 offer);
+    return true;
+}
+
+static bool take_confirmation(station *station, int peer, const offer *own, int count,
+                              status *status)
+{
+    for (int i = 0; i < count; i++) {
+        connection *connection = connection_named(station, peer, own->halves[i].name, status);
+        if (!connection)
+            return false;
+        connection->is_confirmed = true;
+        settle(station, connection);
+    }
+    return true;
+}
+
+bool connections_hear(station *station, const frame *frame, const void *payload)
+{
+    if (station->failed || station->state != RUNNING || frame->bytes < sizeof(offer))
+        return true;
+    if (!station->peers)
+        return false;
+    if (frame->from < 0 || frame->from >= station->peer_count)
+        return true;
+
+    const int count = (int)((frame->bytes - sizeof(offer)) / sizeof(half));
+    status status;
+    if (!(frame->kind == FRAME_OFFER ? take_offer : take_confirmation)(station, frame->from,
+                                                                       payload, count, &status))
+        station_blame_self(station, &status, explanation_s);
+    return true;
+}

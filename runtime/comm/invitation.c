@@ -1,0 +1,37 @@
+#include "invitation.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+bool invitation_create(invitation *invitation, const address *host, status *status)
+{
+    invitation->address = *host;
+    if (getrandom(&invitation->token, sizeof(token), 0) != sizeof(token))
+        return fail(status, "cannot draw a token: %s", strerror(errno));
+    invitation->listener = env->listen(&invitation->address);
+    return invitation->listener != NO_DESCRIPTOR ||
+           fail(status, "cannot listen at %s: %s", address_format(host).host, strerror(errno));
+}
+
+tutti_id invitation_write(const invitation *invitation)
+{
+    tutti_id id = {{0}};
+    snprintf(id.text, sizeof id.text, "tutti,%s,%u,%d,%016" PRIx64 "%016" PRIx64,
+             address_format(&invitation->address).host, invitation->address.port,
+             invitation->listener, invitation->token.words[0], invitation->token.words[1]);
+    return id;
+}
+
+bool invitation_read(invitation *invitation, const tutti_id *id, status *status)
+{
+    char text[sizeof id->text + 1] = "", host[INET6_ADDRSTRLEN];
+    unsigned short port;
+    memcpy(text, id->text, sizeof id->text);
+    if (sscanf(text, "tutti,%45[0-9a-f.:],%5hu,%9d,%16" SCNx64 "%16" SCNx64, host, &port,
+               &invitation->listener, &invitation->token.words[0],
+               &invitation->token.words[1]) != 5)
+        return reject(status, "the id is not one that tutti_id_create() made");
+    return address_resolve(host, port, &invitation->address, status);
+}

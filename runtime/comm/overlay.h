@@ -1,0 +1,50 @@
+/* The few ranks that each rank keeps a stream to: its neighbours in a ring and in a binary tree.
+ * News floods over these in logarithmic time, and gets past a rank that has stopped. A stream that
+ * breaks says that its rank has died. */
+#pragma once
+
+#include "net/outlets.h"
+
+#include <tutti/tutti.h>
+
+typedef struct neighbour {
+    int rank;
+    struct address address;
+    struct outlet *outlet;
+    bool has_left;
+} neighbour;
+
+typedef struct overlay {
+    ARRAY(neighbour) neighbours;
+    double verdict_s; /* when broken streams will count as deaths, or 0 */
+
+    /* The rank that destroyed the communicator after the fewest calls. */
+    bool has_leaver;
+    int leaver;
+    uint64_t left_after;
+} overlay;
+
+static inline int tree_parent(int rank)
+{
+    return (rank - 1) / 2;
+}
+
+static inline int tree_child(int rank, int side)
+{
+    return 2 * rank + 1 + side;
+}
+
+void overlay_add(tutti_comm *comm, int rank, const address *address);
+void overlay_clear(tutti_comm *comm);
+
+/* Replaces the neighbours with those in the ring and the tree. */
+void overlay_build(tutti_comm *comm);
+
+void overlay_flood(tutti_comm *comm, frame_kind kind, uint64_t detail, const void *payload,
+                   size_t bytes);
+
+/* Says that this rank goes on purpose. */
+void overlay_leave(tutti_comm *comm);
+void overlay_hear_left(tutti_comm *comm, const frame *frame, const void *payload);
+
+double overlay_tend(tutti_comm *comm, double now_s);

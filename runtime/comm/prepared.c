@@ -1,0 +1,264 @@
+#include "comm.h"
+#include "numbers.h"
+#include "plan/view.h"
+#include "system/log.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* More sizes than a training step has buckets, and still quick to search. */
+enum { MOST_CACHED_PLANS = 256 };
+
+/* Ranks cannot ask each other how many lanes they have, so each writes the plans of these few. */
+enum { SAMPLED_RANKS = 64 };
+
+/* NCCL's chunk for sends between nodes. Every peer has slots of its own. */
+static const int64_t largest_transfer_chunk_bytes = 128 * KIB;
+
+/* ---- Settling ---- */
+
+static bool count_lanes(const tutti_comm *comm, const call *call, int *most_lanes, status *status)
+{
+    tutti_plan plan = {0};
+    bool written = true;
+    *most_lanes = 1;
+    for (int rank = 0; written && rank < MIN(comm->ranks, SAMPLED_RANKS); rank++) {
+        written = plan_write(&plan, call, comm->view, rank, status);
+        *most_lanes = MAX(*most_lanes, plan.lanes.count);
+    }
+    plan_free(&plan);
+    return written;
+}
+
+static bool check_lanes(const device *device, int lanes, status *status)
+{
+    return lanes <= device->most_lanes ||
+           decline(status,
+                   "the plan has %d lanes, but each rank can run only %d at once; use fewer "
+                   "channels or ranks",
+                   lanes, device->most_lanes);
+}
+
+bool comm_settle(const tutti_comm *comm, call *call, int *most_lanes, status *status)
+{
+    const device *device = comm->station->device;
+    const struct call asked = *call;
+    *most_lanes = 1;
+    for (preferences preferences = device->preferences;;) {
+        *call = asked;
+        if (!call_settle(call, comm->view, preferences, status) ||
+            (device->most_lanes < INT_MAX && !count_lanes(comm, call, most_lanes, status)))
+            return false;
+        preferences.channels = (int)((int64_t)call->channels * device->most_lanes / *most_lanes);
+        if (*most_lanes <= device->most_lanes || asked.channels || preferences.channels == 0)
+            return check_lanes(device, *most_lanes, status);
+    }
+}
+
+/* ---- Loading ---- */
+
+typedef struct listed {
+    int64_t turn;
+    struct connection *connection;
+} listed;
+
+static int compare_turns(const void *a, const void *b)
+{
+    const int64_t first = ((const listed *)a)->turn, second = ((const listed *)b)->turn;
+    return (first > second) - (first < second);
+}
+
+/* Finds each port's connection, and has the plan's operands name those. */
+static bool list_connections(const tutti_comm *comm, tutti_plan *plan, listed *list,
+                             prepared *prepared, status *status)
+{
+    station *station = comm->station;
+    const int64_t slot_bytes = connection_slot_bytes(station, plan);
+    for (int i = 0; i < plan->ports.count; i++) {
+        const port *port = &plan->ports.items[i];
+        const int ahead = tutti_wrap(port_peer(port) - comm->rank, comm->ranks);
+        const int peer = comm->members[port_peer(port)].peer;
+        list[i] = (listed){(int64_t)MIN(ahead, comm->ranks - ahead) * comm->ranks + ahead,
+                           connection_for(station, port, peer, slot_bytes, status)};
+        if (!list[i].connection)
+            return false;
+        prepared->uses_network |= !station->peers[peer].is_near;
+    }
+    for (int *operand = plan->operands.items;
+         operand && operand < plan->operands.items + plan->operands.count; operand++)
+        *operand = *operand < 0 ? *operand : list[*operand].connection->index;
+
+    qsort(list, (size_t)plan->ports.count, sizeof *list, compare_turns);
+    bool are_open = true;
+    for (int i = 0; i < plan->ports.count; i++) {
+        prepared->connections[prepared->connection_count++] = list[i].connection;
+        prepared->peer_count += list[i].turn != (i ? list[i - 1].turn : 0);
+        are_open &= connection_is_open(list[i].connection);
+    }
+    prepared->open = prepared->offered = are_open ? prepared->connection_count : 0;
+    return true;
+}
+
+static bool uses_tours(const tutti_plan *plan)
+{
+    for (int i = 0; i < plan->steps.count; i++)
+        if (plan->steps.items[i].tour != NO_TABLE)
+            return true;
+    return false;
+}
+
+static bool load_tables(device *device, const tutti_plan *plan, prepared *prepared, status *status)
+{
+    enum { LANES, STEPS, OPERANDS, TOURS, SPANS, TABLES };
+    const tutti_group tours = view_tours(plan->view);
+    struct {
+        const void *from;
+        size_t bytes, offset;
+    } tables[TABLES] = {
+        [LANES] = {plan->lanes.items, (size_t)plan->lanes.count * sizeof(lane), 0},
+        [STEPS] = {plan->steps.items, (size_t)plan->steps.count * sizeof(step), 0},
+        [OPERANDS] = {plan->operands.items, (size_t)plan->operands.count * sizeof(int), 0},
+        [TOURS] = {tours.members, uses_tours(plan) ? (size_t)tours.size * sizeof(int) : 0, 0},
+        [SPANS] = {plan->spans.items, (size_t)plan->spans.count * sizeof(span), 0},
+    };
+    size_t bytes = 0;
+    for (int i = 0; i < TABLES; i++) {
+        tables[i].offset = bytes;
+        bytes += (size_t)round_up((int64_t)tables[i].bytes, GRAIN_BYTES);
+    }
+    char *image = calloc(1, bytes + 1);
+    for (int i = 0; image && i < TABLES; i++)
+        if (tables[i].bytes)
+            memcpy(image + tables[i].offset, tables[i].from, tables[i].bytes);
+    const bool loaded = (image || out_of_memory(status)) &&
+                        device->backend->allocate(device, bytes, &prepared->tables, status) &&
+                        device->backend->copy(device, prepared->tables, image, bytes, status);
+    free(image);
+
+    void *at[TABLES] = {0};
+    for (int i = 0; loaded && i < TABLES; i++)
+        at[i] = (char *)prepared->tables + tables[i].offset;
+    prepared->task.program = (program){plan->geometry, at[LANES], at[STEPS],        at[OPERANDS],
+                                       at[TOURS],      at[SPANS], plan->lanes.count};
+    return loaded;
+}
+
+static prepared *load(tutti_comm *comm, tutti_plan *plan, const call *call, int most_lanes,
+                      status *status)
+{
+    station *station = comm->station;
+    prepared *prepared = malloc(sizeof *prepared);
+    if (!prepared) {
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    *prepared = (struct prepared){
+        .references = 1,
+        .call = *call,
+        .task = {.endpoints = station->connections.endpoints,
+                 .most_lanes = MAX(most_lanes, plan->lanes.count),
+                 .type = call->type,
+                 .op = collective_reduces(call->collective) ? call->op : OP_SUM,
+                 .ranks = comm->ranks,
+                 .self = station->self},
+        .scratch_bytes = plan_scratch_bytes(plan),
+        .connections = calloc((size_t)plan->ports.count + 1, sizeof(connection *)),
+    };
+    listed *list = calloc((size_t)plan->ports.count + 1, sizeof *list);
+    const bool loaded = ((list && prepared->connections) || out_of_memory(status)) &&
+                        check_lanes(station->device, plan->lanes.count, status) &&
+                        list_connections(comm, plan, list, prepared, status) &&
+                        load_tables(station->device, plan, prepared, status);
+    free(list);
+    if (loaded)
+        return prepared;
+    prepared_release(station, prepared);
+    return NULL;
+}
+
+void prepared_release(station *station, prepared *prepared)
+{
+    if (--prepared->references)
+        return;
+    station->device->backend->release(station->device, prepared->tables);
+    free(prepared->connections);
+    free(prepared);
+}
+
+/* ---- Collectives ---- */
+
+static bool is_same_call(const call *a, const call *b)
+{
+    return a->count == b->count && a->collective == b->collective && a->type == b->type &&
+           a->op == b->op && a->root == b->root && a->in_place == b->in_place &&
+           a->algorithm == b->algorithm && a->channels == b->channels &&
+           a->chunk_bytes == b->chunk_bytes && a->seed == b->seed && a->counts == b->counts &&
+           memcmp(a->has_parameter, b->has_parameter, sizeof a->has_parameter) == 0 &&
+           memcmp(a->parameters, b->parameters, sizeof a->parameters) == 0;
+}
+
+static prepared *write_call(tutti_comm *comm, const call *asked, status *status)
+{
+    call call = *asked;
+    tutti_plan plan = {0};
+    int most_lanes;
+    prepared *prepared = comm_settle(comm, &call, &most_lanes, status) &&
+                                 plan_write(&plan, &call, comm->view, comm->rank, status)
+                             ? load(comm, &plan, asked, most_lanes, status)
+                             : NULL;
+    if (prepared)
+        log_line(LOG_INFO, comm->rank, "%s of %lld bytes: %s, %d channels, chunks of %lld bytes",
+                 collective_name((int)call.collective), (long long)call_bytes(&call),
+                 call.algorithm->name, call.channels, (long long)call.chunk_bytes);
+    plan_free(&plan);
+    return prepared;
+}
+
+prepared *prepare_call(tutti_comm *comm, const call *call, status *status)
+{
+    plan_cache *cache = &comm->plans;
+    int index = 0;
+    while (index < cache->count && !is_same_call(&cache->items[index]->call, call))
+        index++;
+    if (index == cache->count) {
+        prepared *fresh = write_call(comm, call, status);
+        if (fresh && cache->count == MOST_CACHED_PLANS) {
+            index = --cache->count;
+            prepared_release(comm->station, cache->items[index]);
+        }
+        if (!fresh || !array_append(cache, fresh))
+            return fresh;
+    }
+    prepared *found = cache->items[index];
+    memmove(&cache->items[1], &cache->items[0], (size_t)index * sizeof(prepared *));
+    cache->items[0] = found;
+    found->references++;
+    return found;
+}
+
+void plan_cache_free(station *station, plan_cache *cache)
+{
+    for (int i = 0; i < cache->count; i++)
+        prepared_release(station, cache->items[i]);
+    free(cache->items);
+}
+
+/* ---- Transfers ---- */
+
+prepared *prepare_transfers(tutti_comm *comm, const transfer *transfers, int count, int tag,
+                            status *status)
+{
+    const device *device = comm->station->device;
+    const transfer_terms terms = {
+        tag, device->transfer_channels,
+        MIN(device->preferences.chunk_bytes, largest_transfer_chunk_bytes), device->most_lanes};
+    tutti_plan plan = {0};
+    prepared *prepared = NULL;
+    /* Ranks that share a GPU must use blocks of one size, and know nothing of each other's lanes.
+     */
+    if (plan_transfers(&plan, transfers, count, comm->view, comm->rank, terms, status))
+        prepared = load(comm, &plan, &(call){.collective = SENDRECV, .type = TYPE_UINT8},
+                        device->most_lanes, status);
+    plan_free(&plan);
+    return prepared;
+}

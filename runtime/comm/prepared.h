@@ -1,0 +1,42 @@
+/* A plan that has been loaded into the backend's memory, and knows its connections. */
+#pragma once
+
+#include "connections.h"
+#include "plan/transfers.h"
+
+#include <tutti/tutti.h>
+
+struct station;
+
+typedef struct prepared {
+    int references;
+    struct call call; /* as it was asked for */
+    struct task task; /* but for what changes from run to run */
+    void *tables;
+    int64_t scratch_bytes;
+    bool uses_network;
+
+    /* The nearest peers' come first, as they do at those peers. */
+    connection **connections;
+    int connection_count, peer_count;
+    int open, offered, offered_peers; /* how many of the first */
+} prepared;
+
+/* The most recently used come first. */
+typedef ARRAY(prepared *) plan_cache;
+
+static inline bool prepared_is_connected(const prepared *prepared)
+{
+    return prepared->open == prepared->connection_count;
+}
+
+/* Chooses what the call leaves open, alike on every rank. */
+bool comm_settle(const tutti_comm *comm, call *call, int *most_lanes, status *status);
+
+/* Each returns a reference, or NULL on failure. Transfers with different tags never meet. */
+prepared *prepare_call(tutti_comm *comm, const call *call, status *status);
+prepared *prepare_transfers(tutti_comm *comm, const transfer *transfers, int count, int tag,
+                            status *status);
+
+void prepared_release(struct station *station, prepared *prepared);
+void plan_cache_free(struct station *station, plan_cache *cache);

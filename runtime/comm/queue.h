@@ -1,0 +1,69 @@
+/* A station's operations, which run in the order of their tickets.
+ *
+ * Whoever starts one is said to drive. A caller that waits drives its own operations, which costs
+ * no switch of threads. The rest are driven by a worker thread, which starts when first needed. */
+#pragma once
+
+#include "history.h"
+#include "prepared.h"
+
+typedef struct operation {
+    struct operation *next;
+    tutti_comm *comm;
+    struct prepared *prepared; /* a reference */
+    struct deed deed;
+    const void *input;
+    void *output, *stream;
+    uint64_t ticket, sequence, signature; /* sends and receives have no sequence number */
+    double issued_s;
+} operation;
+
+/* A caller, on its own stack. */
+typedef struct waiter {
+    struct waiter *next;
+    uint64_t ticket;        /* it drives up to this one, and its timeout covers those */
+    const tutti_comm *comm; /* if its timeout covers set-up, splits and finalize too */
+    double timeout_s;       /* or TUTTI_DEFAULT_TIMEOUT */
+} waiter;
+
+typedef struct queue {
+    operation *first, *unstarted, *last;
+    uint64_t issued, started, finished; /* tickets */
+    uint64_t last_on_network;           /* of those started */
+    double finished_s;
+    bool is_driven;
+    waiter *waiters;
+
+    void *scratch;
+    int64_t scratch_bytes;
+    ARRAY(void *) old_scratch; /* that a running task may still use */
+
+    pthread_t worker;
+    bool has_worker;
+    atomic_uint summons;
+} queue;
+
+/* Takes over the operation's reference, and fills in its ticket and time. */
+bool queue_add(struct station *station, const operation *operation, status *status);
+
+/* Starts the next operation, if it can and its ticket is at most this. Lets go of the lock. */
+bool queue_drive(struct station *station, uint64_t ticket);
+
+/* Finds the next operation a driver. */
+void queue_summon(struct station *station);
+
+/* Forgets the operations that the device has finished. */
+void queue_retire(struct station *station);
+
+/* Looks after the oldest operation, and returns when it next must. */
+double queue_tend(struct station *station, double now_s);
+bool queue_needs_polling(const struct station *station);
+
+/* The waiters' timeout for the operation with a ticket or, with 0, for the communicator's own
+ * business. */
+double queue_timeout_s(const queue *queue, const tutti_comm *comm, uint64_t ticket,
+                       double otherwise_s);
+
+/* Waits for the drivers to return, and drops what is left. Lets go of the lock. */
+void queue_stop(struct station *station);
+void queue_free(struct station *station);

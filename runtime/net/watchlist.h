@@ -1,0 +1,22 @@
+/* The descriptors that a progress thread is about to sleep on. */
+#pragma once
+
+#include "array.h"
+#include "system/environment.h"
+
+typedef ARRAY(struct pollfd) watchlist;
+
+enum { UNWATCHED = -1 };
+
+/* Returns where the descriptor is in the list. */
+static inline int watchlist_add(watchlist *list, int descriptor, short events)
+{
+    return descriptor != NO_DESCRIPTOR && array_append(list, (struct pollfd){descriptor, events, 0})
+               ? list->count - 1
+               : UNWATCHED;
+}
+
+static inline bool watchlist_saw(const watchlist *list, int index, short events)
+{
+    return index != UNWATCHED && (list->items[index].revents & (events | POLLERR | POLLHUP));
+}

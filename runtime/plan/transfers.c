@@ -1,0 +1,175 @@
+#include "transfers.h"
+
+#include "numbers.h"
+
+#include <stdlib.h>
+
+/* A transfer's place in the order that its lane takes them in. A sender and its receiver come to
+ * the same distance, so ranks that all go from near to far never wait in a circle. */
+typedef struct turn {
+    const struct transfer *transfer;
+    int distance;
+} turn;
+
+typedef struct writer {
+    tutti_plan *plan;
+    transfer_terms terms;
+    const turn *turns; /* receives and then sends, each by distance */
+    int count;
+} writer;
+
+static int compare_turns(const void *a, const void *b)
+{
+    const turn *first = a, *second = b;
+    if (first->transfer->sends != second->transfer->sends)
+        return first->transfer->sends - second->transfer->sends;
+    if (first->distance != second->distance)
+        return first->distance - second->distance;
+    return (first->transfer > second->transfer) - (first->transfer < second->transfer);
+}
+
+static int channels_of(const writer *writer, const transfer *transfer)
+{
+    return (int)MAX(MIN(transfer->bytes / writer->terms.chunk_bytes, writer->terms.channels), 1);
+}
+
+static int port_operand(const writer *writer, const transfer *transfer, int channel)
+{
+    tutti_plan *plan = writer->plan;
+    const int rank = plan->job.rank;
+    const port port = {.kind = CONNECTION_TRANSFERS,
+                       .sender = transfer->sends ? rank : transfer->peer,
+                       .receiver = transfer->sends ? transfer->peer : rank,
+                       .channel = channel,
+                       .tag = writer->terms.tag,
+                       .sends = transfer->sends,
+                       .lane = plan->lanes.count};
+    return plan_port(plan, &port);
+}
+
+/* Moves a channel's share. A rank's transfer to itself has both ends, and is a copy. */
+static bool add_step(const writer *writer, const transfer *from, const transfer *to, int channel)
+{
+    tutti_plan *plan = writer->plan;
+    const transfer *own = from ? from : to;
+    if (channel >= channels_of(writer, own))
+        return true;
+    const extent share = span_part((extent){0, own->bytes}, channels_of(writer, own), channel);
+    const span span = {.starts = {from ? (int64_t)from->address + share.start : 0,
+                                  to ? (int64_t)to->address + share.start : 0},
+                       .bytes = share.end - share.start,
+                       .label = scramble((uint64_t)own->bytes * TYPE_COUNT + own->type)};
+    const step step = {.repeats = (int)MAX(divide_up(span.bytes, writer->terms.chunk_bytes), 1),
+                       .width = 1,
+                       .loop_steps = 1,
+                       .first_operand = plan->operands.count,
+                       .tour = NO_TABLE,
+                       .first_span = plan->spans.count,
+                       .sources = 1,
+                       .sinks = 1,
+                       .slices = true};
+    const int port = from && to ? 0 : port_operand(writer, own, channel);
+    return port >= 0 && array_append(&plan->spans, span) && array_append(&plan->steps, step) &&
+           array_append(&plan->operands, from ? buffer_operand(BUFFER_INPUT, 0) : port) &&
+           array_append(&plan->operands, to ? buffer_operand(BUFFER_OUTPUT, 0) : port);
+}
+
+static bool end_lane(tutti_plan *plan)
+{
+    const int first = plan->lanes.count ? plan->lanes.items[plan->lanes.count - 1].end_step : 0;
+    return first == plan->steps.count ||
+           array_append(&plan->lanes, (lane){.first_step = first, .end_step = plan->steps.count});
+}
+
+static int count_peers(const turn *turns, int count)
+{
+    int peers = 0;
+    for (int i = 0; i < count; i++)
+        peers += i == 0 || turns[i].distance != turns[i - 1].distance;
+    return peers;
+}
+
+/* One direction's peers get a lane each on every channel or, if there are too many, take turns. */
+static bool add_lanes(const writer *writer, const turn *turns, int count)
+{
+    const int most = (writer->terms.most_lanes / writer->terms.channels - 1) / 2;
+    const int lanes = MIN(count_peers(turns, count), MAX(most, 1));
+    for (int lane = 0; lane < lanes * writer->terms.channels; lane++) {
+        for (int i = 0, peer = -1; i < count; i++) {
+            const transfer *transfer = turns[i].transfer;
+            peer += i == 0 || turns[i].distance != turns[i - 1].distance;
+            if (peer % lanes == lane % lanes &&
+                !add_step(writer, transfer->sends ? transfer : NULL,
+                          transfer->sends ? NULL : transfer, lane / lanes))
+                return false;
+        }
+        if (!end_lane(writer->plan))
+            return false;
+    }
+    return true;
+}
+
+static int count_to_self(const turn *turns, int count)
+{
+    int own = 0;
+    while (own < count && turns[own].distance == 0)
+        own++;
+    return own;
+}
+
+static bool write_lanes(const writer *writer, status *status)
+{
+    int in = 0;
+    while (in < writer->count && !writer->turns[in].transfer->sends)
+        in++;
+    const turn *receives = writer->turns, *sends = receives + in;
+    const int out = writer->count - in, copies = count_to_self(sends, out);
+    if (copies != count_to_self(receives, in))
+        return reject(status,
+                      "rank %d sends to itself %d times and receives from itself %d times; both "
+                      "ends must be in one group",
+                      writer->plan->job.rank, copies, count_to_self(receives, in));
+    for (int i = 0; i < copies; i++)
+        if (sends[i].transfer->bytes != receives[i].transfer->bytes ||
+            sends[i].transfer->type != receives[i].transfer->type)
+            return reject(status,
+                          "rank %d's send to itself and its receive differ in count or type",
+                          writer->plan->job.rank);
+
+    bool stored = true;
+    for (int channel = 0; channel < writer->terms.channels; channel++) {
+        for (int i = 0; i < copies; i++)
+            stored = stored && add_step(writer, sends[i].transfer, receives[i].transfer, channel);
+        stored = stored && end_lane(writer->plan);
+    }
+    return (stored && add_lanes(writer, sends + copies, out - copies) &&
+            add_lanes(writer, receives + copies, in - copies)) ||
+           out_of_memory(status);
+}
+
+bool plan_transfers(tutti_plan *plan, const transfer *transfers, int count, const tutti_view *view,
+                    int rank, transfer_terms terms, status *status)
+{
+    turn *turns = calloc((size_t)count + 1, sizeof *turns);
+    if (!turns)
+        return out_of_memory(status);
+    for (int i = 0; i < count; i++) {
+        const int ahead = transfers[i].peer - rank;
+        turns[i] =
+            (turn){&transfers[i], tutti_wrap(transfers[i].sends ? ahead : -ahead, view->ranks)};
+    }
+    qsort(turns, (size_t)count, sizeof *turns, compare_turns);
+
+    plan->view = view;
+    plan->job.rank = rank;
+    plan->geometry = (geometry){.segment_blocks = 1,
+                                .blocks = 1,
+                                .buffer_blocks = {1, 1},
+                                .channels = 1,
+                                .rounds = 1,
+                                .piece_bytes = terms.chunk_bytes,
+                                .pieces_per_message = 1};
+    const bool written = write_lanes(&(writer){plan, terms, turns, count}, status);
+    free(turns);
+    return written;
+}

@@ -1,0 +1,31 @@
+#include "host.h"
+
+#include "numbers.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static uint64_t inode_of(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 ? about.st_ino : 0;
+}
+
+/* Cloned machines can share a name or a boot id, but hardly both. */
+host_identity identify_host(void)
+{
+    char boot[64] = "", name[256] = "";
+    const int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    const ssize_t boot_bytes = file < 0 ? 0 : read(file, boot, sizeof boot);
+    if (file >= 0)
+        close(file);
+    gethostname(name, sizeof name);
+
+    const uint64_t machine =
+        boot_bytes > 0 ? hash_bytes(boot, (size_t)boot_bytes) : hash_bytes(name, sizeof name);
+    uint64_t container = hash_in(machine, hash_bytes(name, sizeof name));
+    container = hash_in(container, inode_of("/proc/self/ns/pid"));
+    container = hash_in(container, inode_of("/proc/self/ns/net"));
+    return (host_identity){machine, hash_in(container, getuid())};
+}
