@@ -35,6 +35,7 @@ add_subdirectory(models)
 add_subdirectory(sim)
 add_subdirectory(analysis)
 add_subdirectory(cli)
+add_subdirectory(examples)
 
 if(TUTTI_TESTS)
     enable_testing()

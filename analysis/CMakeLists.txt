@@ -9,7 +9,7 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    buffers.c command_line.c counts.c crew.c experiment.c options.c outline.c output.c pattern.c
+    buffers.c command_line.c counts.c crew.c experiment.c launch.c options.c outline.c output.c pattern.c
     point.c rig.c row.c scenario.c settings.c store.c sweep.c team.c trial.c
     verdicts.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)

@@ -58,7 +58,7 @@ static const char *resolved(const point *point, const outcome *outcome, option_i
         count = shape->text ? 0 : shape->gpus_per_node;
         break;
     case OPTION_NODES_PER_RACK:
-        count = shape->text ? 0 : shape->nodes_per_rack;
+        count = shape->text || shape->topology ? 0 : shape->nodes_per_rack;
         break;
     default:
         return point->values[option] && !options[option].single ? point->values[option]->text

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const option_id shape_options[] = {OPTION_LAYOUT, OPTION_NODES, OPTION_GPUS_PER_NODE,
-                                          OPTION_NODES_PER_RACK};
+                                          OPTION_NODES_PER_RACK, OPTION_TOPOLOGY};
 
 bool experiment_gives_shape(const experiment *experiment)
 {

@@ -55,30 +55,38 @@ static const char *const aliases[][2] = {
 static const char awkward_layouts[] =
     "1,2,3,4,6,7,12,1+1+1,4+4,7+8,8+8,8+8/8+8,2+2/2,3+3/3/3+3+3,8/2+1/4+4+4";
 
+enum {
+    FOR_ALL = COMMAND_SIM | COMMAND_RUN | COMMAND_VERIFY | COMMAND_LAUNCH,
+    FOR_FABRICS = COMMAND_SIM | COMMAND_LAUNCH,
+};
+
 const option options[OPTION_COUNT] = {
     [OPTION_MACHINE] = {"machine", "dgx-h100", "a preset (tutti list machines) or a file",
-                        .kind = VALUE_MACHINE},
-    [OPTION_NODES] = {"nodes", "1", "how many nodes", .kind = VALUE_COUNT, 1, MOST_NODES},
+                        .kind = VALUE_MACHINE, .commands = FOR_ALL},
+    [OPTION_NODES] = {"nodes", "1", "how many nodes", .kind = VALUE_COUNT, 1, MOST_NODES,
+                      .commands = FOR_ALL},
     [OPTION_GPUS_PER_NODE] = {"gpus-per-node", NULL, "ranks on each node (default: the machine's)",
-                              .kind = VALUE_COUNT, 1, MOST_GPUS_PER_NODE},
+                              .kind = VALUE_COUNT, 1, MOST_GPUS_PER_NODE, .commands = FOR_ALL},
     [OPTION_NODES_PER_RACK] = {"nodes-per-rack", NULL,
                                "nodes in each rack (default: the machine's)", .kind = VALUE_COUNT,
-                               1, MOST_NODES},
+                               1, MOST_NODES, .commands = FOR_ALL},
     [OPTION_LAYOUT] = {"layout", NULL, "ranks per node, with / between racks: 8+7/8/4+4",
-                       .kind = VALUE_LAYOUT, .spread = awkward_layouts},
+                       .kind = VALUE_LAYOUT, .spread = awkward_layouts, .commands = FOR_ALL},
+    [OPTION_TOPOLOGY] = {"topology", NULL, "a Slurm topology.conf, which gives the nodes and racks",
+                         .kind = VALUE_TOPOLOGY, .commands = FOR_ALL},
     [OPTION_FABRIC] = {"fabric", "leaf-spine", "the network", .kind = VALUE_CHOICE,
-                       .choices = fabric_choice, .only_for = COMMAND_SIM},
+                       .choices = fabric_choice, .commands = FOR_FABRICS},
     [OPTION_ROUTING] = {"routing", "adaptive", "how traffic spreads over uplinks",
-                        .kind = VALUE_CHOICE, .choices = routing_choice, .only_for = COMMAND_SIM},
+                        .kind = VALUE_CHOICE, .choices = routing_choice, .commands = FOR_FABRICS},
     [OPTION_OVERSUBSCRIPTION] = {"oversubscription", "1", "a rack's NIC rate over its uplinks'",
-                                 .kind = VALUE_RATIO, .only_for = COMMAND_SIM},
+                                 .kind = VALUE_RATIO, .commands = FOR_FABRICS},
     [OPTION_PLACEMENT] = {"placement", "block", "how consecutive nodes fall on racks",
                           .kind = VALUE_CHOICE, .choices = placement_name,
-                          .spread = "block,round-robin"},
+                          .spread = "block,round-robin", .commands = FOR_ALL},
     [OPTION_SEED] = {"seed", "1", "for random placement, counts and test data", .kind = VALUE_COUNT,
-                     0, UINT32_MAX},
+                     0, UINT32_MAX, .commands = FOR_ALL},
     [OPTION_SET] = {"set", NULL, "overrides a machine parameter: nic.rate=400Gb/s,800Gb/s",
-                    .kind = VALUE_ASSIGNMENT},
+                    .kind = VALUE_ASSIGNMENT, .commands = FOR_ALL},
     [OPTION_COLLECTIVE] = {"collective", "all_reduce", "what to do, or all", .kind = VALUE_CHOICE,
                            .choices = collective_name, .spread = "all"},
     [OPTION_ALGO] = {"algo", "auto", "a name, all, or a .c, .so or MSCCL .xml file",
@@ -103,13 +111,19 @@ const option options[OPTION_COUNT] = {
                       .choices = type_name},
     [OPTION_OP] = {"op", "sum", "the reduction", .kind = VALUE_CHOICE, .choices = op_name},
     [OPTION_ENGINE] = {"engine", "auto", "a flow per message, or an estimate", .kind = VALUE_CHOICE,
-                       .choices = engine_choice, .only_for = COMMAND_SIM},
+                       .choices = engine_choice, .commands = COMMAND_SIM},
     [OPTION_BACKEND] = {"backend", "auto", "where the buffers live", .kind = VALUE_CHOICE,
-                        .choices = backend_name, .only_for = COMMAND_RUN},
+                        .choices = backend_name, .commands = COMMAND_RUN},
     [OPTION_ITERS] = {"iters", "20", "timed repeats", .kind = VALUE_COUNT, 1, 100000000,
-                      .only_for = COMMAND_RUN},
+                      .commands = COMMAND_RUN},
     [OPTION_TIMEOUT] = {"timeout", "60s", "a limit on set-up and on each collective",
-                        .kind = VALUE_TIME, .only_for = COMMAND_RUN},
+                        .kind = VALUE_TIME, .commands = COMMAND_RUN},
+    [OPTION_VIRTUAL] = {"virtual", "false", "run in virtual time, on the simulated cluster",
+                        .kind = VALUE_SWITCH, .commands = COMMAND_LAUNCH},
+    [OPTION_KILL] = {"kill", NULL, "ranks to kill, and when: 3@2s,8-15@500ms", .kind = VALUE_MISHAP,
+                     .commands = COMMAND_LAUNCH},
+    [OPTION_STOP] = {"stop", NULL, "ranks to stop, as SIGSTOP does, and when", .kind = VALUE_MISHAP,
+                     .commands = COMMAND_LAUNCH},
     [OPTION_DB] = {"db", "tutti.db", "the SQLite store, which verify does not use",
                    .kind = VALUE_TEXT, .single = true},
     [OPTION_NAME] = {"name", NULL, "the experiment's name (default: the scenario's)",
@@ -132,7 +146,7 @@ name_list *option_everything(option_id option)
 
 bool value_is_path(const option *option, const char *text)
 {
-    return option->kind == VALUE_COUNTS ||
+    return option->kind == VALUE_COUNTS || option->kind == VALUE_TOPOLOGY ||
            (option->kind == VALUE_ALGORITHM && is_algorithm_file(text)) ||
            (option->kind == VALUE_MACHINE && name_index(text, machine_preset_name) < 0);
 }
@@ -144,6 +158,23 @@ static bool read_layout(const char *text, value *value, status *status)
     value->number = layout.ranks;
     layout_free(&layout);
     return valid;
+}
+
+static bool read_mishap(const char *text, mishap *mishap, status *status)
+{
+    char copy[64], *time = copy;
+    snprintf(copy, sizeof copy, "%s", text);
+    char *last = strsep(&time, "@"), *first = strsep(&last, "-");
+    int64_t from = 0, to = 0;
+    if (!time)
+        return reject(status, "'%.64s' is not ranks@time, such as 3@2s or 8-15@500ms", text);
+    const bool read =
+        parse_count(text_trim(first), 0, MOST_RANKS - 1, &from, status) &&
+        parse_count(text_trim(last ? last : first), from, MOST_RANKS - 1, &to, status) &&
+        parse_time(text_trim(time), &mishap->after_us, status);
+    mishap->first = (int)from;
+    mishap->last = (int)to;
+    return read;
 }
 
 static bool read_choice(const option *option, const char **text, value *value, status *status)
@@ -213,6 +244,10 @@ static bool read_value(const option *option, const char **text, value *value, st
         return value->machine ? machine_load(value->machine, *text, status) : out_of_memory(status);
     case VALUE_LAYOUT:
         return read_layout(*text, value, status);
+    case VALUE_TOPOLOGY:
+        return (value->topology = topology_read(*text, status));
+    case VALUE_MISHAP:
+        return read_mishap(*text, &value->mishap, status);
     default:
         return true;
     }
@@ -235,4 +270,5 @@ void value_free(value *value)
     free(value->text);
     free(value->machine);
     free(value->counts);
+    topology_free(value->topology);
 }

@@ -4,6 +4,8 @@
 #include "load/load.h"
 #include "machine.h"
 #include "text.h"
+#include "topology.h"
+#include "troupe.h"
 
 #include <stdint.h>
 
@@ -11,6 +13,7 @@
 typedef enum option_id {
     OPTION_BACKEND,
     OPTION_MACHINE,
+    OPTION_TOPOLOGY,
     OPTION_LAYOUT,
     OPTION_NODES,
     OPTION_GPUS_PER_NODE,
@@ -36,17 +39,26 @@ typedef enum option_id {
     OPTION_CHANNELS,
     OPTION_CHUNK,
     OPTION_SIZE,
+    OPTION_VIRTUAL,
+    OPTION_KILL,
+    OPTION_STOP,
     OPTION_DB,
     OPTION_NAME,
     OPTION_FORMAT,
     OPTION_COUNT,
 } option_id;
 
-typedef enum command { COMMAND_SIM = 1, COMMAND_RUN = 2, COMMAND_VERIFY = 3 } command;
+typedef enum command {
+    COMMAND_SIM = 1,
+    COMMAND_RUN = 2,
+    COMMAND_VERIFY = 4,
+    COMMAND_LAUNCH = 8,
+} command;
 
 static inline const char *command_name(command command)
 {
-    return command == COMMAND_SIM ? "sim" : command == COMMAND_RUN ? "run" : "verify";
+    static const char *const names[] = {"sim", "run", "verify", "launch"};
+    return names[__builtin_ctz(command)];
 }
 
 typedef enum value_kind {
@@ -60,6 +72,8 @@ typedef enum value_kind {
     VALUE_ALGORITHM,
     VALUE_COUNTS,
     VALUE_LAYOUT,
+    VALUE_TOPOLOGY,
+    VALUE_MISHAP,
     VALUE_ASSIGNMENT,
     VALUE_TEXT,
 } value_kind;
@@ -72,7 +86,7 @@ typedef struct {
     int64_t least, most; /* of a count or size */
     name_list *choices;
     const char *spread; /* verify's default, if it has its own */
-    unsigned only_for;  /* a command, or 0 for all */
+    unsigned commands;  /* that take it, or 0 for all but launch */
     bool has_auto;      /* a count or size may be "auto", which reads as 0 */
     bool single;        /* it takes no list */
 } option;
@@ -83,7 +97,8 @@ const char *option_name(int option);
 
 static inline bool option_applies(option_id option, command command)
 {
-    return !options[option].only_for || options[option].only_for == command;
+    return options[option].commands ? options[option].commands & command
+                                    : command != COMMAND_LAUNCH;
 }
 
 typedef enum backend_choice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_HOST } backend_choice;
@@ -98,6 +113,8 @@ typedef struct value {
     struct counts *counts;            /* owned */
     const tutti_algorithm *algorithm; /* NULL for auto */
     struct habitat habitat;
+    struct topology *topology; /* owned */
+    struct mishap mishap;      /* but for its signal */
 } value;
 
 /* For an option whose list may say "all": the names that this stands for. Else NULL. */

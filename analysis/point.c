@@ -103,6 +103,11 @@ static shape shape_of(point *point, int fixed_ranks)
             shape.gpus_per_node--;
         shape.nodes = fixed_ranks / shape.gpus_per_node;
     }
+    if (point->values[OPTION_TOPOLOGY]) {
+        shape.topology = point->values[OPTION_TOPOLOGY]->topology;
+        shape.nodes =
+            point->experiment->given[OPTION_NODES] ? shape.nodes : shape.topology->nodes.count;
+    }
     shape.text = point->values[OPTION_LAYOUT] ? point->values[OPTION_LAYOUT]->text : NULL;
     return shape;
 }
@@ -121,6 +126,11 @@ point experiment_point(const experiment *experiment, int index)
     for (int i = 0; i < MACHINE_PARAMETERS; i++)
         if (values[FIRST_OVERRIDE + i]) /* which was checked when it was read */
             machine_set(&point.machine, i, values[FIRST_OVERRIDE + i]->text, &(status){0});
+
+    if (experiment->command == COMMAND_LAUNCH) {
+        point.shape = shape_of(&point, 0);
+        return point;
+    }
 
     call *call = &point.call;
     const habitat *habitat = &values[OPTION_ALGO]->habitat;
@@ -145,4 +155,9 @@ point experiment_point(const experiment *experiment, int index)
                                  (int64_t)point.shape.nodes * point.shape.gpus_per_node);
     call_set_bytes(call, bytes);
     return point;
+}
+
+fabric point_fabric(const point *point, const layout *layout)
+{
+    return (fabric){&point->machine, layout, point->values[OPTION_OVERSUBSCRIPTION]->real};
 }

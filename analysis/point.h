@@ -2,7 +2,7 @@
 #pragma once
 
 #include "experiment.h"
-#include "layout.h"
+#include "fabric.h"
 
 typedef struct point {
     const struct experiment *experiment;
@@ -14,3 +14,6 @@ typedef struct point {
 } point;
 
 point experiment_point(const experiment *experiment, int index);
+
+/* For a command that has one. */
+fabric point_fabric(const point *point, const layout *layout);

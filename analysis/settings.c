@@ -8,8 +8,14 @@
 #include <string.h>
 #include <unistd.h>
 
-static const option_id layout_counts[] = {OPTION_NODES, OPTION_GPUS_PER_NODE,
-                                          OPTION_NODES_PER_RACK};
+/* Pairs that say the same thing in different ways. */
+static const option_id rivals[][2] = {
+    {OPTION_LAYOUT, OPTION_NODES},
+    {OPTION_LAYOUT, OPTION_GPUS_PER_NODE},
+    {OPTION_LAYOUT, OPTION_NODES_PER_RACK},
+    {OPTION_LAYOUT, OPTION_TOPOLOGY},
+    {OPTION_TOPOLOGY, OPTION_NODES_PER_RACK},
+};
 
 static bool add_value(value_list *list, const option *option, const char *text, status *status)
 {
@@ -155,12 +161,10 @@ void settings_clear(settings *settings, int setting)
 
 bool settings_override(settings *settings, struct settings *stronger, status *status)
 {
-    for (int i = 0; i < COUNT_OF(layout_counts); i++) {
-        if (stronger->lists[OPTION_LAYOUT].count)
-            settings_clear(settings, (int)layout_counts[i]);
-        if (stronger->lists[layout_counts[i]].count)
-            settings_clear(settings, OPTION_LAYOUT);
-    }
+    for (int i = 0; i < COUNT_OF(rivals); i++)
+        for (int side = 0; side < 2; side++)
+            if (stronger->lists[rivals[i][side]].count)
+                settings_clear(settings, (int)rivals[i][!side]);
     for (int i = 0; i < SETTING_COUNT; i++) {
         if (stronger->lists[i].count == 0)
             continue;
@@ -178,10 +182,10 @@ bool settings_override(settings *settings, struct settings *stronger, status *st
 
 bool settings_check(const settings *settings, status *status)
 {
-    for (int i = 0; i < COUNT_OF(layout_counts); i++)
-        if (settings->lists[OPTION_LAYOUT].count && settings->lists[layout_counts[i]].count)
-            return reject(status, "layout and %s cannot both be given",
-                          options[layout_counts[i]].name);
+    for (int i = 0; i < COUNT_OF(rivals); i++)
+        if (settings->lists[rivals[i][0]].count && settings->lists[rivals[i][1]].count)
+            return reject(status, "%s and %s cannot both be given", options[rivals[i][0]].name,
+                          options[rivals[i][1]].name);
     return true;
 }
 

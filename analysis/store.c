@@ -17,7 +17,7 @@ static const char schema[] =
     "  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),\n"
     "  experiment TEXT NOT NULL, backend TEXT NOT NULL, machine TEXT,\n"
     "  nodes INTEGER, gpus_per_node INTEGER, ranks INTEGER, racks INTEGER,\n"
-    "  nodes_per_rack INTEGER, layout TEXT,\n"
+    "  nodes_per_rack INTEGER, layout TEXT, topology TEXT,\n"
     "  fabric TEXT, placement TEXT, routing TEXT, oversubscription REAL, seed INTEGER,\n"
     "  overrides TEXT, net TEXT,\n"
     "  collective TEXT NOT NULL, root INTEGER, in_place INTEGER, registered INTEGER,\n"

@@ -27,9 +27,9 @@ typedef struct sweeper {
 
 static bool same_shape(const shape *a, const shape *b)
 {
-    return a->text == b->text && a->nodes == b->nodes && a->gpus_per_node == b->gpus_per_node &&
-           a->nodes_per_rack == b->nodes_per_rack && a->placement == b->placement &&
-           a->seed == b->seed;
+    return a->text == b->text && a->topology == b->topology && a->nodes == b->nodes &&
+           a->gpus_per_node == b->gpus_per_node && a->nodes_per_rack == b->nodes_per_rack &&
+           a->placement == b->placement && a->seed == b->seed;
 }
 
 static void forget_layout(sweeper *sweeper)
@@ -56,8 +56,7 @@ static bool lay_out(sweeper *sweeper, const shape *shape, status *status)
 
 static void simulate_point(const sweeper *sweeper, const point *point, outcome *outcome)
 {
-    const fabric fabric = {&point->machine, &sweeper->layout,
-                           point->values[OPTION_OVERSUBSCRIPTION]->real};
+    const fabric fabric = point_fabric(point, &sweeper->layout);
     tutti_view view = *sweeper->view;
     view.switch_reduces = point->machine.switch_reduces;
 

@@ -24,8 +24,6 @@ static const double glance_s = 0.02;
 /* Ranks that time each other out say more than the leader can, and take up to this much longer. */
 static const double verdict_s = 0.9;
 
-enum { MOST_PROCESSES = 512 };
-
 /* The memory that the leader and the ranks share. The order and the reports follow it. */
 typedef struct board {
     atomic_uint orders;  /* how many the leader has given, or DISMISSED */
@@ -187,10 +185,8 @@ static bool share_board(team *team, status *status)
 static bool fork_ranks(team *team, status *status)
 {
     const pid_t leader = getpid();
-    address loopback;
     invitation invitation;
-    if (!address_resolve("127.0.0.1", 0, &loopback, status) ||
-        !invitation_create(&invitation, &loopback, status))
+    if (!invitation_create_local(&invitation, status))
         return false;
     bool forked = true;
     for (int rank = 0; forked && rank < team->ranks; rank++) {

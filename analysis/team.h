@@ -4,6 +4,8 @@
 
 #include "crew.h"
 
+enum { MOST_PROCESSES = 512 };
+
 /* What each rank does with an order. It may replace the communicator. The report starts as zeros.
  * Declining is an answer only if every rank declines. */
 typedef bool team_worker(tutti_comm **comm, const void *order, void *report, status *status);

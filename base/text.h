@@ -21,6 +21,9 @@ bool name_find(const char *kind, const char *typed, name_list *names, int *index
 /* Cuts the white space off both ends, in place. */
 char *text_trim(char *text);
 
+/* Skips the byte-order mark that some editors start a file with. */
+char *text_after_mark(char *text);
+
 /* Adds to the string in `text`, dropping what does not fit in `size`. */
 __attribute__((format(printf, 3, 4))) void text_append(char *text, size_t size, const char *format,
                                                        ...);

@@ -8,6 +8,7 @@ enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
 int sim_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int verify_main(int argc, char **argv);
+int launch_main(int argc, char **argv);
 int new_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 

@@ -40,32 +40,17 @@ static int conduct(command command, flags *flags)
     return exit_status;
 }
 
-static int experiment_main(command command, int argc, char **argv)
-{
-    flags flags = {0};
-    status status;
-    int exit_status = 0;
-    if (!flags_read(&flags, command, argc, argv, &status))
-        exit_status = complain(&status);
-    else if (flags.wants_help)
-        flags_print_help(command);
-    else
-        exit_status = conduct(command, &flags);
-    settings_free(&flags.settings);
-    return exit_status;
-}
-
 int sim_main(int argc, char **argv)
 {
-    return experiment_main(COMMAND_SIM, argc, argv);
+    return flags_main(COMMAND_SIM, argc, argv, conduct);
 }
 
 int run_main(int argc, char **argv)
 {
-    return experiment_main(COMMAND_RUN, argc, argv);
+    return flags_main(COMMAND_RUN, argc, argv, conduct);
 }
 
 int verify_main(int argc, char **argv)
 {
-    return experiment_main(COMMAND_VERIFY, argc, argv);
+    return flags_main(COMMAND_VERIFY, argc, argv, conduct);
 }

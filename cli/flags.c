@@ -1,5 +1,6 @@
 #include "flags.h"
 
+#include "commands.h"
 #include "units.h"
 
 #include <getopt.h>
@@ -42,13 +43,20 @@ static const char *switch_value(int argc, char **argv)
     return parse_switch(first, &(bool){false}, &(status){0}) ? argv[optind++] : "true";
 }
 
+static bool refuse_flag(option_id id, command given, status *status)
+{
+    const unsigned commands = options[id].commands;
+    return __builtin_popcount(commands) == 1
+               ? reject(status, "only 'tutti %s' takes this flag", command_name((command)commands))
+               : reject(status, "'tutti %s' does not take this flag", command_name(given));
+}
+
 static bool add_flag(settings *settings, command command, option_id id, const char *text,
                      status *status)
 {
     const option *option = &options[id];
     if (!option_applies(id, command))
-        return reject(status, "only 'tutti %s' takes this flag",
-                      command_name((enum command)option->only_for));
+        return refuse_flag(id, command, status);
     if (settings->lists[id].count)
         return reject(status, "%s", option->single ? "given twice" : GIVEN_TWICE);
     settings->assigning = 0;
@@ -68,7 +76,7 @@ static bool add_scenario(flags *flags, const char *path, status *status)
     return true;
 }
 
-bool flags_read(flags *flags, command command, int argc, char **argv, status *status)
+static bool read_flags(flags *flags, command command, int argc, char **argv, status *status)
 {
     struct option table[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", no_argument, NULL, HELP}};
     for (int id = 0; id < OPTION_COUNT; id++) {
@@ -77,7 +85,10 @@ bool flags_read(flags *flags, command command, int argc, char **argv, status *st
         table[id] = (struct option){options[id].name, argument, NULL, FIRST_OPTION + id};
     }
 
-    for (int at = optind, found; (found = getopt_long(argc, argv, "-:h", table, NULL)) != -1;
+    /* All that follows a program is its own. */
+    const bool launches = command == COMMAND_LAUNCH;
+    for (int at = optind, found;
+         (found = getopt_long(argc, argv, launches ? "+:h" : "-:h", table, NULL)) != -1;
          at = optind) {
         if (found == HELP) {
             flags->wants_help = true;
@@ -91,25 +102,31 @@ bool flags_read(flags *flags, command command, int argc, char **argv, status *st
         const int id = (found == ':' ? optopt : found) - FIRST_OPTION;
         if (!check_spelling(argv[at], id, status))
             return false;
-        const char *text =
-            !optarg && options[id].kind == VALUE_SWITCH ? switch_value(argc, argv) : optarg;
+        const char *text = optarg;
+        if (!text && options[id].kind == VALUE_SWITCH)
+            text = launches ? "true" : switch_value(argc, argv);
         if (!add_flag(&flags->settings, command, (option_id)id, text, status))
             return blame(status, "%s", flag_name(id));
     }
-    while (optind < argc)
+    flags->program = &argv[optind];
+    while (!launches && optind < argc)
         if (!add_scenario(flags, argv[optind++], status))
             return false;
     return true;
 }
 
-void flags_print_help(command command)
+static void print_help(command command)
 {
-    printf(
-        "Usage: tutti %s [SCENARIO] [flags]\n\n"
-        "A scenario is these flags in a YAML file, and flags override it. A value may be a list,\n"
-        "such as ring,tree or 1M..1G (which doubles); the experiment is the product of the "
-        "lists.\n\n",
-        command_name(command));
+    if (command == COMMAND_LAUNCH)
+        puts("Usage: tutti launch [flags] PROGRAM [ARGUMENT...]\n\n"
+             "Starts a process of the program for each rank, on this host. The program joins the\n"
+             "others with tutti_comm_join().\n");
+    else
+        printf("Usage: tutti %s [SCENARIO] [flags]\n\n"
+               "A scenario is these flags in a YAML file, and flags override it. A value may be a "
+               "list,\nsuch as ring,tree or 1M..1G (which doubles); the experiment is the product "
+               "of the lists.\n\n",
+               command_name(command));
     for (int id = 0; id < OPTION_COUNT; id++) {
         const option *option = &options[id];
         if (!option_applies((option_id)id, command))
@@ -126,4 +143,19 @@ void flags_print_help(command command)
         }
         putchar('\n');
     }
+}
+
+int flags_main(command command, int argc, char **argv, int (*act)(enum command, flags *))
+{
+    flags flags = {0};
+    status status;
+    int exit_status = 0;
+    if (!read_flags(&flags, command, argc, argv, &status))
+        exit_status = complain(&status);
+    else if (flags.wants_help)
+        print_help(command);
+    else
+        exit_status = act(command, &flags);
+    settings_free(&flags.settings);
+    return exit_status;
 }

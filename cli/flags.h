@@ -1,4 +1,4 @@
-/* The command line of `tutti sim`, `run` and `verify`. */
+/* The command line of `tutti sim`, `run`, `verify` and `launch`. */
 #pragma once
 
 #include "settings.h"
@@ -6,10 +6,9 @@
 typedef struct flags {
     struct settings settings;
     const char *scenario; /* or NULL */
+    char *const *program; /* and its arguments, for launch */
     bool wants_help;
 } flags;
 
-/* `flags` is all zeros. Its settings need settings_free() even after a failure. */
-bool flags_read(flags *flags, command command, int argc, char **argv, status *status);
-
-void flags_print_help(command command);
+/* Reads the flags and, unless they are wrong or ask for help, returns what `act` does. */
+int flags_main(command command, int argc, char **argv, int (*act)(enum command, flags *));

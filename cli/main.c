@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static const struct {
     const char *name, *help;
@@ -14,6 +15,7 @@ static const struct {
     {"sim", "simulate every point of an experiment", sim_main},
     {"run", "run the same points for real, checking the data", run_main},
     {"verify", "prove that algorithms are right and cannot deadlock", verify_main},
+    {"launch", "start your own program on every rank, for real or in virtual time", launch_main},
     {"new", "write a working algorithm to start from", new_main},
     {"list", "list the algorithms, the machines or their parameters", list_main},
 };
@@ -52,6 +54,10 @@ int main(int argc, char **argv)
 {
     /* A parent that ignores this would leave no child to wait for. */
     signal(SIGCHLD, SIG_DFL);
+    /* The usual limit of 1,024 descriptors is only there for programs that use select(). */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_BAD_INPUT;

@@ -1,6 +1,6 @@
 pkg_check_modules(fyaml REQUIRED IMPORTED_TARGET libfyaml)
 
-add_library(tutti_models STATIC fabric.c keys.c layout.c machine.c)
+add_library(tutti_models STATIC fabric.c hostlist.c keys.c layout.c machine.c slurm.c topology.c)
 target_include_directories(tutti_models PUBLIC .)
 target_link_libraries(tutti_models PUBLIC tutti_base PRIVATE PkgConfig::fyaml m)
 

@@ -17,6 +17,16 @@ static int link_of_rack(const fabric *fabric, int rack, rack_link link)
     return link_of_gpu(fabric, past_last, NVLINK_OUT) + rack * LINKS_PER_RACK + (int)link;
 }
 
+bool fabric_check(const fabric *fabric, status *status)
+{
+    const int ranks = fabric->layout->largest_node;
+    return ranks <= fabric->machine->gpus ||
+           decline(
+               status,
+               "a node has %d ranks, but this machine has %d GPUs a node; try --set node.gpus=%d",
+               ranks, fabric->machine->gpus, ranks);
+}
+
 int fabric_link_count(const fabric *fabric)
 {
     return link_of_rack(fabric, fabric->layout->racks, UPLINK_OUT);

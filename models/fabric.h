@@ -31,6 +31,9 @@ typedef struct path {
     bool streams; /* data leaves while the lane is still writing it, not afterwards */
 } path;
 
+/* That the machine has room for the layout. */
+bool fabric_check(const fabric *fabric, status *status);
+
 int fabric_link_count(const fabric *fabric);
 double fabric_link_bytes_per_us(const fabric *fabric, int link);
 

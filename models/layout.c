@@ -1,6 +1,7 @@
 #include "layout.h"
 
 #include "numbers.h"
+#include "topology.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -48,7 +49,7 @@ static bool read_sites(const char *text, site *sites, status *status)
         at = end;
         if (!*at)
             return true;
-        next = *at == '/' ? (site){.rack = next.rack + 1} : (site){0, next.rack, next.shelf + 1, 0};
+        next.rack += *at == '/';
     }
 }
 
@@ -71,45 +72,65 @@ static uint64_t turn_of(const site *site, const shape *shape)
     }
 }
 
-static void place(layout *layout, site *sites, const shape *shape)
+static bool list_sites(const shape *shape, site *sites, int count, int *rack_sites, status *status)
 {
-    for (int i = 0; i < layout->nodes; i++)
+    if (shape->text && !read_sites(shape->text, sites, status))
+        return false;
+    for (int i = 0; i < count; i++) {
+        if (!shape->text)
+            sites[i] = (site){.ranks = shape->gpus_per_node,
+                              .rack = shape->topology ? shape->topology->nodes.items[i].rack
+                                                      : i / shape->nodes_per_rack};
+        sites[i].shelf = rack_sites[sites[i].rack]++;
         sites[i].turn = turn_of(&sites[i], shape);
-    qsort(sites, (size_t)layout->nodes, sizeof *sites, compare_turns);
+    }
+    qsort(sites, (size_t)count, sizeof *sites, compare_turns);
+    return true;
+}
 
+/* The job takes the first sites. Its racks keep their order, and are numbered without gaps. */
+static void place(layout *layout, const site *sites, int count, const shape *shape,
+                  const int *rack_sites, int *rack_numbers)
+{
+    for (int node = 0; node < layout->nodes; node++)
+        rack_numbers[sites[node].rack] = true;
+    for (int rack = 0; rack < count; rack++) {
+        if (!rack_numbers[rack])
+            continue;
+        layout->rack_nodes[layout->racks] =
+            shape->text || shape->topology ? rack_sites[rack] : shape->nodes_per_rack;
+        rack_numbers[rack] = layout->racks++;
+    }
     for (int node = 0; node < layout->nodes; node++) {
-        const site *site = &sites[node];
-        int *rack_nodes = &layout->rack_nodes[site->rack];
-        layout->node_ranks[node] = site->ranks;
-        layout->ranks += site->ranks;
-        layout->node_racks[node] = site->rack;
-        layout->racks = MAX(layout->racks, site->rack + 1);
-        layout->largest_node = MAX(layout->largest_node, site->ranks);
-        *rack_nodes = shape->text ? *rack_nodes + 1 : shape->nodes_per_rack;
+        layout->node_ranks[node] = sites[node].ranks;
+        layout->node_racks[node] = rack_numbers[sites[node].rack];
+        layout->ranks += sites[node].ranks;
+        layout->largest_node = MAX(layout->largest_node, sites[node].ranks);
     }
 }
 
 bool layout_create(layout *layout, const shape *shape, status *status)
 {
     *layout = (struct layout){.nodes = shape->text ? count_nodes(shape->text) : shape->nodes};
+    const int count = shape->topology ? shape->topology->nodes.count : layout->nodes;
     if (layout->nodes > MOST_NODES)
         return reject(status, "the layout has more than %d nodes", MOST_NODES);
+    if (layout->nodes > count)
+        return reject(status, "--nodes is %d, but the topology has only %d", layout->nodes, count);
 
-    const size_t nodes = (size_t)layout->nodes;
-    site *sites = calloc(nodes, sizeof *sites);
-    layout->node_ranks = calloc(nodes, sizeof(int));
-    layout->node_racks = calloc(nodes, sizeof(int));
-    layout->rack_nodes = calloc(nodes, sizeof(int));
-    bool created = (sites && layout->node_ranks && layout->node_racks && layout->rack_nodes) ||
-                   out_of_memory(status);
-    if (created && shape->text)
-        created = read_sites(shape->text, sites, status);
-    for (int i = 0; created && !shape->text && i < layout->nodes; i++)
-        sites[i] =
-            (site){shape->gpus_per_node, i / shape->nodes_per_rack, i % shape->nodes_per_rack, 0};
+    site *sites = calloc((size_t)count, sizeof *sites);
+    int *by_rack = calloc(2 * (size_t)count, sizeof(int));
+    layout->node_ranks = calloc((size_t)layout->nodes, sizeof(int));
+    layout->node_racks = calloc((size_t)layout->nodes, sizeof(int));
+    layout->rack_nodes = calloc((size_t)layout->nodes, sizeof(int));
+    const bool created =
+        ((sites && by_rack && layout->node_ranks && layout->node_racks && layout->rack_nodes) ||
+         out_of_memory(status)) &&
+        list_sites(shape, sites, count, by_rack, status);
     if (created)
-        place(layout, sites, shape);
+        place(layout, sites, count, shape, by_rack, by_rack + count);
     free(sites);
+    free(by_rack);
     return created;
 }
 

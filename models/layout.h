@@ -14,12 +14,14 @@ enum {
 typedef enum placement { PLACEMENT_BLOCK, PLACEMENT_ROUND_ROBIN, PLACEMENT_RANDOM } placement;
 const char *placement_name(int placement);
 
-/* A layout as the user gives it: either the text, such as 8+7/8/4+4, or the three counts. */
+/* A layout as the user gives it: the text, such as 8+7/8/4+4, or the three counts, or the first two
+ * and a topology. */
 typedef struct shape {
     const char *text;
     int nodes, gpus_per_node, nodes_per_rack;
     enum placement placement;
     int64_t seed;
+    const struct topology *topology;
 } shape;
 
 typedef struct layout {

@@ -4,8 +4,20 @@ endif()
 if(TUTTI_SIMGRID AND simgrid_FOUND)
     message(STATUS "Simulator: yes, with SimGrid ${simgrid_VERSION}")
     add_library(tutti_sim STATIC
-        exact.c fast.c graph.c network.cpp replay.c routes.c sim.c waves.c)
+        exact.c fast.c graph.c network.cpp replay.c routes.c sim.c waves.c
+        virtual/sockets.c virtual/stage.c virtual/threads.c)
     target_link_libraries(tutti_sim PRIVATE PkgConfig::simgrid)
+
+    add_library(tutti-virtual MODULE virtual/client.c virtual/libc.c)
+    target_include_directories(tutti-virtual PRIVATE
+        $<TARGET_PROPERTY:tutti_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
+    target_link_libraries(tutti-virtual PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    set_target_properties(tutti-virtual PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+    install(TARGETS tutti-virtual DESTINATION ${CMAKE_INSTALL_LIBDIR}/tutti)
+    file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/tutti)
+    target_compile_definitions(tutti_sim PRIVATE LIBRARIES_FROM_PROGRAMS="${libraries}"
+        CLIENT_LIBRARY="$<TARGET_FILE_NAME:tutti-virtual>")
+    add_dependencies(tutti_sim tutti-virtual)
 else()
     message(STATUS "Simulator: no (it needs SimGrid 3.32)")
     add_library(tutti_sim STATIC sim_absent.c)

@@ -9,6 +9,7 @@
 typedef enum stage { IDLE, WAITING, PAYING_TOLL, CROSSING } stage;
 
 typedef struct wire {
+    struct replay *replay;
     enum stage stage;
     unsigned queued, crossed;
     struct {
@@ -16,42 +17,47 @@ typedef struct wire {
     } messages[SLOTS];
 } wire;
 
-static void take_next(wire *wire, int connection)
+static void handle(void *subject);
+
+static void take_next(wire *wire)
 {
     wire->stage = wire->crossed == wire->queued ? IDLE : WAITING;
     if (wire->stage == WAITING)
-        network_set_timer(wire->messages[wire->crossed % SLOTS].ready_us, connection);
+        network_set_timer(wire->messages[wire->crossed % SLOTS].ready_us, (callback){handle, wire});
 }
 
 static void transmit(replay *replay, int connection, double ready_us, double bytes)
 {
     wire *wire = (struct wire *)replay->engine + connection;
+    wire->replay = replay;
     wire->messages[wire->queued % SLOTS].ready_us = ready_us;
     wire->messages[wire->queued % SLOTS].bytes = bytes;
     wire->queued++;
     if (wire->stage == IDLE)
-        take_next(wire, connection);
+        take_next(wire);
 }
 
 /* Moves a connection's oldest message on to the next stage that takes any time. */
-static void handle(void *context, int connection)
+static void handle(void *subject)
 {
-    replay *replay = context;
+    wire *wire = subject;
+    replay *replay = wire->replay;
     const graph *graph = replay->graph;
-    wire *wire = (struct wire *)replay->engine + connection;
+    const int connection = (int)(wire - (struct wire *)replay->engine);
+    const callback again = {handle, wire};
     const route *route = graph_route(graph, connection);
     const double bytes = wire->messages[wire->crossed % SLOTS].bytes * route->inflation;
 
     if (wire->stage == WAITING && route->toll_route != NO_ROUTE) {
         wire->stage = PAYING_TOLL;
-        network_start_flow(flow_along(graph, route->toll_route, route->toll_bytes), connection);
+        network_start_flow(flow_along(graph, route->toll_route, route->toll_bytes), again);
     } else if (wire->stage != CROSSING && bytes > 0 && route->link_count > 0) {
         wire->stage = CROSSING;
         network_start_flow(flow_along(graph, graph->connections.items[connection].route, bytes),
-                           connection);
+                           again);
     } else {
         wire->crossed++;
-        take_next(wire, connection);
+        take_next(wire);
         replay_deliver(replay, connection, network_now_us());
         replay_run(replay);
     }
@@ -69,7 +75,7 @@ bool exact_engine(const graph *graph, double *time_us, status *status)
     if (finished) {
         build_network(graph);
         replay_run(&replay);
-        network_run(handle, &replay);
+        network_run();
         finished = replay_check_finished(&replay, status);
         *time_us = replay.end_us;
     }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <utility>
 
 namespace
 {
@@ -40,28 +41,32 @@ s4u::Engine *engine;
 Zone *zone;
 s4u::Host *source, *target;
 kernel::resource::Model *model;
-void (*handler)(void *, int);
-void *handler_context;
 
 /* SimGrid does not keep a flow alive, not even while it reports that the flow has ended. */
 struct Started {
     s4u::CommPtr comm;
-    int event;
+    callback then;
 };
 std::unordered_map<const s4u::Activity *, Started> started;
 s4u::CommPtr last_ended;
 
 } // namespace
 
-void network_create(int link_count)
+struct actor {
+    s4u::SemaphorePtr alarm = s4u::Semaphore::create(0);
+    bool is_resuming = false, has_ended = false;
+};
+
+void network_create(int link_count, double precision_us)
 {
     xbt_log_control_set("root.threshold:error");
     engine = new s4u::Engine("tutti");
     /* SimGrid's defaults describe TCP on a wide-area network. These leave plain max-min sharing.
      * One of its seconds stands for a microsecond, which keeps its fixed tolerances out of play. */
     for (const char *setting : {"network/model:CM02", "network/crosstraffic:0",
-                                "network/TCP-gamma:0", "surf/precision:1e-7"})
+                                "network/TCP-gamma:0", "contexts/stack-size:128"})
         s4u::Engine::set_config(setting);
+    s4u::Engine::set_config("surf/precision", precision_us);
 
     zone = new Zone();
     zone->links.resize(static_cast<size_t>(link_count));
@@ -89,7 +94,7 @@ void network_share(const flow *flows, int count, double *bytes_per_us)
     engine->seal_platform();
     std::vector<kernel::resource::Action *> actions;
     for (int i = 0; i < count; i++) {
-        network_start_flow({flows[i].links, flows[i].link_count, 1}, i);
+        network_start_flow({flows[i].links, flows[i].link_count, 1}, {});
         actions.push_back(&model->get_started_action_set()->back());
         actions.back()->set_sharing_penalty(1 /
                                             std::max(flows[i].bytes / most_bytes, least_weight));
@@ -102,30 +107,62 @@ void network_share(const flow *flows, int count, double *bytes_per_us)
         action->suspend();
 }
 
-void network_start_flow(flow flow, int event)
+void network_start_flow(flow flow, callback then)
 {
     zone->next = flow;
     const auto bytes = static_cast<uint64_t>(std::ceil(flow.bytes));
     const s4u::CommPtr comm = s4u::Comm::sendto_async(source, target, bytes);
-    started[comm.get()] = {comm, event};
+    started[comm.get()] = {comm, then};
 }
 
-void network_set_timer(double at_us, int event)
+void network_set_timer(double at_us, callback then)
 {
     kernel::timer::Timer::set(std::max(at_us, network_now_us()),
-                              [event] { handler(handler_context, event); });
+                              [then] { then.call(then.subject); });
 }
 
-void network_run(void (*handle)(void *context, int event), void *context)
+void network_run(void)
 {
-    handler = handle;
-    handler_context = context;
     s4u::Activity::on_completion_cb([](const s4u::Activity &activity) {
         const Started ended = started.extract(&activity).mapped();
         last_ended = ended.comm;
-        handler(handler_context, ended.event);
+        ended.then.call(ended.then.subject);
     });
     engine->run();
+}
+
+/* An actor that asks SimGrid for anything lets the others run, so these two ask from a timer. */
+
+actor *network_spawn(callback life)
+{
+    auto *spawned = new actor;
+    kernel::timer::Timer::set(network_now_us(), [life, spawned] {
+        s4u::Actor::create("thread", source, [life, spawned] {
+            life.call(life.subject);
+            spawned->has_ended = true;
+            if (!spawned->is_resuming)
+                delete spawned;
+        });
+    });
+    return spawned;
+}
+
+void network_resume(actor *paused)
+{
+    if (std::exchange(paused->is_resuming, true))
+        return;
+    kernel::timer::Timer::set(network_now_us(), [paused] {
+        paused->is_resuming = false;
+        if (paused->has_ended)
+            delete paused;
+        else
+            paused->alarm->release();
+    });
+}
+
+void network_pause(actor *self, double until_us)
+{
+    self->alarm->acquire_timeout(until_us - network_now_us());
 }
 
 double network_now_us(void)

@@ -1,5 +1,5 @@
-/* All of Tutti's use of SimGrid: links, flows that share them, and a clock. A process has one
- * network. Times are in microseconds, and routes have no latency. */
+/* All of Tutti's use of SimGrid: links, flows that share them, actors and a clock. A process has
+ * one network. Times are in microseconds, and routes have no latency. */
 #pragma once
 
 #include <stdint.h>
@@ -8,8 +8,9 @@
 extern "C" {
 #endif
 
-/* Links are numbered from 0, and only those that were added may be used. */
-void network_create(int link_count);
+/* Links are numbered from 0, and only those that were added may be used. Times closer than the
+ * precision count as one, and it must be more than the rounding error of the latest time. */
+void network_create(int link_count, double precision_us);
 void network_add_link(int link, double bytes_per_us);
 
 typedef struct flow {
@@ -22,12 +23,25 @@ typedef struct flow {
  * does not move, and the flows are gone afterwards. */
 void network_share(const flow *flows, int count, double *bytes_per_us);
 
-/* Each of these leads to one call of the handler, with the same `event`. */
-void network_start_flow(flow flow, int event);
-void network_set_timer(double at_us, int event);
+typedef struct callback {
+    void (*call)(void *subject);
+    void *subject;
+} callback;
 
-/* Moves the clock on until no flow or timer is left. */
-void network_run(void (*handle)(void *context, int event), void *context);
+/* Each of these leads to one call. */
+void network_start_flow(flow flow, callback then);
+void network_set_timer(double at_us, callback then);
+
+/* Moves the clock on until no flow, timer or actor is left. */
+void network_run(void);
+
+/* An actor runs `life` on a stack of its own, and nothing else runs until it pauses or returns. */
+typedef struct actor actor;
+actor *network_spawn(callback life);
+
+/* An actor pauses itself until that time, until it is resumed, or for no reason. */
+void network_pause(actor *self, double until_us);
+void network_resume(actor *paused);
 
 double network_now_us(void);
 

@@ -104,8 +104,9 @@ bool load_links(graph *graph)
 
 void build_network(const graph *graph)
 {
+    const double precision_us = 1e-7;
     const int links = fabric_link_count(graph->fabric);
-    network_create(links);
+    network_create(links, precision_us);
     for (int link = 0; link < links; link++)
         if (graph->link_loads[link] > 0)
             network_add_link(link, fabric_link_bytes_per_us(graph->fabric, link));

@@ -39,15 +39,10 @@ static bool predict(const void *context, void *result, status *status)
     const fabric *fabric = ((const question *)context)->fabric;
     prediction *prediction = result;
     const machine *machine = fabric->machine;
-    if (fabric->layout->largest_node > machine->gpus)
-        return decline(
-            status,
-            "a node has %d ranks, but this machine has %d GPUs a node; try --set node.gpus=%d",
-            fabric->layout->largest_node, machine->gpus, fabric->layout->largest_node);
-
     const preferences preferences = {machine->channels, largest_auto_chunk_bytes};
     graph graph = {0};
-    const bool predicted = call_settle(&prediction->call, view, preferences, status) &&
+    const bool predicted = fabric_check(fabric, status) &&
+                           call_settle(&prediction->call, view, preferences, status) &&
                            graph_create(&graph, &prediction->call, view, fabric, status) &&
                            run_engine(&graph, prediction, status);
     prediction->bound_us = graph.bound_us;

@@ -15,6 +15,13 @@ bool invitation_create(invitation *invitation, const address *host, status *stat
            fail(status, "cannot listen at %s: %s", address_format(host).host, strerror(errno));
 }
 
+bool invitation_create_local(invitation *invitation, status *status)
+{
+    address loopback;
+    return address_resolve("127.0.0.1", 0, &loopback, status) &&
+           invitation_create(invitation, &loopback, status);
+}
+
 tutti_id invitation_write(const invitation *invitation)
 {
     tutti_id id = {{0}};

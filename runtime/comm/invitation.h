@@ -17,5 +17,8 @@ typedef struct invitation {
 /* Listens at `host`, and draws a token. */
 bool invitation_create(invitation *invitation, const address *host, status *status);
 
+/* The same, on the loopback. */
+bool invitation_create_local(invitation *invitation, status *status);
+
 tutti_id invitation_write(const invitation *invitation);
 bool invitation_read(invitation *invitation, const tutti_id *id, status *status);

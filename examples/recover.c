@@ -1,0 +1,56 @@
+/* A job that outlives its ranks. At each step it counts who is there. When a rank dies or hangs,
+ * the others shrink the communicator and do the step again.
+ *
+ *   tutti launch --layout 2+2 --kill 2@250ms build/examples/recover
+ *   tutti launch --virtual --nodes 128 --kill 8-15@250ms --stop 700@650ms build/examples/recover
+ */
+#include <stdio.h>
+#include <tutti/tutti.h>
+#include <unistd.h>
+
+enum { STEPS = 10, STEP_US = 100000 };
+
+/* Survivors may have failed at different steps, so they go back to the earliest. */
+static tutti_result recover(tutti_comm **comm, int *step)
+{
+    char cause[512];
+    snprintf(cause, sizeof cause, "%s", tutti_error());
+
+    tutti_comm *survivors;
+    const tutti_result result =
+        tutti_comm_shrink(&survivors, *comm, tutti_comm_culprits(*comm), NULL);
+    tutti_comm_destroy(*comm);
+    *comm = survivors;
+    if (result != TUTTI_OK)
+        return result;
+    if (tutti_comm_rank(*comm) == 0)
+        printf("%s; %d ranks go on\n", cause, tutti_comm_size(*comm));
+    return tutti_all_reduce(*comm, step, step, 1, TUTTI_INT32, TUTTI_MIN, NULL, NULL);
+}
+
+static bool can_recover(tutti_comm *comm, tutti_result result)
+{
+    return (result == TUTTI_RANK_LOST || result == TUTTI_TIMED_OUT) && tutti_comm_size(comm) > 0;
+}
+
+int main(void)
+{
+    tutti_comm *comm;
+    tutti_result result = tutti_comm_join(&comm, TUTTI_OPTIONS(.blocking = true, .timeout_s = 2));
+    int present = 0;
+    for (int step = 0; result == TUTTI_OK && step < STEPS;) {
+        usleep(STEP_US); /* the step's work */
+        result = tutti_all_reduce(comm, &(int){1}, &present, 1, TUTTI_INT32, TUTTI_SUM, NULL, NULL);
+        if (result == TUTTI_OK && step == STEPS - 1)
+            result = tutti_comm_finalize(comm);
+        step += result == TUTTI_OK;
+        while (can_recover(comm, result))
+            result = recover(&comm, &step);
+    }
+    if (result != TUTTI_OK)
+        fprintf(stderr, "%s\n", tutti_error());
+    else if (tutti_comm_rank(comm) == 0)
+        printf("%d ranks finished %d steps\n", present, STEPS);
+    tutti_comm_destroy(comm);
+    return result != TUTTI_OK;
+}

@@ -1,0 +1,127 @@
+#include "hostlist.h"
+
+#include "text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_BRACKETS = 8, MOST_DIGITS = 15, MOST_NAME_BYTES = 128 };
+
+/* One pair of brackets in a name, and the number that it stands for just now. */
+typedef struct wheel {
+    const char *open, *close;
+    const char *next; /* the comma or bracket after the current range */
+    long number, last;
+    int digits;
+} wheel;
+
+typedef struct pattern {
+    const char *start, *end;
+    wheel wheels[MOST_BRACKETS];
+    int wheel_count;
+    double names;
+} pattern;
+
+static bool read_number(const char **at, long *number)
+{
+    const size_t digits = strspn(*at, "0123456789");
+    *number = strtol(*at, NULL, 10);
+    *at += digits;
+    return digits > 0 && digits <= MOST_DIGITS;
+}
+
+/* Moves on to the range after `wheel->next`. False if that is not one. */
+static bool take_range(wheel *wheel)
+{
+    const char *start = wheel->next + 1, *at = start;
+    bool is_range = read_number(&at, &wheel->number);
+    wheel->digits = (int)(at - start);
+    wheel->last = wheel->number;
+    if (is_range && *at == '-') {
+        at++;
+        is_range = read_number(&at, &wheel->last);
+    }
+    wheel->next = at;
+    return is_range && wheel->number <= wheel->last && (*at == ',' || *at == ']');
+}
+
+static void rewind_wheel(wheel *wheel)
+{
+    wheel->next = wheel->open;
+    take_range(wheel);
+}
+
+/* Returns false when it has come round. */
+static bool turn(wheel *wheel)
+{
+    if (wheel->number++ < wheel->last || (*wheel->next == ',' && take_range(wheel)))
+        return true;
+    rewind_wheel(wheel);
+    return false;
+}
+
+static bool read_pattern(const char *start, pattern *pattern, status *status)
+{
+    *pattern = (struct pattern){.start = start, .end = start, .names = 1};
+    while (*(pattern->end += strcspn(pattern->end, "[],")) == '[') {
+        if (pattern->wheel_count == MOST_BRACKETS)
+            return reject(status, "a name has more than %d pairs of brackets", MOST_BRACKETS);
+        wheel *wheel = &pattern->wheels[pattern->wheel_count++];
+        double numbers = 0;
+        for (wheel->open = wheel->next = pattern->end; *wheel->next != ']';) {
+            if (!take_range(wheel))
+                return reject(status,
+                              "in '%.64s', brackets must close, and hold numbers or rising ranges, "
+                              "as in gpu[01-04,09]",
+                              start);
+            numbers += (double)(wheel->last - wheel->number + 1);
+        }
+        pattern->names *= numbers;
+        wheel->close = wheel->next;
+        pattern->end = wheel->close + 1;
+        rewind_wheel(wheel);
+    }
+    pattern->names *= pattern->end > start;
+    return *pattern->end != ']' || reject(status, "in '%.64s', a ] has no [ before it", start);
+}
+
+static bool visit_names(pattern *pattern, host_visitor *visit, void *context, status *status)
+{
+    for (int turning = pattern->names > 0 ? 0 : -1; turning >= 0;) {
+        char name[MOST_NAME_BYTES + 1] = "";
+        const char *at = pattern->start;
+        for (int i = 0; i < pattern->wheel_count; i++) {
+            const wheel *wheel = &pattern->wheels[i];
+            text_append(name, sizeof name, "%.*s%0*ld", (int)(wheel->open - at), at, wheel->digits,
+                        wheel->number);
+            at = wheel->close + 1;
+        }
+        text_append(name, sizeof name, "%.*s", (int)(pattern->end - at), at);
+        if (strlen(name) == MOST_NAME_BYTES)
+            return reject(status, "the name '%.32s...' is too long", name);
+        if (!visit(context, name, status))
+            return false;
+        turning = pattern->wheel_count - 1;
+        while (turning >= 0 && !turn(&pattern->wheels[turning]))
+            turning--;
+    }
+    return true;
+}
+
+bool hostlist_expand(const char *list, int most, host_visitor *visit, void *context, status *status)
+{
+    pattern pattern;
+    double names = 0;
+    for (const char *at = list; *at; at = pattern.end + (*pattern.end == ',')) {
+        if (!read_pattern(at, &pattern, status))
+            return false;
+        names += pattern.names;
+    }
+    if (names > most)
+        return reject(status, "'%.64s' stands for %.0f names, past the limit of %d", list, names,
+                      most);
+    for (const char *at = list; *at; at = pattern.end + (*pattern.end == ','))
+        if (!read_pattern(at, &pattern, status) || !visit_names(&pattern, visit, context, status))
+            return false;
+    return true;
+}
