@@ -73,9 +73,7 @@ static bool read_row(table *table, char *line, status *status)
 
 static bool read_table(table *table, const char *path, char *text, status *status)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    text = text_after_mark(text);
     const char *line_ends = strchr(text, '\n') ? "\n" : "\r";
     for (int number = 1; text; number++) {
         char *line = strsep(&text, line_ends);

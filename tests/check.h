@@ -17,6 +17,9 @@ enum { EXIT_SKIPPED = 77 };
 /* Runs the tests, which end with CU_TEST_INFO_NULL, and returns the exit status. */
 int run_suite(const char *name, CU_TestInfo *tests);
 
+/* The same, printing only failures. */
+int run_suite_quietly(const char *name, CU_TestInfo *tests);
+
 /* Names the case that the checks after it belong to, for when one fails. */
 __attribute__((format(printf, 1, 2))) void in_case(const char *format, ...);
 

@@ -1,0 +1,87 @@
+/* test_faults real|virtual TRIALS: ranks that die, stop or never start, at seeded moments. */
+#include "check.h"
+#include "shell.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *flags;
+static int trials;
+
+typedef struct trial {
+    const char *moment, *mishap;
+    int ranks, victim;
+    double allowance_s;
+} trial;
+
+/* Returns how long the last survivor took to get its error. */
+static double judge(const trial *trial, const char *report)
+{
+    const char *struck = strstr(report, "struck ");
+    if (!CHECK_CONTAINS(report, "struck "))
+        return 0;
+    const double struck_s = strtod(struck + strlen("struck "), NULL);
+    double longest_s = 0;
+    int failed = 0, survivors = 0;
+    for (const char *line = report; (line = strstr(line, "failed ")); line++, failed++) {
+        char *rest;
+        longest_s = fmax(longest_s, strtod(line + strlen("failed "), &rest) - struck_s);
+        check_that(strtol(rest, NULL, 10) == trial->victim, __FILE__, __LINE__, "%s", report);
+    }
+    for (const char *line = report; (line = strstr(line, "survivors ")); line++)
+        survivors += strtol(line + strlen("survivors "), NULL, 10) == trial->ranks - 1;
+    CHECK_EQUAL(failed, trial->ranks - 1);
+    check_that(survivors == failed || strcmp(trial->moment, "set-up") == 0, __FILE__, __LINE__,
+               "%s", report);
+    CHECK_BETWEEN(longest_s, 0, trial->allowance_s);
+    return longest_s;
+}
+
+static void every_survivor_is_told_who_and_soon(void)
+{
+    const char *const moments[] = {"set-up", "split", "collective", "finalize"};
+    const struct {
+        const char *text;
+        int ranks;
+    } layouts[] = {{"3", 3}, {"2+2", 4}, {"1+1/1+1+1", 5}, {"3+1/2+2", 8}};
+    const double timeout_s = 1, endless_s = 600;
+    double worst_s[2] = {0, 0};
+    for (int i = 0; i < trials; i++) {
+        const int layout = draw(0, COUNT_OF(layouts) - 1), ranks = layouts[layout].ranks;
+        const bool is_absent = i % 9 == 8, kills = !is_absent && i % 9 % 2 == 0;
+        const trial trial = {moments[i % 9 / 2 % 4],
+                             is_absent ? "absent"
+                             : kills   ? "kill"
+                                       : "stop",
+                             ranks, draw(0, ranks - 1), 1 + (kills ? 0 : timeout_s)};
+        const transcript *run =
+            shell("tutti launch %s --layout %s $BUILD/tests/faults %s %s %d %d %g", flags,
+                  layouts[layout].text, trial.moment, trial.mishap, trial.victim,
+                  draw(0, 1 << draw(0, 12)), kills ? endless_s : timeout_s);
+        check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
+        worst_s[kills] = fmax(worst_s[kills], judge(&trial, run->out));
+    }
+    printf("at worst %.3f s after a death, and %.3f s after a timeout, in %d trials ", worst_s[1],
+           worst_s[0] - timeout_s, trials);
+}
+
+static void the_example_recovers(void)
+{
+    const transcript *run =
+        shell("tutti launch %s --layout 3+2 --kill 2@350ms --stop 0@750ms $BUILD/examples/recover",
+              flags);
+    CHECK_EQUAL(run->exit_status, 0);
+    CHECK_CONTAINS(run->out, "3 ranks finished 10 steps");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    flags = strcmp(argv[1], "virtual") == 0 ? "--virtual" : "";
+    trials = (int)strtol(argv[2], NULL, 10);
+    return run_shell_suite(argv[1], (CU_TestInfo[]){TEST(every_survivor_is_told_who_and_soon),
+                                                    TEST(the_example_recovers), CU_TEST_INFO_NULL});
+}

@@ -1,0 +1,178 @@
+/* Ranks as processes: `tutti launch`, what ranks read from their environment, and `tutti run` when
+ * a process dies. With an argument, this program is one of the ranks. */
+#include "check.h"
+#include "shell.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tutti/tutti.h>
+
+/* Talks to everyone, and prints each rank's rack. */
+static int be_a_rank(const char *task)
+{
+    enum { MOST_RANKS = 64 };
+    static int sent[MOST_RANKS], received[MOST_RANKS];
+    tutti_comm *comm, *again = NULL;
+    const bool worked = !tutti_comm_join(&comm, TUTTI_OPTIONS(.blocking = true)) &&
+                        !tutti_alltoall(comm, sent, received, 1, TUTTI_INT32, NULL, NULL);
+    const tutti_view *view = worked ? tutti_comm_view(comm) : NULL;
+    for (int rank = 0; view && tutti_comm_rank(comm) == 0 && rank < view->ranks; rank++)
+        printf("%d", view->rack_of[view->node_of[rank]]);
+    if (!worked) {
+        fprintf(stderr, "%s\n", tutti_error());
+    } else if (strcmp(task, "abort") == 0) {
+        tutti_comm_abort(comm);
+        tutti_comm_shrink(&again, comm, (tutti_group){0}, NULL);
+    }
+    tutti_comm_destroy(again);
+    tutti_comm_destroy(comm);
+    return !worked;
+}
+
+/* Each rank runs the script, and then joins the others. */
+static const transcript *launch(const char *layout, const char *script, const char *task)
+{
+    return shell("tutti launch --layout %s sh -c '%s; exec $BUILD/tests/test_launch %s'", layout,
+                 script, task);
+}
+
+static void check_racks(const char *script, const char *racks)
+{
+    const transcript *run = launch("1/1/1/1", script, "look");
+    check_that(strcmp(run->out, racks) == 0, __FILE__, __LINE__, "%s%s", run->out, run->err);
+}
+
+static void ranks_learn_their_places(void)
+{
+    CHECK_CONTAINS(
+        shell("tutti launch --layout 2/1 sh -c 'echo $TUTTI_RANK/$TUTTI_RANKS:$TUTTI_NODE' | sort")
+            ->out,
+        "0/3:0\n1/3:0\n2/3:1\n");
+    CHECK_CONTAINS(launch("2+1/2", "true", "look")->out, "00011");
+    CHECK_CONTAINS(shell("$BUILD/tests/test_launch alone")->out, "0");
+}
+
+static void check_exits(const char *arguments, int exit_status, const char *words)
+{
+    const transcript *run = shell("tutti launch %s", arguments);
+    CHECK_EQUAL(run->exit_status, exit_status);
+    CHECK_CONTAINS(run->err, words);
+}
+
+static void a_launch_fails_with_its_ranks(void)
+{
+    check_exits("--layout 3 sh -c 'exit $((TUTTI_RANK == 2 ? 7 : 0))'", 1, "rank 2");
+    check_exits("--layout 3 --kill 1@1ms --stop 2@1ms sleep 0.2", 0, "");
+    check_exits("--layout 2 no-such-program", 2, "no-such-program");
+    check_exits("--layout 2 --kill 2@1s true", 2, "there is no rank 2 among 2");
+    check_exits("--layout 2 --kill 1 true", 2, "--kill");
+    check_exits("--nodes 1000 true", 2, "try --virtual");
+    check_exits("--nodes 1,2 true", 2, "lists");
+    check_exits("--nodes 1", 2, "program");
+}
+
+static void racks_come_from_the_first_source_that_says(void)
+{
+    write_file("0.xml", "<system><cpu rack_id='b'/><cpu rack_id='a'/></system>");
+    write_file("1.xml", "\xef\xbb\xbf<system>\r\n<cpu numaid='0' rack_id=' a '/>\r\n</system>\r\n");
+    write_file("silent.xml", "<system><cpu numaid='0'/></system>");
+    setenv("SLURM", "export SLURM_TOPOLOGY_ADDR=top.s$((TUTTI_RANK/3)).n$TUTTI_RANK", true);
+    check_racks("eval $SLURM; export NCCL_TOPO_FILE=0.xml", "0123");
+    check_racks("eval $SLURM; export NCCL_TOPO_FILE=$((TUTTI_RANK%2)).xml TUTTI_RACK_ID=", "1010");
+    check_racks("eval $SLURM; export NCCL_TOPO_FILE=silent.xml TUTTI_RACK_ID=", "0001");
+    check_racks("export TUTTI_RACK_ID= SLURM_TOPOLOGY_ADDR_PATTERN=switch.node "
+                "SLURM_TOPOLOGY_ADDR=s$((TUTTI_RANK/2)).n$TUTTI_RANK.example.org",
+                "0011");
+    check_racks("unset TUTTI_RACK_ID", "0000");
+
+    write_file("torn.xml", "<system>\n<cpu rack_id='a'>\n</system>");
+    CHECK_CONTAINS(shell("NCCL_TOPO_FILE=torn.xml $BUILD/tests/test_launch alone")->err,
+                   "NCCL_TOPO_FILE: torn.xml:3: mismatched tag");
+}
+
+static void a_topology_file_gives_a_run_its_racks(void)
+{
+    write_file("topology.conf", "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n3\n");
+    const json_t *row = json_array_get(
+        rows_of("tutti run --backend host --topology topology.conf --gpus-per-node 1 --algo ring "
+                "--size 3K"),
+        0);
+    CHECK_EQUAL(json_integer_value(json_object_get(row, "racks")), 2);
+    CHECK_EQUAL(json_integer_value(json_object_get(row, "cross_rack_bytes")), 2 * (4 * KIB));
+}
+
+static void the_log_is_as_loud_as_asked(void)
+{
+    CHECK(!*launch("2", "true", "abort")->err);
+    const char *log = launch("2", "export TUTTI_LOG=warn", "abort")->err;
+    CHECK(strstr(log, "aborted the communicator") && !strstr(log, "tutti info"));
+    CHECK_CONTAINS(launch("2", "export TUTTI_LOG=INFO", "look")->err, "info: rank 1: one of 2");
+    CHECK_CONTAINS(launch("1", "export TUTTI_LOG=loud", "look")->err, "TUTTI_LOG: unknown level");
+
+    CHECK(!*launch("1", "export TUTTI_LOG_RISE=1", "look")->err);
+    log = launch("1", "export TUTTI_LOG_RISE=1", "abort")->err;
+    CHECK(strstr(log, "tutti warn") == log && strstr(log, "tutti info"));
+}
+
+static void connections_open_in_rounds(void)
+{
+    CHECK_CONTAINS(launch("3+3",
+                          "export TUTTI_CONNECT_PEERS=2 TUTTI_CONNECT_PROGRESS=1 "
+                          "TUTTI_ALGO=pairwise",
+                          "look")
+                       ->err,
+                   "tutti: rank 0: connected to 2 of 5 peers\n"
+                   "tutti: rank 0: connected to 4 of 5 peers\n"
+                   "tutti: rank 0: connected to 5 of 5 peers\n");
+}
+
+/* Starts a run that would last for hours, and does the deed once $RANK2 has got as far as mapping a
+ * peer's memory. Afterwards it prints what has been left behind. */
+static const transcript *disturb_a_run(const char *deed)
+{
+    return shell(
+        "ls /dev/shm >before; rm -f d.db\n"
+        "tutti run --backend host --layout 2+2 --size 16M --iters 1000000 --timeout 3s --db d.db "
+        ">/dev/null & LEADER=$!\n"
+        "until RANKS=$(cat /proc/$LEADER/task/$LEADER/children) && set -- $RANKS && RANK2=$3 "
+        "&& [ $(grep -sc memfd:tutti /proc/${RANK2:-0}/maps) -gt 3 ] 2>/dev/null; do sleep 0.05; "
+        "done\n"
+        "%s; wait $LEADER; STATUS=$?; sleep 0.3\n"
+        "for rank in $RANKS; do grep -s '^State:.[^Z]' /proc/$rank/status; done\n"
+        "ls /dev/shm | diff before -; exit $STATUS",
+        deed);
+}
+
+static void check_run_fails(const char *deed, const char *cause)
+{
+    const transcript *run = disturb_a_run(deed);
+    CHECK(run->exit_status == 1 && !*run->out);
+    CHECK_CONTAINS(run->err, cause);
+    CHECK_CONTAINS(query("d.db", "SELECT detail FROM results WHERE status = 'failed'"), cause);
+}
+
+static void a_run_names_a_lost_rank_and_leaves_nothing(void)
+{
+    check_run_fails("kill -KILL $RANK2", "rank 2 died");
+    check_run_fails("kill -STOP $RANK2", "rank 2 does not answer");
+    const transcript *run = disturb_a_run("kill -STOP $RANK2; kill -KILL $LEADER");
+    CHECK(run->exit_status == 128 + 9 && !*run->out);
+}
+
+int main(int argc, char **argv)
+{
+    setenv("TUTTI_INTERFACE", "lo", true);
+    if (argc > 1)
+        return be_a_rank(argv[1]);
+    return run_shell_suite("launch", (CU_TestInfo[]){
+                                         TEST(ranks_learn_their_places),
+                                         TEST(a_launch_fails_with_its_ranks),
+                                         TEST(racks_come_from_the_first_source_that_says),
+                                         TEST(a_topology_file_gives_a_run_its_racks),
+                                         TEST(the_log_is_as_loud_as_asked),
+                                         TEST(connections_open_in_rounds),
+                                         TEST(a_run_names_a_lost_rank_and_leaves_nothing),
+                                         CU_TEST_INFO_NULL,
+                                     });
+}
