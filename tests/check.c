@@ -14,28 +14,32 @@ static void start_test(void)
     draws = 0;
 }
 
-static int run(const char *name, CU_TestInfo *tests, CU_BasicRunMode mode)
+static bool add_suite(const char *name, CU_TestInfo *tests)
 {
     CU_SuiteInfo suites[] = {{name, NULL, NULL, start_test, NULL, tests}, CU_SUITE_INFO_NULL};
-    if (CU_initialize_registry() != CUE_SUCCESS || CU_register_suites(suites) != CUE_SUCCESS)
-        return 1;
-    CU_basic_set_mode(mode);
-    CU_basic_run_tests();
-    const bool passed = CU_get_number_of_failures() == 0;
-    if (!passed && mode == CU_BRM_SILENT)
-        CU_basic_show_failures(CU_get_failure_list());
+    return CU_initialize_registry() == CUE_SUCCESS && CU_register_suites(suites) == CUE_SUCCESS;
+}
+
+static int conclude(void)
+{
+    const bool passed = CU_get_number_of_tests_run() > 0 && CU_get_number_of_failures() == 0;
     CU_cleanup_registry();
     return passed ? 0 : 1;
 }
 
 int run_suite(const char *name, CU_TestInfo *tests)
 {
-    return run(name, tests, CU_BRM_VERBOSE);
+    CU_basic_set_mode(CU_BRM_VERBOSE);
+    if (add_suite(name, tests))
+        CU_basic_run_tests();
+    return conclude();
 }
 
 int run_suite_quietly(const char *name, CU_TestInfo *tests)
 {
-    return run(name, tests, CU_BRM_SILENT);
+    if (add_suite(name, tests) && CU_run_all_tests() == CUE_SUCCESS)
+        CU_basic_show_failures(CU_get_failure_list());
+    return conclude();
 }
 
 void in_case(const char *format, ...)

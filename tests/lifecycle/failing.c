@@ -122,6 +122,7 @@ static void a_rank_that_leaves_early_is_named(void)
 {
     tutti_comm *comm = fresh(long_s), *survivors = NULL;
     check_sum(comm, 15);
+    keep_in_step();
     if (rank != 2) {
         CHECK_GIVES(sum_within(comm, 0), TUTTI_RANK_LOST, "rank 2 destroyed the communicator");
         CHECK_WORKS(
@@ -167,6 +168,7 @@ static void abort_ends_a_collective_and_joins_its_threads(void)
     tutti_comm *comm = fresh(long_s), *again;
     check_sum(comm, 15);
     const int threads = take_stock().threads;
+    keep_in_step();
     check_abort_ends(comm, sum_within);
     CHECK_WORKS(tutti_comm_abort(comm));
     CHECK(take_stock().threads < threads);

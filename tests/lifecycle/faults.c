@@ -14,7 +14,7 @@ enum { COUNT = 1 << 17, SUMS = 3 };
 
 static const char *moment, *mishap;
 static int rank, victim, delay_us;
-static bool has_failed;
+static double failed_s;
 
 static double now_s(void)
 {
@@ -37,29 +37,30 @@ static void strike(void)
     _exit(0);
 }
 
-/* Reports the first failure. `stride` takes the communicator's ranks to the world's. */
-static void note(tutti_result result, tutti_comm *comm, int stride)
+static void note(tutti_result result)
 {
-    if (result == TUTTI_OK || has_failed)
-        return;
-    has_failed = true;
-    char cause[512];
-    snprintf(cause, sizeof cause, "%s", tutti_error());
-    const tutti_group culprits = tutti_comm_culprits(comm);
-    stride = tutti_comm_size(comm) > 0 ? stride : 1;
-    dprintf(STDOUT_FILENO, "failed %.6f %d %s\n", now_s(),
-            culprits.size == 1 ? culprits.members[0] * stride + rank % stride : -1, cause);
+    if (result != TUTTI_OK && failed_s == 0)
+        failed_s = now_s();
 }
 
-static void sum(tutti_comm *comm, int stride)
+/* The first error may be of the half, which can only blame its own ranks. */
+static void report(tutti_comm *world)
+{
+    const tutti_group culprits = tutti_comm_culprits(world);
+    if (tutti_comm_poll(world) > TUTTI_IN_PROGRESS)
+        dprintf(STDOUT_FILENO, "failed %.6f %d %s\n", failed_s,
+                culprits.size == 1 ? culprits.members[0] : -1, tutti_error());
+}
+
+static void sum(tutti_comm *comm, bool is_world)
 {
     static int values[COUNT];
     tutti_request request;
     const tutti_result result =
         tutti_all_reduce(comm, values, values, COUNT, TUTTI_INT32, TUTTI_SUM, NULL, &request);
-    if (is_doomed("collective") && (stride == 1) == delay_us % 2)
+    if (is_doomed("collective") && is_world == delay_us % 2)
         strike();
-    note(result ? result : tutti_wait(request, TUTTI_DEFAULT_TIMEOUT), comm, stride);
+    note(result ? result : tutti_wait(request, TUTTI_DEFAULT_TIMEOUT));
 }
 
 static void live(tutti_comm *world)
@@ -68,11 +69,11 @@ static void live(tutti_comm *world)
     tutti_result result = tutti_comm_split(&half, world, rank % 2, 0, NULL);
     if (is_doomed("split"))
         strike();
-    note(half ? tutti_comm_wait(half, TUTTI_DEFAULT_TIMEOUT) : result, half ? half : world, 2);
+    note(half ? tutti_comm_wait(half, TUTTI_DEFAULT_TIMEOUT) : result);
     for (int i = 0; i < SUMS; i++) {
         if (half)
-            sum(half, 2);
-        sum(world, 1);
+            sum(half, false);
+        sum(world, true);
     }
     /* This keeps the victim from draining, so that no rank's finalize can rightly succeed. */
     if (is_doomed("finalize") && delay_us % 2)
@@ -80,8 +81,7 @@ static void live(tutti_comm *world)
     result = is_doomed("finalize") && delay_us % 2 == 0 ? TUTTI_OK : tutti_comm_finalize(world);
     if (is_doomed("finalize"))
         strike();
-    note(result > TUTTI_IN_PROGRESS ? result : tutti_comm_wait(world, TUTTI_DEFAULT_TIMEOUT), world,
-         1);
+    note(result > TUTTI_IN_PROGRESS ? result : tutti_comm_wait(world, TUTTI_DEFAULT_TIMEOUT));
     if (half)
         tutti_comm_abort(half);
     tutti_comm_destroy(half);
@@ -117,10 +117,11 @@ int main(int argc, char **argv)
     tutti_comm_join(&world, TUTTI_OPTIONS(.timeout_s = strtod(argv[5], NULL)));
     if (is_doomed("set-up"))
         strike();
-    note(tutti_comm_wait(world, TUTTI_DEFAULT_TIMEOUT), world, 1);
+    note(tutti_comm_wait(world, TUTTI_DEFAULT_TIMEOUT));
     /* Past this, the victim knows that everyone is set up. */
-    note(tutti_barrier(world, NULL, NULL), world, 1);
+    note(tutti_barrier(world, NULL, NULL));
     live(world);
+    report(world);
     if (strcmp(moment, "set-up") != 0)
         count_survivors(world);
     else /* Those who come late should hear the cause, and not find everyone gone. */

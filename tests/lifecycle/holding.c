@@ -80,7 +80,7 @@ static void cycle(int number)
     tutti_comm_split(&child, parent, rank / 3, 0,
                      OPTIONS(.blocking = number % 8 != 1, .share = number / 8 % 2));
     if (child && number % 8 > 2)
-        start_sum(child, 0, rank, 100);
+        start_sum(child, 1, rank, 100);
     if (number % 8 == 7)
         check_sum(parent, 15);
     if (number % 8 > 3)
@@ -111,12 +111,21 @@ static void cycles_of_create_split_abort_and_destroy_leak_nothing(void)
     CHECK_BETWEEN(after.heap_bytes - before.heap_bytes, -MIB, 256 * KIB);
 }
 
+/* Nobody waits, so the communicator needs all its threads. */
+static void sum_unattended(tutti_comm *comm)
+{
+    const tutti_request request = start_sum(comm, 0, rank, MOST_VALUES);
+    while (tutti_test(request) == TUTTI_IN_PROGRESS)
+        pause_s(0.001);
+    CHECK(sum_is_right(comm, 0, 15, MOST_VALUES));
+}
+
 static holdings cost_of_child(tutti_comm *parent, bool share)
 {
     const holdings before = take_stock_together();
     tutti_comm *child;
     CHECK_WORKS(tutti_comm_split(&child, parent, 0, 0, OPTIONS(.blocking = true, .share = share)));
-    CHECK_WORKS(tutti_wait(start_sum(child, 0, rank, MOST_VALUES), TUTTI_DEFAULT_TIMEOUT));
+    sum_unattended(child);
     const holdings after = take_stock_together();
     retire(child);
     const holdings cost = {.descriptors = after.descriptors - before.descriptors,
@@ -134,7 +143,7 @@ static holdings cost_of_child(tutti_comm *parent, bool share)
 static void a_child_that_shares_costs_next_to_nothing(void)
 {
     tutti_comm *parent = fresh(60);
-    CHECK_WORKS(tutti_wait(start_sum(parent, 0, rank, MOST_VALUES), TUTTI_DEFAULT_TIMEOUT));
+    sum_unattended(parent);
     const holdings alone = cost_of_child(parent, false), sharing = cost_of_child(parent, true);
     CHECK(alone.threads > 0 && sharing.threads == 0);
     CHECK(sharing.descriptors <= 1 && sharing.mapped_bytes == 0);
