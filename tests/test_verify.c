@@ -3,6 +3,7 @@
 #include "check.h"
 #include "cluster.h"
 #include "mutants.h"
+#include "plan/view.h"
 #include "rig.h"
 #include "specimens.h"
 #include "verify/verify.h"
@@ -22,6 +23,30 @@ static void check_proved(const call *call, const tutti_view *view)
         CHECK(proof.identical);
     else
         CHECK_OK(status.code == STATUS_UNSUPPORTED && !must_be_served(call, view), &status);
+}
+
+/* As after a split, or `srun --distribution=cyclic`. */
+static void a_nodes_ranks_need_not_be_consecutive(void)
+{
+    for (int trial = 0; trial < 12; trial++) {
+        cluster cluster = cluster_of((shape){.text = draw_layout(5, 4, trial % 2)});
+        const int ranks = cluster.view->ranks;
+        int nodes[5 * 4];
+        for (int rank = 0; rank < ranks; rank++) {
+            const int other = draw(0, rank);
+            nodes[rank] = cluster.view->node_of[rank];
+            const int displaced = nodes[other];
+            nodes[other] = nodes[rank];
+            nodes[rank] = displaced;
+        }
+        tutti_view *view = view_of_ranks(ranks, nodes, cluster.view->rack_of, &(status){0});
+        for (call call = {0}; next_pairing(&call);) {
+            draw_call(&call, ranks, 100000);
+            check_proved(&call, view);
+        }
+        free(view);
+        cluster_free(&cluster);
+    }
 }
 
 static void the_library_is_proved(void)
@@ -280,6 +305,7 @@ int main(int argc, char **argv)
     mutant_rounds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1;
     return run_suite("verify", (CU_TestInfo[]){
                                    TEST(the_library_is_proved),
+                                   TEST(a_nodes_ranks_need_not_be_consecutive),
                                    TEST(a_thousand_ranks_are_proved_and_ten_thousand_refused),
                                    TEST(faults_say_where_and_what),
                                    TEST(a_race_may_exist_only_in_place),

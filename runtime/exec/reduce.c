@@ -9,8 +9,8 @@
 /* Small enough to stay in the first-level cache while it is combined and copied to each sink. */
 enum { TILE_BYTES = 8192 };
 
-/* The loader picks the version that suits the processor. */
-#if defined(__x86_64__) && !defined(__clang__)
+/* The loader picks the version that suits the processor, too early for the thread sanitizer. */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
 #else
 #define WIDEST_VECTORS
