@@ -3,6 +3,8 @@ project(Tutti VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TUTTI_SIMGRID "Build the simulator, if SimGrid is installed" ON)
 option(TUTTI_CUDA "Build the CUDA backend, if nvcc is installed" ON)
+option(TUTTI_VERBS "Build the verbs transport, if rdma-core and hwloc are installed" ON)
+option(TUTTI_PMIX "Start under mpirun and srun, if PMIx is installed" ON)
 option(TUTTI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_WERROR "Treat warnings as errors" OFF)
 

@@ -9,9 +9,9 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    buffers.c command_line.c counts.c crew.c experiment.c launch.c options.c outline.c output.c pattern.c
-    point.c rig.c row.c scenario.c settings.c store.c sweep.c team.c trial.c
-    verdicts.c ${version_c})
+    buffers.c census.c command_line.c counts.c crew.c experiment.c launch.c options.c outline.c
+    output.c party.c party_layout.c pattern.c point.c rig.c row.c scenario.c settings.c stopwatch.c
+    store.c sweep.c team.c trial.c verdicts.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)
 target_include_directories(tutti_analysis PUBLIC .)
 target_link_libraries(tutti_analysis PUBLIC tutti_sim PkgConfig::libraries)

@@ -30,6 +30,8 @@ static const char *resolved(const point *point, const outcome *outcome, option_i
     switch (option) {
     case OPTION_BACKEND:
         return point->values[option] ? outcome->backend : NULL;
+    case OPTION_NET:
+        return outcome->net && name_index(outcome->net, net_name) > 0 ? outcome->net : NULL;
     case OPTION_ENGINE:
         return outcome->engine;
     case OPTION_ALGO:

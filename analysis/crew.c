@@ -2,25 +2,30 @@
 
 #include <stdio.h>
 
-bool crew_join(tutti_comm **comm, const invitation *invitation, const tutti_view *view, int rank,
-               const crew_terms *terms, status *status)
+bool crew_configure(config *config, const tutti_view *view, int rank, int on_host,
+                    const crew_terms *terms, status *status)
 {
     char node[16], rack[16];
     snprintf(node, sizeof node, "%d", view->node_of[rank]);
     snprintf(rack, sizeof rack, "%d", view->rack_of[view->node_of[rank]]);
     const tutti_options *options =
         TUTTI_OPTIONS(.backend = terms->backend == &cuda_backend ? TUTTI_CUDA : TUTTI_HOST,
-                      .blocking = true, .timeout_s = terms->timeout_s, .node = node, .rack = rack,
-                      .algorithm = "auto");
-    config config;
+                      .net = terms->net, .blocking = true, .timeout_s = terms->timeout_s,
+                      .node = node, .rack = rack, .algorithm = "auto");
     int devices;
-    if (!config_read(&config, options, NULL, status) ||
-        !config.backend->find(&devices, &config.gpu, status))
+    if (!config_read(config, options, NULL, status) ||
+        !config->backend->find(&devices, &config->gpu, status))
         return false;
-    config.gpu = rank % devices;
-    if (!succeeded(comm_create(comm, invitation, rank, view->ranks, &config), status))
+    config->gpu = on_host % devices;
+    return true;
+}
+
+bool crew_join(tutti_comm **comm, const invitation *invitation, int rank, int ranks,
+               const config *config, status *status)
+{
+    if (!succeeded(comm_create(comm, invitation, rank, ranks, config), status))
         return false;
-    config.backend->bind((*comm)->station->device);
+    config->backend->bind((*comm)->station->device);
     return true;
 }
 

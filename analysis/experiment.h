@@ -9,6 +9,7 @@ typedef struct experiment {
     struct settings settings;
     bool given[OPTION_COUNT]; /* by the user, not by default */
     int points;               /* with the repeats */
+    int launched_ranks;       /* by mpirun or the like, or 0 */
 } experiment;
 
 /* Takes over `settings`, fills in the defaults, and drops what the command has no use for.

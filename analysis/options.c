@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include "comm/config.h"
 #include "counts.h"
 #include "layout.h"
 #include "numbers.h"
@@ -114,6 +115,8 @@ const option options[OPTION_COUNT] = {
                        .choices = engine_choice, .commands = COMMAND_SIM},
     [OPTION_BACKEND] = {"backend", "auto", "where the buffers live", .kind = VALUE_CHOICE,
                         .choices = backend_name, .commands = COMMAND_RUN},
+    [OPTION_NET] = {"net", "auto", "between nodes", .kind = VALUE_CHOICE, .choices = net_name,
+                    .commands = COMMAND_RUN},
     [OPTION_ITERS] = {"iters", "20", "timed repeats", .kind = VALUE_COUNT, 1, 100000000,
                       .commands = COMMAND_RUN},
     [OPTION_TIMEOUT] = {"timeout", "60s", "a limit on set-up and on each collective",

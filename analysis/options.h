@@ -12,6 +12,7 @@
 /* An experiment's points run through these in order, the last changing fastest. */
 typedef enum option_id {
     OPTION_BACKEND,
+    OPTION_NET,
     OPTION_MACHINE,
     OPTION_TOPOLOGY,
     OPTION_LAYOUT,

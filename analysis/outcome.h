@@ -1,15 +1,16 @@
 /* What came of simulating or running one point. */
 #pragma once
 
-#include "plan/call.h"
-#include "status.h"
+#include "census.h"
+#include "stopwatch.h"
 
 typedef struct outcome {
     struct status status;
     struct call call; /* settled, as far as it came to that */
     const char *backend, *engine, *net, *caveat;
-    char hardware[256];
+    struct census census;
     bool measured; /* the figures below exist */
     double time_us, bound_us;
+    struct spread spread;
     int64_t cross_rack_bytes, wrong;
 } outcome;

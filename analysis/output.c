@@ -29,6 +29,8 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
         text_append(text, size, " with %s", row_text(row, "overrides"));
     text_append(text, size, "\n# %.0f rank%s on %.0f node%s", ranks, plural(ranks), nodes,
                 plural(nodes));
+    if (nodes > 1 && *row_text(row, "nics"))
+        text_append(text, size, " over %s on %s", row_text(row, "net"), row_text(row, "nics"));
     if (*row_text(row, "layout"))
         text_append(text, size, " (%.200s)", row_text(row, "layout"));
     if (racks > 1)

@@ -95,7 +95,12 @@ static shape shape_of(point *point, int fixed_ranks)
                        (int)number_or(point, OPTION_NODES_PER_RACK, machine->nodes_per_rack),
                    .placement = (placement)point->values[OPTION_PLACEMENT]->number,
                    .seed = point->values[OPTION_SEED]->number};
-    if (fixed_ranks && !experiment_gives_shape(point->experiment)) {
+    if (point->experiment->launched_ranks) {
+        const bool *given = point->experiment->given;
+        shape.nodes *= given[OPTION_NODES];
+        shape.gpus_per_node *= given[OPTION_GPUS_PER_NODE];
+        shape.nodes_per_rack *= given[OPTION_NODES_PER_RACK];
+    } else if (fixed_ranks && !experiment_gives_shape(point->experiment)) {
         ignore(point, OPTION_LAYOUT);
         point->is_repeat |=
             !point->experiment->given[OPTION_PLACEMENT] && shape.placement != PLACEMENT_BLOCK;
@@ -105,8 +110,8 @@ static shape shape_of(point *point, int fixed_ranks)
     }
     if (point->values[OPTION_TOPOLOGY]) {
         shape.topology = point->values[OPTION_TOPOLOGY]->topology;
-        shape.nodes =
-            point->experiment->given[OPTION_NODES] ? shape.nodes : shape.topology->nodes.count;
+        if (shape.nodes && !point->experiment->given[OPTION_NODES])
+            shape.nodes = shape.topology->nodes.count;
     }
     shape.text = point->values[OPTION_LAYOUT] ? point->values[OPTION_LAYOUT]->text : NULL;
     return shape;
@@ -151,8 +156,10 @@ point experiment_point(const experiment *experiment, int index)
     call->op = (reduction)number_or(&point, OPTION_OP, OP_SUM);
     call->counts = values[OPTION_COUNTS] ? values[OPTION_COUNTS]->counts : NULL;
     point.shape = shape_of(&point, call->counts ? call->counts->ranks : habitat->ranks);
-    call->ranks = (int)number_or(&point, OPTION_LAYOUT,
-                                 (int64_t)point.shape.nodes * point.shape.gpus_per_node);
+    call->ranks = experiment->launched_ranks
+                      ? experiment->launched_ranks
+                      : (int)number_or(&point, OPTION_LAYOUT,
+                                       (int64_t)point.shape.nodes * point.shape.gpus_per_node);
     call_set_bytes(call, bytes);
     return point;
 }

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "outcome.h"
+#include "party.h"
 #include "trial.h"
 
-/* All zeros has no ranks yet. */
+/* All zeros has no ranks yet, and will start a team of its own. */
 typedef struct rig {
     team *team;
-    team_charter charter;
-    crew_terms wanted;
+    struct party *party; /* or NULL */
+    tutti_comm *comm;    /* this rank's, in a party */
+    crew_terms wanted, used;
 } rig;
 
 /* With no backend, uses CUDA if there is a GPU and otherwise the host. The ranks know only the view

@@ -24,9 +24,11 @@ static const char schema[] =
     "  algo TEXT, params TEXT, proto TEXT, dtype TEXT, op TEXT,\n"
     "  bytes INTEGER NOT NULL, count INTEGER, chunk_bytes INTEGER, channels INTEGER,\n"
     "  iters INTEGER,\n"
-    "  time_us REAL, algbw_gbs REAL, busbw_gbs REAL, bound_us REAL, cross_rack_bytes INTEGER,\n"
+    "  time_us REAL, time_min_us REAL, time_median_us REAL, time_max_us REAL,\n"
+    "  algbw_gbs REAL, busbw_gbs REAL, bound_us REAL, cross_rack_bytes INTEGER,\n"
     "  engine TEXT, wrong INTEGER, status TEXT NOT NULL, detail TEXT,\n"
-    "  hardware TEXT, machine_parameters TEXT, command TEXT, version TEXT NOT NULL\n"
+    "  hosts TEXT, hardware TEXT, gpus INTEGER, driver TEXT, nics TEXT,\n"
+    "  machine_parameters TEXT, command TEXT, version TEXT NOT NULL\n"
     ");\n"
     "CREATE VIEW results AS SELECT * FROM points;\n";
 

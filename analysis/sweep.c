@@ -14,7 +14,7 @@
 
 /* What consecutive points usually share. */
 typedef struct sweeper {
-    store *store; /* NULL for proofs, which are summed up instead */
+    store *store; /* NULL for proofs, which are summed up instead, and in all but one of a party */
     verdicts verdicts;
     output output;
     rig rig;
@@ -47,6 +47,8 @@ static bool lay_out(sweeper *sweeper, const shape *shape, status *status)
         return true;
     forget_layout(sweeper);
     sweeper->shape = *shape;
+    if (sweeper->rig.party)
+        return party_lay_out(sweeper->rig.party, shape, layout, &sweeper->view, status);
     if (!layout_create(layout, shape, status))
         return false;
     sweeper->view =
@@ -78,7 +80,8 @@ static void run_point(sweeper *sweeper, const point *point, outcome *outcome)
         [BACKEND_AUTO] = NULL, [BACKEND_CUDA] = &cuda_backend, [BACKEND_HOST] = &host_backend};
     const value *const *values = point->values;
     const crew_terms terms = {backends[values[OPTION_BACKEND]->number],
-                              values[OPTION_TIMEOUT]->real / 1e6};
+                              values[OPTION_TIMEOUT]->real / 1e6,
+                              (tutti_net)values[OPTION_NET]->number};
     const trial_order order = {point->call, .iterations = (int)values[OPTION_ITERS]->number};
     rig_run(&sweeper->rig, sweeper->view, terms, &order, outcome);
 }
@@ -149,6 +152,9 @@ static bool take_point(sweeper *sweeper, const point *point, tally *tally, statu
     if (!lay_out(sweeper, &point->shape, status))
         return false;
     const outcome outcome = evaluate(sweeper, point);
+    count(tally, &outcome);
+    if (sweeper->rig.party && !sweeper->store)
+        return true;
     json_t *row = row_create(point, &sweeper->layout, &outcome);
     if (!row)
         return out_of_memory(status);
@@ -156,24 +162,34 @@ static bool take_point(sweeper *sweeper, const point *point, tally *tally, statu
     const bool kept = sweeper->store ? keep_result(sweeper, row, status)
                                      : keep_proof(sweeper, &outcome, row, status);
     json_decref(row);
-    count(tally, &outcome);
     return kept && (!ferror(sweeper->output.file) ||
                     fail(status, "cannot write the results: %s", strerror(errno)));
 }
 
-bool sweep(const experiment *experiment, FILE *out, tally *tally, status *status)
+static bool open_store(sweeper *sweeper, const char *path, status *status)
+{
+    party *party = sweeper->rig.party;
+    const bool opened = (party && party->rank != 0) ||
+                        (sweeper->store = store_open(path, status)) || blame(status, "--db");
+    return party ? party_agree(party, opened, false, status) : opened;
+}
+
+bool sweep(const experiment *experiment, party *party, FILE *out, tally *tally, status *status)
 {
     *tally = (struct tally){0};
     const bool proves = experiment->command == COMMAND_VERIFY;
     sweeper sweeper = {
-        .store = proves ? NULL : store_open(experiment_value(experiment, OPTION_DB)->text, status),
         .output = {.file = out,
                    .format = (format)experiment_value(experiment, OPTION_FORMAT)->number},
+        .rig = {.party = party},
     };
-    bool swept = proves || sweeper.store || blame(status, "--db");
-    for (int i = 0; swept && i < experiment->points && !(proves && tally->failed); i++) {
+    bool swept =
+        proves || open_store(&sweeper, experiment_value(experiment, OPTION_DB)->text, status);
+    for (int i = 0; swept && i < experiment->points; i++) {
         const point point = experiment_point(experiment, i);
         swept = point.is_repeat || take_point(&sweeper, &point, tally, status);
+        if (tally->failed && (proves || (party && party_is_broken(party))))
+            break;
     }
     if (sweeper.output.format == FORMAT_TABLE && !tally->failed)
         verdicts_print(&sweeper.verdicts, out);

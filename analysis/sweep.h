@@ -3,6 +3,7 @@
 #pragma once
 
 #include "experiment.h"
+#include "party.h"
 
 #include <stdio.h>
 
@@ -11,5 +12,6 @@ typedef struct tally {
     status first_failure, unsupported_cause;
 } tally;
 
-/* A point that fails is a row like any other. This fails only when rows cannot be kept. */
-bool sweep(const experiment *experiment, FILE *out, tally *tally, status *status);
+/* A point that fails is a row like any other. This fails only when rows cannot be kept. With
+ * a party, its rank 0 keeps them, and the loss of a rank ends the sweep. */
+bool sweep(const experiment *experiment, party *party, FILE *out, tally *tally, status *status);

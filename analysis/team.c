@@ -90,7 +90,9 @@ static _Noreturn void serve(const team *team, int rank, const invitation *invita
 
     tutti_comm *comm = NULL;
     status status;
-    bool is_well = crew_join(&comm, invitation, charter->view, rank, &charter->terms, &status);
+    config config;
+    bool is_well = crew_configure(&config, charter->view, rank, rank, &charter->terms, &status) &&
+                   crew_join(&comm, invitation, rank, team->ranks, &config, &status);
     reply(team, rank, is_well, &status);
     for (unsigned served = 0, orders; is_well && (orders = board->orders) != DISMISSED;) {
         if (orders == served) {

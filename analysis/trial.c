@@ -15,6 +15,7 @@ static const double temptation_s = 0.02;
 
 typedef struct tally {
     double time_us; /* the mean of the back-to-back calls */
+    struct spread spread;
     int64_t wrong;
 } tally;
 
@@ -82,7 +83,8 @@ static bool measure(trial *trial, status *status)
     const call *call = trial->call;
     if (!run_fresh(trial, 0, 1, status) || !check(trial, status) ||
         (call_bytes(call) < self_warming_bytes && !run(trial, SLOTS - 1, status)) ||
-        !run_fresh(trial, 1, trial->order->iterations, status))
+        !run_fresh(trial, 1, trial->order->iterations, status) ||
+        !stopwatch_read(trial->comm, trial->order->iterations, &trial->tally.spread, status))
         return false;
     const double time_us = trial->tally.time_us;
     if (call->in_place && !run_fresh(trial, 2, 1, status))
@@ -101,6 +103,9 @@ static bool add_up(const trial *trial, outcome *outcome, status *status)
         succeeded(comm_exchange(trial->comm, &trial->tally, all, sizeof *all), status);
     for (int rank = 0; outcome->measured && rank < ranks; rank++) {
         outcome->time_us += all[rank].time_us / ranks;
+        outcome->spread.least_us += all[rank].spread.least_us / ranks;
+        outcome->spread.median_us += all[rank].spread.median_us / ranks;
+        outcome->spread.most_us += all[rank].spread.most_us / ranks;
         outcome->wrong += all[rank].wrong;
         if (all[rank].wrong && outcome->status.code == STATUS_OK)
             status_set(&outcome->status, STATUS_FAILED,
@@ -115,22 +120,23 @@ static bool add_up(const trial *trial, outcome *outcome, status *status)
 bool trial_run(tutti_comm **comm, const void *given, void *report, status *status)
 {
     const trial_order *order = given;
-    const station *station = (*comm)->station;
-    const device *device = station->device;
+    const device *device = (*comm)->station->device;
     outcome *outcome = report;
     outcome->call = order->call;
     outcome->caveat = device->caveat;
-    outcome->net = (*comm)->view->nodes > 1 ? station->config.transport->name : "shm";
-    memcpy(outcome->hardware, device->hardware, sizeof device->hardware);
+    outcome->net = (*comm)->view->nodes > 1 ? (*comm)->config.transport->name : "shm";
 
     int64_t spare_bytes;
-    if (!buffers_fit(&order->call, device->memory_bytes, &spare_bytes, status) ||
+    if (!census_take(*comm, &outcome->census, status) ||
+        !buffers_fit(&order->call, device->memory_bytes, &spare_bytes, status) ||
         !outline_agree(comm, &outcome->call, spare_bytes, &outcome->cross_rack_bytes, status))
         return false;
     trial trial = {.order = order, .comm = *comm, .call = &outcome->call};
     const bool ran = buffers_create(&trial.buffers, trial.comm->station->device, trial.call,
                                     trial.comm->rank, order->misalignment, status) &&
-                     measure(&trial, status) && add_up(&trial, outcome, status);
+                     stopwatch_attach(trial.comm, status) && measure(&trial, status) &&
+                     add_up(&trial, outcome, status);
+    stopwatch_detach(trial.comm);
     buffers_free(&trial.buffers);
     return ran;
 }

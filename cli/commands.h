@@ -12,6 +12,11 @@ int launch_main(int argc, char **argv);
 int new_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 
+static inline int exit_status_of(const status *status)
+{
+    return status->code == STATUS_FAILED ? EXIT_RUN_FAILED : EXIT_BAD_INPUT;
+}
+
 /* Prints the message, and returns the exit status that goes with it. */
 int complain(const status *status);
 

@@ -1,13 +1,20 @@
 /* tutti sim, run and verify, which differ only in what they do with each point. */
+#include "api/launcher.h"
 #include "commands.h"
 #include "flags.h"
+#include "numbers.h"
 #include "scenario.h"
 #include "sweep.h"
 
-static int summarise(const experiment *experiment, const tally *tally)
+static int complain_for(const party *party, const status *status)
+{
+    return party_speaks(party) ? complain(status) : exit_status_of(status);
+}
+
+static int summarise(const experiment *experiment, const party *party, const tally *tally)
 {
     const int rows = tally->ok + tally->unsupported + tally->failed;
-    if (experiment->command != COMMAND_VERIFY) {
+    if (experiment->command != COMMAND_VERIFY && party->rank == 0) {
         fprintf(stderr, "tutti: added %d row%s to %s", rows, rows == 1 ? "" : "s",
                 experiment_value(experiment, OPTION_DB)->text);
         if (rows > tally->ok)
@@ -19,22 +26,43 @@ static int summarise(const experiment *experiment, const tally *tally)
     if (tally->failed && experiment->command == COMMAND_VERIFY)
         return EXIT_RUN_FAILED;
     if (tally->failed)
-        return complain(&tally->first_failure);
-    return tally->ok ? 0 : complain(&tally->unsupported_cause);
+        return complain_for(party, &tally->first_failure);
+    return tally->ok ? 0 : complain_for(party, &tally->unsupported_cause);
+}
+
+/* A lone task that is told a shape, as in an interactive Slurm step, starts its own ranks. */
+static bool join_launcher(experiment *experiment, party *party, status *status)
+{
+    if (experiment->command != COMMAND_RUN || !launcher_find())
+        return true;
+    const value_list *timeouts = &experiment->settings.lists[OPTION_TIMEOUT];
+    double longest_us = 0;
+    for (int i = 0; i < timeouts->count; i++)
+        longest_us = MAX(longest_us, timeouts->items[i].real);
+    if (!party_join(party, longest_us / 1e6, status))
+        return false;
+    if (party->ranks == 1 && experiment_gives_shape(experiment))
+        party_leave(party);
+    experiment->launched_ranks = party->ranks;
+    return true;
 }
 
 static int conduct(command command, flags *flags)
 {
     settings settings = {0};
     experiment experiment = {0};
+    party party = {0};
     tally tally;
     status status;
 
     const bool done = (!flags->scenario || scenario_read(&settings, flags->scenario, &status)) &&
                       settings_override(&settings, &flags->settings, &status) &&
                       experiment_create(&experiment, command, &settings, &status) &&
-                      sweep(&experiment, stdout, &tally, &status);
-    const int exit_status = done ? summarise(&experiment, &tally) : complain(&status);
+                      join_launcher(&experiment, &party, &status) &&
+                      sweep(&experiment, party.ranks ? &party : NULL, stdout, &tally, &status);
+    const int exit_status =
+        done ? summarise(&experiment, &party, &tally) : complain_for(&party, &status);
+    party_leave(&party);
     experiment_free(&experiment);
     settings_free(&settings);
     return exit_status;

@@ -37,7 +37,7 @@ static void print_usage(FILE *file)
 int complain(const status *status)
 {
     fprintf(stderr, "tutti: %s\n", status->message);
-    return status->code == STATUS_FAILED ? EXIT_RUN_FAILED : EXIT_BAD_INPUT;
+    return exit_status_of(status);
 }
 
 int print_usage_unless_one(int argc, char **argv, const char *usage)

@@ -125,3 +125,43 @@ bool hostlist_expand(const char *list, int most, host_visitor *visit, void *cont
             return false;
     return true;
 }
+
+/* ---- Folding ---- */
+
+/* How much of the name comes before the number that it ends with. */
+static int stem_of(const char *name)
+{
+    size_t stem = strlen(name);
+    while (stem > 0 && strchr("0123456789", name[stem - 1]) && strlen(name) - stem < MOST_DIGITS)
+        stem--;
+    return (int)stem;
+}
+
+static bool comes_after(const char *name, const char *first, int steps)
+{
+    const int stem = stem_of(first);
+    char expected[MOST_NAME_BYTES] = "";
+    text_append(expected, sizeof expected, "%.*s%0*ld", stem, first, (int)strlen(first) - stem,
+                strtol(first + stem, NULL, 10) + steps);
+    return first[stem] && strcmp(name, expected) == 0;
+}
+
+void hostlist_fold(const char *const *names, int count, char *list, size_t size)
+{
+    const size_t most_run_bytes = 2 * (size_t)MOST_NAME_BYTES;
+    int done = 0;
+    *list = '\0';
+    for (int run; done < count && strlen(list) + most_run_bytes < size; done += run) {
+        const char *first = names[done], *comma = done ? "," : "";
+        for (run = 1; done + run < count && comes_after(names[done + run], first, run);)
+            run++;
+        const int stem = stem_of(first);
+        if (run == 1)
+            text_append(list, size, "%s%s", comma, first);
+        else
+            text_append(list, size, "%s%.*s[%s-%s]", comma, stem, first, first + stem,
+                        names[done + run - 1] + stem);
+    }
+    if (done < count)
+        text_append(list, size, ",%d more", count - done);
+}

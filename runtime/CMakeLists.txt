@@ -13,7 +13,7 @@ add_library(tutti_runtime STATIC
     plan/view.c plan/write.c
     verify/memory.c verify/results.c verify/verify.c verify/walk.c
     load/load.c load/msccl.c load/msccl_read.c
-    system/address.c system/host.c system/log.c system/posix.c
+    system/address.c system/host.c system/log.c system/posix.c system/variables.c
     exec/host.c exec/host_memory.c exec/host_run.c exec/reduce.c
     net/inlets.c net/outlets.c net/tcp.c
     comm/audit.c comm/comm.c comm/config.c comm/connections.c comm/failure.c comm/gather.c
@@ -21,7 +21,7 @@ add_library(tutti_runtime STATIC
     comm/meeting.c comm/meeting_host.c comm/overlay.c comm/prepared.c comm/progress.c comm/queue.c
     comm/rack.c comm/split.c comm/station.c comm/verdict.c
     api/collectives.c api/create.c api/end.c api/errors.c api/inner.c api/issue.c api/join.c
-    api/transfers.c api/wait.c
+    api/launcher.c    api/transfers.c api/wait.c
     ${CMAKE_CURRENT_BINARY_DIR}/algorithms.c $<TARGET_OBJECTS:tutti_algorithms>)
 target_include_directories(tutti_runtime PUBLIC . include)
 target_link_libraries(tutti_runtime
@@ -45,6 +45,30 @@ foreach(file IN LISTS parts)
 endforeach()
 embed(tutti_runtime plugin_headers ${headers})
 set_source_files_properties(exec/reduce.c PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+
+if(TUTTI_VERBS)
+    pkg_check_modules(verbs QUIET IMPORTED_TARGET GLOBAL libibverbs>=1.12 hwloc>=2.1)
+endif()
+if(TARGET PkgConfig::verbs)
+    message(STATUS "Verbs: yes")
+    target_sources(tutti_runtime PRIVATE net/nearness.c net/nic.c net/pair.c net/ports.c net/verbs.c)
+    target_link_libraries(tutti_runtime PRIVATE PkgConfig::verbs)
+else()
+    message(STATUS "Verbs: no")
+    target_sources(tutti_runtime PRIVATE net/verbs_absent.c)
+endif()
+
+if(TUTTI_PMIX)
+    pkg_check_modules(pmix QUIET IMPORTED_TARGET GLOBAL pmix>=3)
+endif()
+if(TARGET PkgConfig::pmix)
+    message(STATUS "PMIx: yes")
+    target_sources(tutti_runtime PRIVATE system/pmix.c)
+    target_link_libraries(tutti_runtime PRIVATE PkgConfig::pmix)
+else()
+    message(STATUS "PMIx: no")
+    target_sources(tutti_runtime PRIVATE system/pmix_absent.c)
+endif()
 
 if(TUTTI_CUDA)
     find_package(CUDAToolkit 12.3 QUIET GLOBAL)

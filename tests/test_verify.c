@@ -248,11 +248,11 @@ static void deadlock_depends_on_the_real_slots(void)
 
 /* ---- Mutants ---- */
 
-typedef struct census {
+typedef struct headcount {
     int accepted, rejected, rejected_and_failed;
-} census;
+} headcount;
 
-static void try_mutant(const call *call, const tutti_view *view, rig *rig, census *census)
+static void try_mutant(const call *call, const tutti_view *view, rig *rig, headcount *headcount)
 {
     /* A rejected mutant is expected to fail, so a rank that is merely slow does no harm. */
     const double patient_s = 60, brief_s = 0.1;
@@ -263,14 +263,14 @@ static void try_mutant(const call *call, const tutti_view *view, rig *rig, censu
             &(trial_order){*call, 2}, &outcome);
 
     CHECK_OK(!accepted || outcome.status.code == STATUS_OK, &outcome.status);
-    census->accepted += accepted;
-    census->rejected += !accepted;
-    census->rejected_and_failed += !accepted && outcome.status.code == STATUS_FAILED;
+    headcount->accepted += accepted;
+    headcount->rejected += !accepted;
+    headcount->rejected_and_failed += !accepted && outcome.status.code == STATUS_FAILED;
 }
 
 static void no_mutant_that_fails_is_accepted(void)
 {
-    census census = {0};
+    headcount headcount = {0};
     for (int round = 0; round < 6 * mutant_rounds; round++) {
         cluster cluster =
             cluster_of((shape){.text = (const char *[]){"3", "2+2", "2/2+2", "2+1/2"}[round % 4]});
@@ -287,17 +287,17 @@ static void no_mutant_that_fails_is_accepted(void)
                 call.op = OP_SUM;
                 in_case_of(&call, cluster.view);
                 mutate(&call, draw(0, INT32_MAX));
-                try_mutant(&call, cluster.view, &rig, &census);
+                try_mutant(&call, cluster.view, &rig, &headcount);
             }
         }
         rig_stop(&rig);
         cluster_free(&cluster);
     }
     printf("%d mutants accepted and right; %d rejected, of which %d failed on the host ... ",
-           census.accepted, census.rejected, census.rejected_and_failed);
-    CHECK_BETWEEN(census.rejected, 100, INT32_MAX);
+           headcount.accepted, headcount.rejected, headcount.rejected_and_failed);
+    CHECK_BETWEEN(headcount.rejected, 100, INT32_MAX);
     /* The rest are races that happened to go well. */
-    CHECK_BETWEEN(census.rejected_and_failed, 0.9 * census.rejected, census.rejected);
+    CHECK_BETWEEN(headcount.rejected_and_failed, 0.9 * headcount.rejected, headcount.rejected);
 }
 
 int main(int argc, char **argv)

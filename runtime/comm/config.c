@@ -18,12 +18,6 @@ static const double default_timeout_s = 600;
 /* NCCL's. A round holds about three descriptors for each peer. */
 enum { DEFAULT_CONNECT_PEERS = 128 };
 
-const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 void name_copy(char name[NAME_BYTES], const char *text)
 {
     while (isspace((unsigned char)*text))
@@ -52,30 +46,31 @@ static bool choose_algorithm(config *config, const char *name, status *status)
     return true;
 }
 
+const char *net_name(int net)
+{
+    static const char *const names[] = {"auto", "verbs", "tcp", NULL};
+    return names[net];
+}
+
+static bool choose_net(config *config, int net, status *status)
+{
+    static const transport *const transports[] = {
+        [TUTTI_VERBS] = &verbs_transport, [TUTTI_TCP] = &tcp_transport};
+    config->transport = transports[net];
+    if (net != TUTTI_VERBS)
+        return true;
+    return env->is_virtual ? decline(status, "virtual time has only the tcp transport")
+                           : verbs_transport.probe(status);
+}
+
 /* ---- The environment ---- */
-
-static bool read_switch(const char *name, bool *on, status *status)
-{
-    return !variable(name) || parse_switch(variable(name), on, status) || blame(status, "%s", name);
-}
-
-static bool read_count(const char *name, int most, int *count, status *status)
-{
-    int64_t number = *count;
-    if (variable(name) && !parse_count(variable(name), 1, most, &number, status))
-        return blame(status, "%s", name);
-    *count = (int)number;
-    return true;
-}
 
 static bool read_logging(status *status)
 {
     int level = LOG_NONE;
     bool rises = false;
-    if (variable("TUTTI_LOG") &&
-        !name_find("level", variable("TUTTI_LOG"), log_level_name, &level, status))
-        return blame(status, "TUTTI_LOG");
-    if (!read_switch("TUTTI_LOG_RISE", &rises, status))
+    if (!variable_choice("TUTTI_LOG", "level", log_level_name, &level, status) ||
+        !variable_switch("TUTTI_LOG_RISE", &rises, status))
         return false;
     log_configure((log_level)level, rises);
     return true;
@@ -94,16 +89,20 @@ static bool read_timeout(config *config, status *status)
 static bool read_environment(config *config, const tutti_options *options, status *status)
 {
     *config = (struct config){.backend = &host_backend,
-                              .transport = &tcp_transport,
+                              .multicasts = true,
                               .connect_peers = DEFAULT_CONNECT_PEERS,
                               .timeout_s = default_timeout_s};
     name_copy(config->node, variable("TUTTI_NODE") ? variable("TUTTI_NODE") : "");
     const char *algorithm = options->algorithm ? NULL : variable("TUTTI_ALGO");
     const char *chunk = variable("TUTTI_CHUNK");
+    int net = TUTTI_NET_DEFAULT;
     return read_logging(status) && read_timeout(config, status) &&
-           read_switch("TUTTI_CONNECT_PROGRESS", &config->print_progress, status) &&
-           read_count("TUTTI_CONNECT_PEERS", MOST_RANKS, &config->connect_peers, status) &&
-           read_count("TUTTI_CHANNELS", MOST_CHANNELS, &config->channels, status) &&
+           (options->net || (variable_choice("TUTTI_NET", "network", net_name, &net, status) &&
+                             choose_net(config, net, status))) &&
+           variable_switch("TUTTI_MULTICAST", &config->multicasts, status) &&
+           variable_switch("TUTTI_CONNECT_PROGRESS", &config->print_progress, status) &&
+           variable_count("TUTTI_CONNECT_PEERS", 1, MOST_RANKS, &config->connect_peers, status) &&
+           variable_count("TUTTI_CHANNELS", 1, MOST_CHANNELS, &config->channels, status) &&
            (!chunk || parse_size(chunk, GRAIN_BYTES, GIB, &config->chunk_bytes, status) ||
             blame(status, "TUTTI_CHUNK")) &&
            (!algorithm || choose_algorithm(config, algorithm, status) ||
@@ -132,6 +131,8 @@ static bool check_options(const tutti_options *options, status *status)
 {
     if ((unsigned)options->backend > TUTTI_CUDA)
         return reject(status, "options: there is no backend %d", options->backend);
+    if ((unsigned)options->net > TUTTI_TCP)
+        return reject(status, "options: there is no net %d", options->net);
     if (!(options->timeout_s >= 0))
         return reject(status, "options: timeout_s is %g; it must not be negative",
                       options->timeout_s);
@@ -179,13 +180,14 @@ bool config_read(config *config, const tutti_options *given, const struct config
     config->timeout_s = options.timeout_s > 0 ? options.timeout_s : config->timeout_s;
     config->channels = options.channels ? options.channels : config->channels;
     config->chunk_bytes = options.chunk_bytes ? options.chunk_bytes : config->chunk_bytes;
-    if (options.node && config->share)
-        return reject(status, "options: a child that shares is on its parent's node");
+    if ((options.node || options.net) && config->share)
+        return reject(status, "options: a child that shares has its parent's node and net");
     if (options.node)
         name_copy(config->node, options.node);
     if (options.rack)
         name_copy(config->rack, options.rack);
     return (!options.algorithm || choose_algorithm(config, options.algorithm, status) ||
             blame(status, "options")) &&
+           (!options.net || choose_net(config, (int)options.net, status)) &&
            choose_backend(config, options.backend, parent, status);
 }

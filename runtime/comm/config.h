@@ -3,6 +3,7 @@
 
 #include "exec/backend.h"
 #include "net/transport.h"
+#include "system/variables.h"
 
 #include <tutti/tutti.h>
 
@@ -11,8 +12,8 @@ enum { NAME_BYTES = 64 };
 typedef struct config {
     const struct backend *backend;
     int gpu;
-    const struct transport *transport;
-    bool blocking, share, print_progress;
+    const struct transport *transport; /* NULL until set-up has chosen one */
+    bool blocking, share, print_progress, multicasts;
     int connect_peers;
     double timeout_s;
     char node[NAME_BYTES], rack[NAME_BYTES];
@@ -26,8 +27,7 @@ typedef struct config {
 bool config_read(config *config, const tutti_options *options, const struct config *parent,
                  status *status);
 
-/* NULL if the variable is unset or empty. */
-const char *variable(const char *name);
+const char *net_name(int net);
 
 /* A name without the space around it. One that is too long keeps a digest of the whole. */
 void name_copy(char name[NAME_BYTES], const char *text);

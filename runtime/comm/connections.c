@@ -36,24 +36,27 @@ connection_traits connection_traits_of(uint32_t name)
 {
     const uint32_t size = name >> SENDS_BITS & ((1 << SIZE_BITS) - 1);
     return (connection_traits){.kind = name >> (SENDS_BITS + SIZE_BITS) & ((1 << KIND_BITS) - 1),
+                               .channel = (int)(name >> (SENDS_BITS + SIZE_BITS + KIND_BITS)) &
+                                          ((1 << CHANNEL_BITS) - 1),
                                .sends = name & 1,
                                .slot_bytes = size ? INT64_C(1) << size : 0};
 }
 
 /* In shared memory, messages are stored into their receiver's slots. A switch reduction is the
  * exception: its sources stay with their senders, and the head loads them from there. Over the
- * network both ends have slots, and a second mailbox for the proxy. */
-int64_t connection_half_bytes(const station *station, int peer, uint32_t name)
+ * network both ends have slots. */
+int64_t connection_own_slots_bytes(const station *station, int peer, uint32_t name)
 {
     const connection_traits traits = connection_traits_of(name);
-    const bool is_proxied = !station->peers[peer].is_near;
-    const bool has_slots = is_proxied || traits.sends == (traits.kind == CONNECTION_REDUCTION);
-    return (1 + is_proxied) * (int64_t)sizeof(mailbox) + has_slots * SLOTS * traits.slot_bytes;
+    const bool has_slots =
+        !station->peers[peer].is_near || traits.sends == (traits.kind == CONNECTION_REDUCTION);
+    return has_slots ? SLOTS * traits.slot_bytes : 0;
 }
 
 int64_t connection_bytes(const station *station, const port *port, int peer, int64_t slot_bytes)
 {
-    return connection_half_bytes(station, peer, name_of(port, slot_bytes));
+    return 2 * (int64_t)sizeof(mailbox) +
+           connection_own_slots_bytes(station, peer, name_of(port, slot_bytes));
 }
 
 connection *connection_named(station *station, int peer, uint32_t name, status *status)
@@ -157,30 +160,45 @@ void connections_tend(station *station)
 
 static bool relay(network *network, connection *connection)
 {
+    const transport *transport = network->transport;
     const mailbox *outbox = connection->outbox;
     const uint64_t before = connection->relayed;
     if (!connection->wire.sends) {
-        connection->relayed = control_read(&outbox->words[0]);
-        if (connection->relayed != before)
-            network->transport->credit(network, &connection->wire, connection->relayed);
+        const uint64_t consumed = control_read(&outbox->words[0]);
+        if (consumed != before && transport->credit(network, &connection->wire, consumed))
+            connection->relayed = consumed;
         return connection->relayed != before;
     }
     for (;; connection->relayed++) {
         const uint64_t count = connection->relayed;
         const uint64_t stamp = control_read(&outbox->words[count % SLOTS]);
-        if (!stamp_is_of_message(stamp, count))
+        if (!stamp_is_of_message(stamp, count) ||
+            !transport->send(network, &connection->wire, count, stamp,
+                             outbox->bytes[count % SLOTS]))
             return count != before;
-        network->transport->send(network, &connection->wire, count, stamp,
-                                 outbox->bytes[count % SLOTS]);
     }
+}
+
+static void report_loss(station *station, network *network)
+{
+    for (int i = 0; i < station->comms.count; i++) {
+        tutti_comm *comm = station->comms.items[i];
+        const int rank = comm_rank_of(comm, network->lost->peer);
+        if (rank != TUTTI_NOBODY)
+            comm_suspect_path(comm, rank, network->cause);
+    }
+    network->lost = NULL;
 }
 
 bool connections_relay(station *station)
 {
     const connections *connections = &station->connections;
+    network *network = station->network;
     bool moved = false;
-    for (int i = 0; station->network && !station->failed && i < connections->proxied.count; i++)
-        moved |= relay(station->network, connections->proxied.items[i]);
+    for (int i = 0; network && !station->failed && i < connections->proxied.count; i++)
+        moved |= relay(network, connections->proxied.items[i]);
+    if (network && network->lost)
+        report_loss(station, network);
     return moved;
 }
 

@@ -65,6 +65,7 @@ void connections_free(struct station *station);
 
 typedef struct connection_traits {
     connection_kind kind;
+    int channel;
     bool sends;
     int64_t slot_bytes;
 } connection_traits;
@@ -78,7 +79,7 @@ static inline uint32_t connection_far_name(uint32_t name)
 }
 
 connection *connection_named(struct station *station, int peer, uint32_t name, status *status);
-int64_t connection_half_bytes(const struct station *station, int peer, uint32_t name);
+int64_t connection_own_slots_bytes(const struct station *station, int peer, uint32_t name);
 
 /* Makes this rank's halves of some connections to one peer, and offers them. */
 bool handshake_begin(struct station *station, connection *const *unmade, int count, status *status);

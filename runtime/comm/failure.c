@@ -170,6 +170,12 @@ static bool error_is_own(int error)
            error == EADDRNOTAVAIL;
 }
 
+void comm_suspect_path(tutti_comm *comm, int rank, const char *cause)
+{
+    comm_suspect(comm, hearsay_s, TUTTI_RANK_LOST, rank, "rank %d cannot reach rank %d: %s",
+                 comm->rank, rank, cause);
+}
+
 void comm_suspect_loss(tutti_comm *comm, int rank, int error)
 {
     if (error_is_own(error))
@@ -178,8 +184,7 @@ void comm_suspect_loss(tutti_comm *comm, int rank, int error)
     else if (error_means_gone(error))
         comm_suspect(comm, hearsay_s, TUTTI_RANK_LOST, rank, "rank %d has died or left", rank);
     else
-        comm_suspect(comm, hearsay_s, TUTTI_RANK_LOST, rank, "rank %d cannot reach rank %d: %s",
-                     comm->rank, rank, strerror(error));
+        comm_suspect_path(comm, rank, strerror(error));
 }
 
 void station_blame_self(station *station, const status *status, double delay_s)

@@ -40,6 +40,8 @@ __attribute__((format(printf, 5, 6))) void comm_suspect(tutti_comm *comm, double
                                                         tutti_result result, int culprit,
                                                         const char *format, ...);
 
+void comm_suspect_path(tutti_comm *comm, int rank, const char *cause);
+
 /* A stream to the rank has been lost with this errno. */
 void comm_suspect_loss(tutti_comm *comm, int rank, int error);
 

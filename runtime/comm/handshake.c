@@ -1,5 +1,6 @@
 /* Opening some connections to one peer. */
 #include "comm.h"
+#include "numbers.h"
 #include "system/log.h"
 
 #include <stdlib.h>
@@ -9,7 +10,7 @@ static const double explanation_s = 0.25;
 
 typedef struct half {
     uint32_t name;
-    int64_t offset; /* in the arena, of its mailbox and then its slots */
+    int64_t mailbox, slots; /* where they are in the arena */
     wire_address wire;
 } half;
 
@@ -88,10 +89,10 @@ static bool join(station *station, connection *connection, const half *other, fa
             !(array_append(&station->connections.proxied, connection) || out_of_memory(status)))
             return false;
     } else {
-        endpoint.outbox = (mailbox *)(far.arena + other->offset);
+        endpoint.outbox = (mailbox *)(far.arena + other->mailbox);
         endpoint.peer_bell = far.bell;
-        if (connection_half_bytes(station, connection->peer, connection->name) == sizeof(mailbox))
-            endpoint.slots = (char *)(endpoint.outbox + 1);
+        if (!connection_own_slots_bytes(station, connection->peer, connection->name))
+            endpoint.slots = far.arena + other->slots;
     }
     device *device = station->device;
     connection->is_joined =
@@ -117,47 +118,71 @@ static bool join_all(station *station, int peer, const offer *offer, int count, 
 
 /* ---- Making this half ---- */
 
-static bool make_half(station *station, connection *connection, char *memory, half *half,
-                      status *status)
+/* A connection to another node has a second mailbox, for the proxy. */
+static bool make_half(station *station, connection *connection, char *arena, region region,
+                      half *half, status *status)
 {
     const connection_traits traits = connection_traits_of(connection->name);
     const peer *peer = &station->peers[connection->peer];
-    mailbox *mailboxes = (mailbox *)memory;
+    mailbox *mailboxes = (mailbox *)(arena + half->mailbox);
     half->name = connection->name;
     connection->is_made = true;
     connection->outbox = peer->is_near ? NULL : &mailboxes[1];
     connection->wire = (wire){.sends = traits.sends,
-                              .peer = peer->address,
-                              .slots = (char *)&mailboxes[peer->is_near ? 1 : 2],
+                              .peer = connection->peer,
+                              .channel = traits.channel,
+                              .address = peer->address,
+                              .region = region,
+                              .slots = region.start + half->slots,
                               .slot_bytes = traits.slot_bytes,
                               .inbox = &mailboxes[0]};
     return peer->is_near || station->network->transport->offer(station->network, &connection->wire,
                                                                &half->wire, status);
 }
 
+/* Shared memory holds the slots in the arena, after the mailboxes. For the network they have a
+ * region to themselves, since the proxy must reach the mailboxes and a NIC only the slots. */
+static bool reserve(station *station, int peer, size_t mailbox_bytes, offer *offer, void **arena,
+                    region *slots, status *status)
+{
+    device *device = station->device;
+    const backend *backend = device->backend;
+    station->connections.bytes += (int64_t)slots->bytes;
+    if (station->peers[peer].is_near) {
+        offer->bell = device->bell_handle;
+        const bool reserved =
+            backend->reserve(device, peer == station->self ? MEMORY_OWN : MEMORY_SHARED,
+                             slots->bytes, arena, &offer->arena, status);
+        slots->start = *arena;
+        return reserved;
+    }
+    slots->bytes = (size_t)round_up(MAX((int64_t)slots->bytes, 1), EXPOSED_MULTIPLE);
+    return backend->reserve(device, MEMORY_PROXIED, mailbox_bytes, arena, NULL, status) &&
+           backend->reserve(device,
+                            station->network->reaches_device ? MEMORY_EXPOSED : MEMORY_PROXIED,
+                            slots->bytes, (void **)&slots->start, NULL, status);
+}
+
 static bool make_halves(station *station, connection *const *unmade, int count, offer *offer,
                         void **arena, status *status)
 {
     const int peer = unmade[0]->peer;
-    int64_t bytes = 0;
+    const bool is_near = station->peers[peer].is_near;
+    const size_t each_bytes = (is_near ? 1 : 2) * sizeof(mailbox);
+    const size_t mailbox_bytes = (size_t)count * each_bytes;
+    region slots = {.bytes = is_near ? mailbox_bytes : 0};
     for (int i = 0; i < count; i++) {
-        offer->halves[i].offset = bytes;
-        bytes += connection_half_bytes(station, peer, unmade[i]->name);
+        offer->halves[i].mailbox = i * (int64_t)each_bytes;
+        offer->halves[i].slots = (int64_t)slots.bytes;
+        slots.bytes += (size_t)connection_own_slots_bytes(station, peer, unmade[i]->name);
     }
-    device *device = station->device;
-    const memory_kind kind = peer == station->self          ? MEMORY_OWN
-                             : station->peers[peer].is_near ? MEMORY_SHARED
-                                                            : MEMORY_PROXIED;
-    if (!device->backend->reserve(device, kind, (size_t)bytes, arena, &offer->arena, status))
+    if (!reserve(station, peer, mailbox_bytes, offer, arena, &slots, status))
         return false;
-    station->connections.bytes += bytes;
-    offer->bell = device->bell_handle;
     for (int i = 0; i < count; i++)
-        if (!make_half(station, unmade[i], (char *)*arena + offer->halves[i].offset,
-                       &offer->halves[i], status))
+        if (!make_half(station, unmade[i], *arena, slots, &offer->halves[i], status))
             return false;
     log_line(LOG_DEBUG, station->self, "opening %d connections to rank %d, over %s", count, peer,
-             kind == MEMORY_PROXIED ? station->network->transport->name : "shared memory");
+             is_near ? "shared memory" : station->network->transport->name);
     return true;
 }
 

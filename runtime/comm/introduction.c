@@ -12,6 +12,7 @@ typedef struct profile {
     struct capacity capacity;
     struct address reunion;
     int32_t peer;
+    bool has_verbs;
     char rack[NAME_BYTES];
 } profile;
 
@@ -23,7 +24,7 @@ static uint64_t hash_text(uint64_t so_far, const char *text)
 static uint64_t digest_terms(const config *config)
 {
     uint64_t digest = hash_text(config->share, config->backend->name);
-    digest = hash_text(digest, config->transport->name);
+    digest = hash_text(digest, config->transport ? config->transport->name : "");
     digest = hash_text(digest, config->algorithm ? config->algorithm->name : "");
     return hash_in(hash_in(digest, (uint64_t)config->channels), (uint64_t)config->chunk_bytes);
 }
@@ -130,6 +131,27 @@ static bool apportion(tutti_comm *comm, const profile *profiles, status *status)
     return true;
 }
 
+static void choose_transport(tutti_comm *comm, const profile *profiles)
+{
+    int without = 0;
+    for (int rank = 0; rank < comm->ranks; rank++)
+        without += !profiles[rank].has_verbs;
+    if (without && profiles[comm->rank].has_verbs)
+        log_line(LOG_WARN, comm->rank, "using tcp, because %d of the ranks have no RDMA port",
+                 without);
+    comm->config.transport = without ? &tcp_transport : &verbs_transport;
+}
+
+static bool open_network(tutti_comm *comm, const profile *profiles, status *status)
+{
+    station *station = comm->station;
+    network_terms terms = {&station->inlets, &station->outlets, station->device, station->address,
+                           .rank = comm->rank};
+    for (int rank = 0; rank < comm->rank; rank++)
+        terms.place += profiles[rank].host == profiles[comm->rank].host;
+    return (station->network = comm->config.transport->open(&terms, status));
+}
+
 static bool found_station(tutti_comm *comm, const profile *profiles, status *status)
 {
     station *station = comm->station;
@@ -148,8 +170,7 @@ static bool found_station(tutti_comm *comm, const profile *profiles, status *sta
     return apportion(comm, profiles, status) &&
            comm->config.backend->allocate(station->device, MOST_CONNECTIONS * sizeof(endpoint),
                                           (void **)&station->connections.endpoints, status) &&
-           (!has_far || (station->network = comm->config.transport->open(
-                             &station->inlets, &station->outlets, status)));
+           (!has_far || open_network(comm, profiles, status));
 }
 
 static void conclude(tutti_comm *comm, gather *gather, const void *items)
@@ -159,6 +180,8 @@ static void conclude(tutti_comm *comm, gather *gather, const void *items)
     status status;
     if (!check_terms(comm, profiles))
         return;
+    if (!comm->config.transport)
+        choose_transport(comm, profiles);
     if (!make_view(comm, profiles, &status) ||
         (!comm->config.share && !found_station(comm, profiles, &status))) {
         station_blame_self(comm->station, &status, 0);
@@ -185,6 +208,7 @@ void introduction_begin(tutti_comm *comm)
                        .node = hash_text(host.container, comm->config.node),
                        .capacity = station->device->capacity,
                        .reunion = comm->reunion,
+                       .has_verbs = station->has_verbs,
                        .peer = comm->config.share ? station->self : comm->rank};
     memcpy(profile.rack, comm->config.rack, strlen(comm->config.rack));
     gather_start(comm,

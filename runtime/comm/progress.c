@@ -2,12 +2,14 @@
  * over the network, and watches the clock. It never waits for anything but poll(). */
 #include "comm.h"
 #include "numbers.h"
+#include "system/log.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* A kernel cannot wake the thread, which so must poll while one uses the network. When nothing has
- * moved for a while, a peer is late, and it polls less eagerly. */
+/* A kernel cannot wake the thread, which so must poll while one uses the network. With a core to
+ * spare it does that for the host too. When nothing has moved for a while, a peer is late, and it
+ * polls less eagerly. */
 static const double eager_s = 0.01, lazy_poll_s = 100e-6;
 
 typedef struct progress {
@@ -20,7 +22,14 @@ static void open_device(station *station)
 {
     status status;
     device *device = station->config.backend->open(station->config.gpu, &status);
+    const bool considers_verbs = !station->config.transport && !env->is_virtual;
+    struct status verbs = {0};
+    station->has_verbs = considers_verbs && verbs_transport.probe(&verbs);
+    if (verbs.code)
+        log_line(LOG_INFO, TUTTI_NOBODY, "%s", verbs.message);
     station_lock(station);
+    if (verbs.code == STATUS_BAD_INPUT)
+        station_blame_self(station, &verbs, 0);
     if (device) {
         device->buzzer = station->buzzer;
         station->device = device;
@@ -103,11 +112,23 @@ static void serve(progress *progress, int buzzer)
     if (!inlets_serve(&station->inlets, list, &status))
         station_blame_self(station, &status, 0);
     outlets_serve(&station->outlets, list);
-    if (station->network && station->network->has_news) {
-        station->network->has_news = false;
+    network *network = station->network;
+    if (network && network->transport->serve)
+        network->transport->serve(network);
+    if (network && network->has_news) {
+        network->has_news = false;
         progress->busy_s = env->now_s();
         device_wake(station->device);
     }
+}
+
+/* Returns whether there is more to do before sleeping. */
+static bool watch_network(network *network, watchlist *list)
+{
+    if (!network || !network->transport->watch)
+        return false;
+    network->transport->watch(network, list);
+    return network->transport->serve(network);
 }
 
 void *station_progress(void *context)
@@ -127,7 +148,8 @@ void *station_progress(void *context)
         list->count = 0;
         const int buzzer = watchlist_add(list, station->buzzer, POLLIN);
         inlets_watch(&station->inlets, list);
-        if (outlets_watch(&station->outlets, list))
+        if (outlets_watch(&station->outlets, list) ||
+            (alarm_s > now_s && watch_network(station->network, list)))
             alarm_s = now_s;
         if (leaves &&
             (now_s >= station->stop_by_s || (is_quiet && outlets_are_done(&station->outlets))))

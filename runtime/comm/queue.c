@@ -126,7 +126,8 @@ static bool start(station *station, const operation *operation, status *status)
     task.buffers[BUFFER_SCRATCH] = queue->scratch;
     task.ticket = operation->ticket;
     task.signature = operation->signature;
-    if (operation->prepared->uses_network && device->backend->has_streams) {
+    task.ended_ns = queue->stopwatch ? &queue->stopwatch[task.ticket % LAPS] : NULL;
+    if (operation->prepared->uses_network && (device->backend->has_streams || device->spins)) {
         queue->last_on_network = operation->ticket;
         station_buzz(station);
     }

@@ -26,6 +26,8 @@ typedef struct waiter {
     double timeout_s;       /* or TUTTI_DEFAULT_TIMEOUT */
 } waiter;
 
+enum { LAPS = 1 << 12 };
+
 typedef struct queue {
     operation *first, *unstarted, *last;
     uint64_t issued, started, finished; /* tickets */
@@ -33,6 +35,8 @@ typedef struct queue {
     double finished_s;
     bool is_driven;
     waiter *waiters;
+
+    uint64_t *stopwatch; /* NULL, or where each task notes its end, at its ticket modulo LAPS */
 
     void *scratch;
     int64_t scratch_bytes;

@@ -42,7 +42,8 @@ typedef struct station {
     ARRAY(letter) mail;
 
     struct device *_Atomic device; /* NULL until the progress thread has opened it */
-    struct network *network;       /* NULL if every peer is near */
+    bool has_verbs;
+    struct network *network; /* NULL if every peer is near */
     struct connections connections;
     struct queue queue;
 

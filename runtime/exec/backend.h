@@ -14,7 +14,11 @@ typedef enum memory_kind {
     MEMORY_OWN,     /* for the executor alone */
     MEMORY_SHARED,  /* for the executors of the node's ranks */
     MEMORY_PROXIED, /* for the executor and the progress thread */
+    MEMORY_EXPOSED, /* for the executor and a NIC, on a device with a bus id */
 } memory_kind;
+
+/* A NIC is given whole pages, and no host has larger ones. */
+enum { EXPOSED_MULTIPLE = 1 << 16 };
 
 /* What the ranks on one GPU, or on one set of cores, have between them. */
 typedef struct capacity {
@@ -36,7 +40,8 @@ typedef struct backend backend;
 /* One rank's hold on its backend. A backend keeps its own state behind this. */
 typedef struct device {
     const struct backend *backend;
-    char hardware[128];
+    char hardware[128], driver[48];
+    char bus_id[16]; /* on PCI, or empty */
     struct capacity capacity;
     struct control *control;
     atomic_uint *bell; /* where the executor sleeps, if it ever does */
@@ -45,6 +50,7 @@ typedef struct device {
 
     /* Set by apportion(). */
     const char *caveat;   /* what a reader of its timings must know, or NULL */
+    bool spins;           /* a task keeps a core busy, and the progress thread has its own */
     int64_t memory_bytes; /* this rank's part of what there is */
     int most_lanes;       /* that can run at once */
     struct preferences preferences;
@@ -73,6 +79,11 @@ struct backend {
                     memory_handle *handle, status *status);
     void (*seal)(device *device, void *memory);
     bool (*attach)(device *device, const memory_handle *handle, void **memory, status *status);
+
+    /* For MEMORY_EXPOSED. The first returns a descriptor or NO_DESCRIPTOR. The second lets a
+     * running task see what a NIC has written. */
+    int (*export_dma_buf)(device *device, void *memory, size_t bytes);
+    void (*flush)(device *device);
 
     /* Between the backend's memory and the process's own, either way. */
     bool (*copy)(device *device, void *to, const void *from, size_t bytes, status *status);

@@ -14,7 +14,6 @@ typedef struct host {
     struct control control;
     mappings mappings;
     ARRAY(cursor) cursors;
-    bool spins;
 } host;
 
 static bool host_find(int *count, int *current, status *status)
@@ -71,7 +70,7 @@ static void host_apportion(device *device, const sharing *sharing)
 {
     const int64_t cores = sharing->capacity.processors;
     /* A rank that spins would keep a peer, or a proxy, from running. */
-    ((host *)device)->spins =
+    device->spins =
         !env->is_virtual && (int64_t)sharing->on_device * (1 + sharing->proxied) <= cores;
     device->caveat = sharing->on_device > cores ? "more ranks than cores" : NULL;
     device->memory_bytes = sharing->capacity.memory_bytes / sharing->on_host;
@@ -126,7 +125,7 @@ static bool host_start(device *device, const task *task, void *stream, status *s
     while (host->cursors.count < task->program.lane_count)
         if (!array_append(&host->cursors, (cursor){0}))
             return out_of_memory(status);
-    host_run(device, task, host->cursors.items, host->spins);
+    host_run(device, task, host->cursors.items);
     return true;
 }
 

@@ -127,7 +127,7 @@ static void sleep_until_announced(runner *runner)
     *device->bell = AWAKE;
 }
 
-void host_run(const device *device, const task *task, cursor *cursors, bool spins)
+void host_run(const device *device, const task *task, cursor *cursors)
 {
     runner runner = {device, task, cursors, task->program.lane_count, NULL, NULL};
     for (int i = 0; i < task->program.lane_count; i++)
@@ -138,10 +138,12 @@ void host_run(const device *device, const task *task, cursor *cursors, bool spin
             return;
         if (try_each_lane(&runner))
             polls = 0;
-        else if (spins && polls < POLLS_BEFORE_SLEEP)
+        else if (device->spins && polls < POLLS_BEFORE_SLEEP)
             polls++;
         else
             sleep_until_announced(&runner);
     }
+    if (task->ended_ns)
+        *task->ended_ns = (uint64_t)(1e9 * env->now_s());
     __atomic_store_n(&device->control->finished, task->ticket, __ATOMIC_RELEASE);
 }

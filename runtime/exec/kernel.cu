@@ -133,8 +133,11 @@ __device__ bool run_lane(const kernel_arguments &launch, const lane lane, stage 
 /* A block that gives up is never counted, so neither its launch nor a later one finishes. */
 __device__ void report(const kernel_arguments &launch)
 {
-    if (atomicAdd(&launch.tally->finished_blocks, 1) + 1 == launch.launched_blocks)
-        *static_cast<volatile uint64_t *>(&launch.control->finished) = launch.task.ticket;
+    if (atomicAdd(&launch.tally->finished_blocks, 1) + 1 != launch.launched_blocks)
+        return;
+    if (launch.task.ended_ns)
+        *launch.task.ended_ns = now_ns();
+    *static_cast<volatile uint64_t *>(&launch.control->finished) = launch.task.ticket;
 }
 
 template <typename T, reduction OP>

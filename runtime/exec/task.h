@@ -83,6 +83,7 @@ typedef struct task {
     int self;  /* as a peer */
     char *buffers[BUFFER_COUNT];
     uint64_t ticket, signature;
+    uint64_t *ended_ns; /* where to note the time, or NULL */
 } task;
 
 SHARED uint64_t task_signature(const task *task, const step *step)

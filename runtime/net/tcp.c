@@ -38,15 +38,18 @@ static void deliver(void *context, const frame *frame, void *payload)
                   frame->detail);
 }
 
-static network *tcp_open(inlets *inlets, outlets *outlets, status *status)
+static network *tcp_open(const network_terms *terms, status *status)
 {
     tcp *tcp = calloc(1, sizeof *tcp);
     if (!tcp) {
         (void)out_of_memory(status);
         return NULL;
     }
-    tcp->network = (network){.transport = &tcp_transport, .inlets = inlets, .outlets = outlets};
-    inlets->bulk = (recipient){tcp, place, deliver};
+    tcp->network = (network){.transport = &tcp_transport,
+                             .terms = *terms,
+                             .path = *terms->device->bus_id ? "pinned host memory" : "host memory"};
+    address_interface(&terms->address, tcp->network.nics, sizeof tcp->network.nics);
+    terms->inlets->bulk = (recipient){tcp, place, deliver};
     return &tcp->network;
 }
 
@@ -57,7 +60,7 @@ static void tcp_close(network *network)
         outlet_drop(&tcp->lines.items[i]->outlet);
         free(tcp->lines.items[i]);
     }
-    network->inlets->bulk = (recipient){0};
+    network->terms.inlets->bulk = (recipient){0};
     free(tcp->lines.items);
     free(tcp);
 }
@@ -80,24 +83,26 @@ static bool tcp_join(network *network, wire *wire, const wire_address *other, st
 {
     line *line = wire->state;
     line->far_number = other->words[0];
-    line->outlet = outlet_hold(network->outlets, &wire->peer);
+    line->outlet = outlet_hold(network->terms.outlets, &wire->address);
     return line->outlet || out_of_memory(status);
 }
 
-static void tcp_send(network *network, wire *wire, uint64_t count, uint64_t stamp, size_t bytes)
+static bool tcp_send(network *network, wire *wire, uint64_t count, uint64_t stamp, size_t bytes)
 {
     (void)network;
     const line *line = wire->state;
     outlet_lend(line->outlet, (frame){FRAME_DATA, TUTTI_NOBODY, line->far_number, stamp, bytes},
                 wire->slots + (int64_t)(count % SLOTS) * wire->slot_bytes);
+    return true;
 }
 
-static void tcp_credit(network *network, wire *wire, uint64_t count)
+static bool tcp_credit(network *network, wire *wire, uint64_t count)
 {
     (void)network;
     const line *line = wire->state;
     outlet_post(line->outlet, (frame){FRAME_CREDIT, TUTTI_NOBODY, line->far_number, count, 0},
                 NULL);
+    return true;
 }
 
 static bool tcp_is_flushed(const network *network)

@@ -2,14 +2,22 @@
  * it passes on what the executor announces, and announces what arrives. */
 #pragma once
 
-#include "exec/task.h"
+#include "exec/backend.h"
 #include "inlets.h"
 #include "outlets.h"
+
+/* One allocation, which holds the slots of some wires. */
+typedef struct region {
+    char *start;
+    size_t bytes;
+} region;
 
 /* This rank's end of a connection to another node. */
 typedef struct wire {
     bool sends;
-    struct address peer;
+    int peer, channel;
+    struct address address; /* the peer's */
+    struct region region;
     char *slots;
     int64_t slot_bytes;
     mailbox *inbox; /* the executor reads it */
@@ -23,32 +31,54 @@ typedef struct wire_address {
 
 typedef struct transport transport;
 
+typedef struct network_terms {
+    struct inlets *inlets;
+    struct outlets *outlets;
+    struct device *device;
+    struct address address;
+    int rank, place; /* in the job, and among its host's ranks */
+} network_terms;
+
 /* A rank's hold on a transport, which keeps its own state behind this. */
 typedef struct network {
     const struct transport *transport;
-    struct inlets *inlets;
-    struct outlets *outlets;
-    bool has_news; /* an inbox has been written since this was cleared */
+    network_terms terms;
+    char nics[128];
+    const char *path;    /* where the slots are, and why, in words */
+    bool reaches_device; /* slots must be MEMORY_EXPOSED */
+
+    /* Each is cleared by whoever acts on it. */
+    bool has_news;    /* an inbox has been written */
+    const wire *lost; /* and why */
+    char cause[128];
 } network;
 
 struct transport {
     const char *name;
 
+    /* Whether this host can use it. */
+    bool (*probe)(status *status);
+
     /* Returns NULL on failure. Closing releases every wire. */
-    network *(*open)(inlets *inlets, outlets *outlets, status *status);
+    network *(*open)(const network_terms *terms, status *status);
     void (*close)(network *network);
 
     /* A wire is offered, and then joined to the offer of the other end. It must not move. */
     bool (*offer)(network *network, wire *wire, wire_address *own, status *status);
     bool (*join)(network *network, wire *wire, const wire_address *other, status *status);
 
-    /* Carries the next message, which is in slot `count` modulo SLOTS, and then its stamp. */
-    void (*send)(network *network, wire *wire, uint64_t count, uint64_t stamp, size_t bytes);
-    /* Tells the sender that `count` messages have been consumed. */
-    void (*credit)(network *network, wire *wire, uint64_t count);
+    /* Carries the next message, which is in slot `count` modulo SLOTS, and then its stamp. A credit
+     * tells the sender that `count` messages have been consumed. False means "not now". */
+    bool (*send)(network *network, wire *wire, uint64_t count, uint64_t stamp, size_t bytes);
+    bool (*credit)(network *network, wire *wire, uint64_t count);
 
-    /* Whether all that was sent has left this process. */
+    /* Whether all messages have left this process. */
     bool (*is_flushed)(const network *network);
+
+    /* For a transport with descriptors of its own. Serving returns whether anything has happened.
+     * After watching, whatever serving does not find will wake the list. */
+    bool (*serve)(network *network);
+    void (*watch)(network *network, watchlist *list);
 };
 
 static inline void wire_announce(network *network, const wire *wire, uint64_t word, uint64_t value)
@@ -57,4 +87,4 @@ static inline void wire_announce(network *network, const wire *wire, uint64_t wo
     network->has_news = true;
 }
 
-extern const transport tcp_transport;
+extern const transport tcp_transport, verbs_transport;

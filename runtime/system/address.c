@@ -1,6 +1,6 @@
 #include "address.h"
 
-#include "text.h"
+#include "variables.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -111,12 +111,23 @@ static bool choose_interface(const char *wanted, address *own, status *status)
                           wanted, *names ? names : "bringing one up");
 }
 
+void address_interface(const address *own, char *text, size_t size)
+{
+    struct ifaddrs *entries = NULL;
+    getifaddrs(&entries);
+    for (const struct ifaddrs *entry = entries; entry && !*text; entry = entry->ifa_next) {
+        const address found = merit_of(entry) ? address_of_socket(entry->ifa_addr) : (address){0};
+        if (IN6_ARE_ADDR_EQUAL(&found.host, &own->host))
+            text_append(text, size, "%s", entry->ifa_name);
+    }
+    freeifaddrs(entries);
+}
+
 bool address_of_host(const address *peer, address *own, status *status)
 {
-    const char *wanted = getenv("TUTTI_INTERFACE");
-    const bool found = peer && !(wanted && *wanted)
-                           ? route_to(peer, own, status)
-                           : choose_interface(wanted ? wanted : "", own, status);
+    const char *wanted = variable("TUTTI_INTERFACE");
+    const bool found = peer && !wanted ? route_to(peer, own, status)
+                                       : choose_interface(wanted ? wanted : "", own, status);
     own->port = 0;
     return found;
 }

@@ -35,6 +35,9 @@ typedef union socket_address {
 socket_address address_to_socket(const address *address);
 address address_of_socket(const struct sockaddr *socket);
 
+/* Adds the name of the interface that has this address to `text`. */
+void address_interface(const address *own, char *text, size_t size);
+
 /* This host's address on the interface that TUTTI_INTERFACE names. Without that, the one that leads
  * to `peer` or, if `peer` is NULL, the likeliest to lead to other hosts. */
 bool address_of_host(const address *peer, address *own, status *status);

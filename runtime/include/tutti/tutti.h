@@ -36,14 +36,18 @@ TUTTI_API const char *tutti_error(void);
 
 typedef enum tutti_backend { TUTTI_BACKEND_DEFAULT, TUTTI_HOST, TUTTI_CUDA } tutti_backend;
 
+/* Between nodes. The default is verbs if every rank has an RDMA device, and else TCP. */
+typedef enum tutti_net { TUTTI_NET_DEFAULT, TUTTI_VERBS, TUTTI_TCP } tutti_net;
+
 /* A field left at zero takes the parent's value, else the environment's, else the default. */
 typedef struct tutti_options {
     size_t size;           /* of this struct, which lets it grow */
     tutti_backend backend; /* where buffers live: the host, or the calling thread's current GPU */
-    bool blocking;         /* create, split, shrink and finalize return only when they are done */
-    bool share;            /* a split's child uses its parent's connections, buffers and threads */
-    bool print_progress;   /* rank 0 reports each round of connections on standard error */
-    int connect_peers;     /* in one round */
+    tutti_net net;
+    bool blocking;       /* create, split, shrink and finalize return only when they are done */
+    bool share;          /* a split's child uses its parent's connections, buffers and threads */
+    bool print_progress; /* rank 0 reports each round of connections on standard error */
+    int connect_peers;   /* in one round */
     double timeout_s;
     const char *node; /* ranks of one host that give different names use the network */
     const char *rack;

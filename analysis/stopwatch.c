@@ -1,0 +1,41 @@
+#include "stopwatch.h"
+
+#include "numbers.h"
+
+#include <stdlib.h>
+
+bool stopwatch_attach(tutti_comm *comm, status *status)
+{
+    device *device = comm->station->device;
+    return device->backend->allocate(device, LAPS * sizeof(uint64_t),
+                                     (void **)&comm->station->queue.stopwatch, status);
+}
+
+void stopwatch_detach(tutti_comm *comm)
+{
+    device *device = comm->station->device;
+    device->backend->release(device, comm->station->queue.stopwatch);
+    comm->station->queue.stopwatch = NULL;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+bool stopwatch_read(tutti_comm *comm, int calls, spread *spread, status *status)
+{
+    device *device = comm->station->device;
+    uint64_t ends_ns[LAPS];
+    double times_us[LAPS];
+    if (!device->backend->copy(device, ends_ns, comm->station->queue.stopwatch, sizeof ends_ns,
+                               status))
+        return false;
+    const size_t count = (size_t)MIN(calls, LAPS - 1);
+    for (uint64_t i = 0, ticket = comm->last_ticket; i < count; i++, ticket--)
+        times_us[i] = (double)(ends_ns[ticket % LAPS] - ends_ns[(ticket - 1) % LAPS]) / 1e3;
+    qsort(times_us, count, sizeof *times_us, compare_times);
+    *spread = (struct spread){times_us[0], (times_us[(count - 1) / 2] + times_us[count / 2]) / 2,
+                              times_us[count - 1]};
+    return true;
+}

@@ -1,0 +1,164 @@
+#include "nic.h"
+
+#include "numbers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A queue pair that fails completes all that it holds: its receives, and two requests a message. */
+enum { COMPLETIONS_A_QUEUE_PAIR = 3 * SLOTS };
+
+/* The completion of the note that follows a message is what orders it. */
+static const unsigned slot_access =
+    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
+
+static bool cannot(const nic *nic, const char *action, status *status)
+{
+    return fail(status, "cannot %s on %s: %s%s", action, nic->port.name, strerror(errno),
+                errno == ENOMEM ? "; try 'ulimit -l unlimited'" : "");
+}
+
+bool nic_open(nic *nic, status *status)
+{
+    struct ibv_device **devices = ibv_get_device_list(NULL);
+    errno = ENODEV;
+    for (int i = 0; devices && devices[i] && !nic->context; i++)
+        if (strcmp(ibv_get_device_name(devices[i]), nic->port.device) == 0)
+            nic->context = ibv_open_device(devices[i]);
+    const bool opened = (nic->context && (nic->domain = ibv_alloc_pd(nic->context)) &&
+                         (nic->events = ibv_create_comp_channel(nic->context)) &&
+                         fcntl(nic->events->fd, F_SETFL, O_NONBLOCK) == 0) ||
+                        cannot(nic, "start verbs", status);
+    if (devices)
+        ibv_free_device_list(devices);
+    return opened;
+}
+
+static void free_batch(batch *batch)
+{
+    if (batch->completions)
+        ibv_destroy_cq(batch->completions);
+    if (batch->key)
+        ibv_dereg_mr(batch->key);
+    free(batch);
+}
+
+void nic_close(nic *nic)
+{
+    for (int i = 0; i < nic->batches.count; i++)
+        free_batch(nic->batches.items[i]);
+    for (int i = 0; i < nic->registrations.count; i++)
+        ibv_dereg_mr(nic->registrations.items[i].key);
+    free(nic->batches.items);
+    free(nic->registrations.items);
+    if (nic->events)
+        ibv_destroy_comp_channel(nic->events);
+    if (nic->domain)
+        ibv_dealloc_pd(nic->domain);
+    if (nic->context)
+        ibv_close_device(nic->context);
+}
+
+/* ---- Memory ---- */
+
+/* With peer memory, a GPU's address is registered like any other. */
+static struct ibv_mr *pin(const nic *nic, region region, device *device)
+{
+    const uint64_t start = (uintptr_t)region.start;
+    if (!device || nic->gpudirect == BY_PEER_MEMORY)
+        return ibv_reg_mr_iova2(nic->domain, region.start, region.bytes, start, slot_access);
+    const int buffer = device->backend->export_dma_buf(device, region.start, region.bytes);
+    errno = ENOTSUP;
+    if (buffer == NO_DESCRIPTOR)
+        return NULL;
+    struct ibv_mr *key =
+        ibv_reg_dmabuf_mr(nic->domain, 0, region.bytes, start, buffer, (int)slot_access);
+    const int error = errno;
+    close(buffer);
+    errno = error;
+    return key;
+}
+
+void nic_try_gpudirect(nic *nic, device *device, region sample)
+{
+    for (nic->gpudirect = BY_DMA_BUF; nic->gpudirect <= BY_PEER_MEMORY; nic->gpudirect++) {
+        struct ibv_mr *key = pin(nic, sample, device);
+        if (key) {
+            ibv_dereg_mr(key);
+            return;
+        }
+    }
+    nic->gpudirect = NO_GPUDIRECT;
+}
+
+const struct ibv_mr *nic_register(nic *nic, region region, device *device, status *status)
+{
+    for (int i = nic->registrations.count - 1; i >= 0; i--)
+        if (nic->registrations.items[i].start == region.start)
+            return nic->registrations.items[i].key;
+    struct ibv_mr *key = pin(nic, region, device);
+    if (key && array_append(&nic->registrations, (registration){region.start, key}))
+        return key;
+    cannot(nic, "register memory", status);
+    if (key)
+        ibv_dereg_mr(key);
+    return NULL;
+}
+
+/* ---- Completions ---- */
+
+static bool add_batch(nic *nic, status *status)
+{
+    batch *batch = calloc(1, sizeof *batch);
+    if (!batch)
+        return out_of_memory(status);
+    if ((batch->key =
+             ibv_reg_mr(nic->domain, batch->notes, sizeof batch->notes, IBV_ACCESS_LOCAL_WRITE)) &&
+        (batch->completions = ibv_create_cq(
+             nic->context, BATCH_QUEUE_PAIRS * COMPLETIONS_A_QUEUE_PAIR, batch, nic->events, 0)) &&
+        array_append(&nic->batches, batch))
+        return true;
+    cannot(nic, "create a completion queue", status);
+    free_batch(batch);
+    return false;
+}
+
+batch *nic_make_room(nic *nic, status *status)
+{
+    const int count = nic->batches.count;
+    if ((!count || nic->batches.items[count - 1]->taken == BATCH_QUEUE_PAIRS) &&
+        !add_batch(nic, status))
+        return NULL;
+    batch *last = nic->batches.items[nic->batches.count - 1];
+    last->taken++;
+    return last;
+}
+
+void nic_watch(nic *nic, watchlist *list)
+{
+    struct ibv_cq *completions;
+    for (void *batch; ibv_get_cq_event(nic->events, &completions, &batch) == 0;) {
+        ibv_ack_cq_events(completions, 1);
+        ((struct batch *)batch)->is_armed = false;
+    }
+    for (int i = 0; i < nic->batches.count; i++) {
+        batch *batch = nic->batches.items[i];
+        batch->is_armed = batch->is_armed || ibv_req_notify_cq(batch->completions, false) == 0;
+    }
+    watchlist_add(list, nic->events->fd, POLLIN);
+}
+
+bool nic_complete(nic *nic, completion_handler *handle, network *network)
+{
+    bool found = false;
+    struct ibv_wc done[32];
+    for (int i = 0; i < nic->batches.count; i++) {
+        struct ibv_cq *completions = nic->batches.items[i]->completions;
+        for (int count; (count = ibv_poll_cq(completions, COUNT_OF(done), done)) > 0; found = true)
+            for (int j = 0; j < count; j++)
+                handle(network, &done[j]);
+    }
+    return found;
+}

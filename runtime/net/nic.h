@@ -1,0 +1,61 @@
+/* An RDMA port that a rank has opened: its registered memory, and its completions. */
+#pragma once
+
+#include "ports.h"
+#include "transport.h"
+
+#include <infiniband/verbs.h>
+
+/* What follows each message, and is all of a credit. */
+typedef struct note {
+    uint64_t count, stamp;
+} note;
+
+/* Queue pairs that share a completion queue, and registered room for the notes that they await. */
+enum { BATCH_QUEUE_PAIRS = 256 };
+typedef struct batch {
+    struct ibv_cq *completions;
+    struct ibv_mr *key;
+    int taken;
+    bool is_armed;
+    note notes[BATCH_QUEUE_PAIRS][SLOTS];
+} batch;
+
+typedef enum gpudirect { NO_GPUDIRECT, BY_DMA_BUF, BY_PEER_MEMORY } gpudirect;
+
+typedef struct registration {
+    const char *start;
+    struct ibv_mr *key;
+} registration;
+
+typedef struct nic {
+    rdma_port port;
+    struct ibv_context *context;
+    struct ibv_pd *domain;
+    struct ibv_comp_channel *events;
+    enum gpudirect gpudirect;
+    ARRAY(batch *) batches;
+    ARRAY(registration) registrations;
+} nic;
+
+/* `nic` starts as zeros but for its port, and needs closing even after a failure. Its queue pairs
+ * must have been destroyed by then. */
+bool nic_open(nic *nic, status *status);
+void nic_close(nic *nic);
+
+/* Finds out how it can reach some MEMORY_EXPOSED, if at all. */
+void nic_try_gpudirect(nic *nic, device *device, region sample);
+
+/* Registers the region, unless it has been. `device` is NULL for host memory. NULL on failure. */
+const struct ibv_mr *nic_register(nic *nic, region region, device *device, status *status);
+
+/* Finds room for one more queue pair, which gets the batch's last notes. NULL on failure. */
+batch *nic_make_room(nic *nic, status *status);
+
+/* Has the next completion wake whoever watches the list. */
+void nic_watch(nic *nic, watchlist *list);
+
+typedef void completion_handler(network *network, const struct ibv_wc *completion);
+
+/* Returns whether there were any. */
+bool nic_complete(nic *nic, completion_handler *handle, network *network);

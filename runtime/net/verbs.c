@@ -1,0 +1,272 @@
+/* The verbs transport. A message is an RDMA write into the slot that its credit has freed, and then
+ * a note with its stamp. A wire stays on one NIC, and its messages take its queue pairs in turn. */
+#include "numbers.h"
+#include "pair.h"
+#include "system/log.h"
+#include "text.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct line_address {
+    port_address port;
+    uint64_t slots;
+    uint32_t key, pair_count;
+    uint32_t pair_numbers[MOST_QUEUE_PAIRS];
+} line_address;
+static_assert(sizeof(line_address) <= sizeof(wire_address), "an address must fit");
+
+typedef struct line {
+    const struct wire *wire;
+    struct nic *nic;
+    uint32_t key;
+    line_address far;
+    int unfinished; /* notes that the other end has yet to acknowledge */
+    bool is_broken;
+    pair pairs[MOST_QUEUE_PAIRS];
+} line;
+
+typedef struct verbs {
+    struct network network;
+    verbs_settings settings;
+    ARRAY(nic) nics;
+    ARRAY(line *) lines;
+} verbs;
+
+/* ---- Opening ---- */
+
+static bool verbs_probe(status *status)
+{
+    verbs_settings settings;
+    port_list ports;
+    const bool found = ports_list(&ports, &settings, status);
+    free(ports.items);
+    return found;
+}
+
+static void verbs_close(network *network)
+{
+    verbs *verbs = (struct verbs *)network;
+    for (int i = 0; i < verbs->lines.count; i++) {
+        for (int j = 0; j < MOST_QUEUE_PAIRS; j++)
+            pair_close(&verbs->lines.items[i]->pairs[j]);
+        free(verbs->lines.items[i]);
+    }
+    for (int i = 0; i < verbs->nics.count; i++)
+        nic_close(&verbs->nics.items[i]);
+    free(verbs->lines.items);
+    free(verbs->nics.items);
+    free(verbs);
+}
+
+static bool open_nics(verbs *verbs, status *status)
+{
+    port_list ports;
+    bool opened = ports_list(&ports, &verbs->settings, status) &&
+                  ports_keep_nearest(&ports, verbs->network.terms.device->bus_id, status);
+    for (int i = 0; opened && i < ports.count; i++) {
+        opened =
+            (array_append(&verbs->nics, (nic){.port = ports.items[i]}) || out_of_memory(status)) &&
+            nic_open(&verbs->nics.items[i], status);
+        text_append(verbs->network.nics, sizeof verbs->network.nics, "%s%s", i ? "," : "",
+                    ports.items[i].name);
+    }
+    free(ports.items);
+    return opened;
+}
+
+/* Returns how the device's data travels. Through a processor, reading a GPU is slower than staging.
+ */
+static const char *choose_path(verbs *verbs)
+{
+    device *device = verbs->network.terms.device;
+    const verbs_settings *settings = &verbs->settings;
+    region sample = {.bytes = EXPOSED_MULTIPLE};
+    if (!*device->bus_id)
+        return "host memory";
+    if (!settings->allows_gpudirect)
+        return "pinned host memory, as TUTTI_GPUDIRECT is off";
+    if (!settings->insists_on_gpudirect && !verbs->nics.items[0].port.shares_switch)
+        return "pinned host memory, as no PCI switch joins the GPU and the NIC";
+    if (!device->backend->reserve(device, MEMORY_EXPOSED, sample.bytes, (void **)&sample.start,
+                                  NULL, &(status){0}))
+        return "pinned host memory, as the GPU has no GPUDirect RDMA";
+    for (nic *nic = verbs->nics.items; nic < verbs->nics.items + verbs->nics.count; nic++) {
+        nic_try_gpudirect(nic, device, sample);
+        if (!nic->gpudirect)
+            return "pinned host memory, as neither dma-buf nor nvidia-peermem works";
+    }
+    verbs->network.reaches_device = true;
+    return verbs->nics.items[0].gpudirect == BY_DMA_BUF ? "GPUDirect RDMA, by dma-buf"
+                                                        : "GPUDirect RDMA, by peer memory";
+}
+
+static network *verbs_open(const network_terms *terms, status *status)
+{
+    verbs *verbs = calloc(1, sizeof *verbs);
+    if (!verbs) {
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    verbs->network = (network){.transport = &verbs_transport, .terms = *terms};
+    if (!open_nics(verbs, status)) {
+        verbs_close(&verbs->network);
+        return NULL;
+    }
+    verbs->network.path = choose_path(verbs);
+    for (const nic *nic = verbs->nics.items; nic < verbs->nics.items + verbs->nics.count; nic++)
+        log_line(LOG_INFO, terms->rank, "verbs on %s, GID %d (%s), with %s", nic->port.name,
+                 nic->port.gid_index, nic->port.gid_kind, verbs->network.path);
+    return &verbs->network;
+}
+
+/* ---- Wires ---- */
+
+static bool verbs_offer(network *network, wire *wire, wire_address *own, status *status)
+{
+    verbs *verbs = (struct verbs *)network;
+    const uint64_t first_id = (uint64_t)verbs->lines.count * MOST_QUEUE_PAIRS;
+    line *line = wire->state = calloc(1, sizeof *line);
+    if (!line || !array_append(&verbs->lines, line)) {
+        free(line);
+        return out_of_memory(status);
+    }
+    line->wire = wire;
+    /* Ranks with the same nearest NICs start on different ones, and each uses them all. */
+    line->nic = &verbs->nics.items[(network->terms.place + wire->channel) % verbs->nics.count];
+    line_address address = {nic_address(line->nic), (uintptr_t)wire->slots,
+                            .pair_count = (uint32_t)verbs->settings.queue_pairs};
+    if (wire->slot_bytes) {
+        const struct ibv_mr *key =
+            nic_register(line->nic, wire->region,
+                         network->reaches_device ? network->terms.device : NULL, status);
+        if (!key)
+            return false;
+        line->key = key->lkey;
+        address.key = wire->sends ? 0 : key->rkey;
+    }
+    for (uint32_t i = 0; i < address.pair_count; i++) {
+        line->pairs[i].id = first_id + i;
+        if (!pair_open(&line->pairs[i], line->nic, status))
+            return false;
+        address.pair_numbers[i] = line->pairs[i].queues->qp_num;
+    }
+    memcpy(own, &address, sizeof address);
+    return true;
+}
+
+static bool verbs_join(network *network, wire *wire, const wire_address *other, status *status)
+{
+    const verbs_settings *settings = &((verbs *)network)->settings;
+    line *line = wire->state;
+    line_address *far = memcpy(&line->far, other, sizeof *far);
+    far->pair_count = MAX(MIN(far->pair_count, (uint32_t)settings->queue_pairs), 1);
+    for (uint32_t i = 0; i < far->pair_count; i++)
+        if (!pair_connect(&line->pairs[i], line->nic, settings, &far->port, far->pair_numbers[i],
+                          status))
+            return false;
+    return true;
+}
+
+/* A credit may find that its sender has rightly left, so only a sender can tell of a loss. */
+static void lose(network *network, line *line, const char *cause)
+{
+    if (line->wire->sends && !line->is_broken && !network->lost) {
+        network->lost = line->wire;
+        snprintf(network->cause, sizeof network->cause, "%s says: %.48s", line->nic->port.name,
+                 cause);
+    }
+    line->is_broken = true;
+}
+
+static bool post(network *network, line *line, pair *pair, payload payload, note note)
+{
+    if (line->unfinished == SLOTS || line->is_broken)
+        return line->is_broken;
+    line->unfinished++;
+    const int error = pair_send(pair, payload, note);
+    if (error)
+        lose(network, line, strerror(error));
+    return true;
+}
+
+static bool verbs_send(network *network, wire *wire, uint64_t count, uint64_t stamp, size_t bytes)
+{
+    line *line = wire->state;
+    const uint64_t offset = count % SLOTS * (uint64_t)wire->slot_bytes;
+    const payload payload = {{(uintptr_t)wire->slots + offset, (uint32_t)bytes, line->key},
+                             line->far.slots + offset,
+                             line->far.key};
+    return post(network, line, &line->pairs[count % line->far.pair_count], payload,
+                (note){count, stamp});
+}
+
+static bool verbs_credit(network *network, wire *wire, uint64_t count)
+{
+    line *line = wire->state;
+    return post(network, line, &line->pairs[0], (payload){{0}, 0, 0}, (note){0, count});
+}
+
+static bool verbs_is_flushed(const network *network)
+{
+    const verbs *verbs = (const struct verbs *)network;
+    for (int i = 0; i < verbs->lines.count; i++) {
+        const line *line = verbs->lines.items[i];
+        if (line->wire->sends && line->unfinished && !line->is_broken)
+            return false;
+    }
+    return true;
+}
+
+/* ---- Completions ---- */
+
+static void complete(network *network, const struct ibv_wc *completion)
+{
+    line *line = ((verbs *)network)->lines.items[completion->wr_id / MOST_QUEUE_PAIRS];
+    if (completion->status != IBV_WC_SUCCESS) {
+        lose(network, line, ibv_wc_status_str(completion->status));
+        return;
+    }
+    if (completion->opcode != IBV_WC_RECV) {
+        line->unfinished--;
+        return;
+    }
+    note note;
+    const int error = pair_take(&line->pairs[completion->wr_id % MOST_QUEUE_PAIRS], &note);
+    if (error)
+        lose(network, line, strerror(error));
+    if (network->reaches_device && !line->wire->sends)
+        network->terms.device->backend->flush(network->terms.device);
+    wire_announce(network, line->wire, note.count % SLOTS, note.stamp);
+}
+
+static bool verbs_serve(network *network)
+{
+    verbs *verbs = (struct verbs *)network;
+    bool found = false;
+    for (int i = 0; i < verbs->nics.count; i++)
+        found |= nic_complete(&verbs->nics.items[i], complete, network);
+    return found;
+}
+
+static void verbs_watch(network *network, watchlist *list)
+{
+    verbs *verbs = (struct verbs *)network;
+    for (int i = 0; i < verbs->nics.count; i++)
+        nic_watch(&verbs->nics.items[i], list);
+}
+
+const transport verbs_transport = {
+    .name = "verbs",
+    .probe = verbs_probe,
+    .open = verbs_open,
+    .close = verbs_close,
+    .offer = verbs_offer,
+    .join = verbs_join,
+    .send = verbs_send,
+    .credit = verbs_credit,
+    .is_flushed = verbs_is_flushed,
+    .watch = verbs_watch,
+    .serve = verbs_serve,
+};
