@@ -8,17 +8,30 @@
 #include <tutti/tutti.h>
 #include <unistd.h>
 
-enum { STEPS = 10, STEP_US = 100000 };
+enum { STEPS = 10, STEP_US = 100000, TRIES = 3, MOST_LOST = 1024 };
 
-/* Survivors may have failed at different steps, so they go back to the earliest. */
+static bool is_loss(tutti_result result)
+{
+    return result == TUTTI_RANK_LOST || result == TUTTI_TIMED_OUT;
+}
+
+/* Ranks that hang may come to light only now, and are then left out of another try. Survivors may
+ * have failed at different steps, so they go back to the earliest. */
 static tutti_result recover(tutti_comm **comm, int *step)
 {
     char cause[512];
     snprintf(cause, sizeof cause, "%s", tutti_error());
 
-    tutti_comm *survivors;
-    const tutti_result result =
-        tutti_comm_shrink(&survivors, *comm, tutti_comm_culprits(*comm), NULL);
+    int lost[MOST_LOST], count = 0;
+    tutti_comm *survivors = NULL;
+    tutti_result result = TUTTI_RANK_LOST;
+    for (int try = 0; try < TRIES && is_loss(result); try++) {
+        const tutti_group culprits = tutti_comm_culprits(survivors ? survivors : *comm);
+        for (int i = 0; i < culprits.size && count < MOST_LOST; i++)
+            lost[count++] = culprits.members[i];
+        tutti_comm_destroy(survivors);
+        result = tutti_comm_shrink(&survivors, *comm, (tutti_group){lost, count}, NULL);
+    }
     tutti_comm_destroy(*comm);
     *comm = survivors;
     if (result != TUTTI_OK)
@@ -26,11 +39,6 @@ static tutti_result recover(tutti_comm **comm, int *step)
     if (tutti_comm_rank(*comm) == 0)
         printf("%s; %d ranks go on\n", cause, tutti_comm_size(*comm));
     return tutti_all_reduce(*comm, step, step, 1, TUTTI_INT32, TUTTI_MIN, NULL, NULL);
-}
-
-static bool can_recover(tutti_comm *comm, tutti_result result)
-{
-    return (result == TUTTI_RANK_LOST || result == TUTTI_TIMED_OUT) && tutti_comm_size(comm) > 0;
 }
 
 int main(void)
@@ -44,7 +52,7 @@ int main(void)
         if (result == TUTTI_OK && step == STEPS - 1)
             result = tutti_comm_finalize(comm);
         step += result == TUTTI_OK;
-        while (can_recover(comm, result))
+        while (is_loss(result) && tutti_comm_size(comm) > 0)
             result = recover(&comm, &step);
     }
     if (result != TUTTI_OK)

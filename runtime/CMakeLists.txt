@@ -13,13 +13,13 @@ add_library(tutti_runtime STATIC
     plan/view.c plan/write.c
     verify/memory.c verify/results.c verify/verify.c verify/walk.c
     load/load.c load/msccl.c load/msccl_read.c
-    system/address.c system/host.c system/log.c system/posix.c system/variables.c
+    system/address.c system/forks.c system/host.c system/log.c system/posix.c system/variables.c
     exec/host.c exec/host_memory.c exec/host_run.c exec/reduce.c
     net/inlets.c net/outlets.c net/tcp.c
     comm/audit.c comm/comm.c comm/config.c comm/connections.c comm/failure.c comm/gather.c
     comm/handshake.c comm/history.c comm/inquiry.c comm/introduction.c comm/invitation.c
     comm/meeting.c comm/meeting_host.c comm/overlay.c comm/prepared.c comm/progress.c comm/queue.c
-    comm/rack.c comm/split.c comm/station.c comm/verdict.c
+    comm/rack.c comm/split.c comm/station.c comm/verdict.c comm/vigil.c
     api/collectives.c api/create.c api/end.c api/errors.c api/inner.c api/issue.c api/join.c
     api/launcher.c    api/transfers.c api/wait.c
     ${CMAKE_CURRENT_BINARY_DIR}/algorithms.c $<TARGET_OBJECTS:tutti_algorithms>)

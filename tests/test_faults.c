@@ -67,13 +67,21 @@ static void every_survivor_is_told_who_and_soon(void)
            worst_s[0] - timeout_s, trials);
 }
 
+static void check_recovers(const char *mishaps, int survivors)
+{
+    const transcript *run = shell("tutti launch %s %s $BUILD/examples/recover", flags, mishaps);
+    const char *end = strstr(run->out, " ranks finished 10 steps");
+    check_that(run->exit_status == 0 && end && !strstr(end + 1, " ranks finished") &&
+                   end[-1] - '0' == survivors,
+               __FILE__, __LINE__, "%s%s", run->out, run->err);
+}
+
 static void the_example_recovers(void)
 {
-    const transcript *run =
-        shell("tutti launch %s --layout 3+2 --kill 2@350ms --stop 0@750ms $BUILD/examples/recover",
-              flags);
-    CHECK_EQUAL(run->exit_status, 0);
-    CHECK_CONTAINS(run->out, "3 ranks finished 10 steps");
+    check_recovers("--layout 3+2 --kill 2@350ms --stop 0@750ms", 3);
+    check_recovers("--layout 2+2 --kill 2@350ms --stop 3@355ms", 2);
+    /* These are all the ranks that rank 5 keeps streams to. */
+    check_recovers("--layout 4+4 --stop 2@350ms,4@350ms,6@350ms", 5);
 }
 
 int main(int argc, char **argv)

@@ -7,6 +7,21 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tutti/tutti.h>
+#include <unistd.h>
+
+/* Rank 1 dies, leaving a child behind. */
+static void outlive_or_watch(tutti_comm *comm)
+{
+    if (tutti_comm_rank(comm) == 1) {
+        if (fork() == 0)
+            sleep(2);
+        _exit(0);
+    }
+    tutti_request barrier;
+    tutti_barrier(comm, NULL, &barrier);
+    tutti_wait(barrier, 1);
+    puts(tutti_error());
+}
 
 /* Talks to everyone, and prints each rank's rack. */
 static int be_a_rank(const char *task)
@@ -21,6 +36,8 @@ static int be_a_rank(const char *task)
         printf("%d", view->rack_of[view->node_of[rank]]);
     if (!worked) {
         fprintf(stderr, "%s\n", tutti_error());
+    } else if (strcmp(task, "fork") == 0) {
+        outlive_or_watch(comm);
     } else if (strcmp(task, "abort") == 0) {
         tutti_comm_abort(comm);
         tutti_comm_shrink(&again, comm, (tutti_group){0}, NULL);
@@ -51,6 +68,11 @@ static void ranks_learn_their_places(void)
         "0/3:0\n1/3:0\n2/3:1\n");
     CHECK_CONTAINS(launch("2+1/2", "true", "look")->out, "00011");
     CHECK_CONTAINS(shell("$BUILD/tests/test_launch alone")->out, "0");
+}
+
+static void a_child_does_not_hide_its_parents_death(void)
+{
+    CHECK_CONTAINS(launch("2", "true", "fork")->out, "rank 1 died");
 }
 
 static void check_exits(const char *arguments, int exit_status, const char *words)
@@ -167,6 +189,7 @@ int main(int argc, char **argv)
         return be_a_rank(argv[1]);
     return run_shell_suite("launch", (CU_TestInfo[]){
                                          TEST(ranks_learn_their_places),
+                                         TEST(a_child_does_not_hide_its_parents_death),
                                          TEST(a_launch_fails_with_its_ranks),
                                          TEST(racks_come_from_the_first_source_that_says),
                                          TEST(a_topology_file_gives_a_run_its_racks),

@@ -110,8 +110,10 @@ static tutti_result split(tutti_comm **created, tutti_comm *parent, int color, i
     if (color != TUTTI_NO_COLOR) {
         tutti_comm *child = found_child(parent, config, parent->history.latest + 1, &status);
         *created = start(child, child && meeting_after_split(child, parent, &status), &status);
-        if (!*created)
+        if (!*created) {
+            station_blame_self(parent->station, &status, 0);
             return refuse_for(&status);
+        }
     }
     split_begin(parent, *created, color, key);
     return TUTTI_OK;

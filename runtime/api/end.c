@@ -1,9 +1,6 @@
 /* The ways for a communicator to end, and what can be asked of it before. */
 #include "inner.h"
 
-/* For a last word to reach the neighbours. One that takes longer has stopped. */
-static const double farewell_s = 0.25;
-
 static void conclude(tutti_comm *comm, gather *gather, const void *items)
 {
     (void)gather, (void)items;
@@ -49,7 +46,7 @@ tutti_result tutti_comm_abort(tutti_comm *comm)
     if (comm->phase == FINALIZED)
         overlay_leave(comm);
     comm_fail(comm, TUTTI_ABORTED, NULL, "rank %d aborted the communicator", comm->rank);
-    station_stop(station, farewell_s);
+    station_stop(station, FAREWELL_S);
     station_unlock(station);
     return TUTTI_OK;
 }
@@ -70,14 +67,16 @@ tutti_result tutti_comm_destroy(tutti_comm *comm)
                       "abort it first",
                       business);
     }
-    const tutti_result result =
+    tutti_result result =
         station->failed ? TUTTI_OK
                         : comm_await(comm, GOAL_FINISHED, comm->last_ticket, TUTTI_DEFAULT_TIMEOUT);
     overlay_leave(comm);
     /* Unless all have finalized, peers may yet need data that is on its way. */
     if (station->failed || station->comms.count == 1)
-        station_stop(station, station->failed || comm->phase == FINALIZED ? farewell_s
+        station_stop(station, station->failed || comm->phase == FINALIZED ? FAREWELL_S
                                                                           : comm->config.timeout_s);
+    if (station->state == STOPPED && station->network && !station->failed)
+        result = refuse(TUTTI_TIMED_OUT, "destroy timed out: a peer has not taken all its data");
     comm_close(comm);
     station_buzz(station);
     const bool is_last = station->comms.count == 0;

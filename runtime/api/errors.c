@@ -55,5 +55,7 @@ tutti_result comm_admit(const tutti_comm *comm, const char *name)
                       name);
     if (comm->phase > READY)
         return refuse(TUTTI_INVALID, "%s is too late: finalize has been called", name);
+    if (is_in_another_threads_group(comm))
+        return refuse(TUTTI_INVALID, "%s is refused: another thread has a group open", name);
     return TUTTI_OK;
 }

@@ -13,6 +13,11 @@ tutti_result refuse_for(const status *status);
 /* TUTTI_OK unless the communicator has failed. */
 tutti_result comm_failure(const tutti_comm *comm);
 
+static inline bool is_in_another_threads_group(const tutti_comm *comm)
+{
+    return comm->group.depth && !pthread_equal(comm->group.owner, pthread_self());
+}
+
 /* TUTTI_OK if it is ready for a call of this name. */
 tutti_result comm_admit(const tutti_comm *comm, const char *name);
 

@@ -58,7 +58,10 @@ tutti_result tutti_group_start(tutti_comm *comm)
         return refuse(TUTTI_INVALID, "the communicator is NULL");
     station_lock(comm->station);
     const tutti_result result = comm_admit(comm, "a group");
-    comm->group.depth += result == TUTTI_OK;
+    if (result == TUTTI_OK) {
+        comm->group.depth++;
+        comm->group.owner = pthread_self();
+    }
     station_unlock(comm->station);
     return result;
 }
@@ -116,7 +119,9 @@ tutti_result tutti_group_end(tutti_comm *comm, tutti_request *request)
     if (!comm)
         return refuse(TUTTI_INVALID, "the communicator is NULL");
     station_lock(comm->station);
-    const tutti_result result = group_end(comm, request);
+    const tutti_result result = is_in_another_threads_group(comm)
+                                    ? comm_admit(comm, "a group's end")
+                                    : group_end(comm, request);
     station_unlock(comm->station);
     return result;
 }

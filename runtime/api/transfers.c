@@ -1,5 +1,6 @@
 /* Sends and receives, and the all-to-all-v that is made of them. */
 #include "inner.h"
+#include "numbers.h"
 
 #include <stdlib.h>
 
@@ -47,6 +48,7 @@ static tutti_result issue(tutti_comm *comm, transfer transfer, size_t count, tut
             result = comm_submit(comm, &(operation){0}, &status, NULL);
         } else if (is_alone) {
             group->depth = 1;
+            group->owner = pthread_self();
             result = group_end(comm, request);
         }
     }
@@ -88,13 +90,39 @@ static bool list_blocks(const tutti_comm *comm, blocks blocks, bool sends, tutti
     return true;
 }
 
+static uintptr_t end_of(const transfer *transfer)
+{
+    return transfer->address + (uintptr_t)transfer->bytes;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    const uintptr_t first = ((const transfer *)a)->address, second = ((const transfer *)b)->address;
+    return (first > second) - (first < second);
+}
+
+/* Only blocks that are sent may overlap each other. This puts them in another order. */
+static bool check_apart(transfer *transfers, size_t count, status *status)
+{
+    qsort(transfers, count, sizeof *transfers, compare_addresses);
+    uintptr_t used_to = 0, written_to = 0;
+    for (const transfer *block = transfers; block < transfers + count; block++) {
+        if (block->bytes && block->address < (block->sends ? written_to : used_to))
+            return reject(status, "a block of the output overlaps another, or one of the input");
+        used_to = MAX(used_to, end_of(block));
+        written_to = block->sends ? written_to : MAX(written_to, end_of(block));
+    }
+    return true;
+}
+
 static prepared *prepare_blocks(tutti_comm *comm, blocks input, blocks output, tutti_type type,
                                 status *status)
 {
     transfer *transfers = calloc(2 * (size_t)comm->ranks, sizeof *transfers);
     const bool listed = (transfers || out_of_memory(status)) &&
                         list_blocks(comm, input, true, type, transfers, status) &&
-                        list_blocks(comm, output, false, type, transfers + comm->ranks, status);
+                        list_blocks(comm, output, false, type, transfers + comm->ranks, status) &&
+                        check_apart(transfers, 2 * (size_t)comm->ranks, status);
     prepared *prepared =
         listed ? prepare_transfers(comm, transfers, 2 * comm->ranks, TAG_OF_ALLTOALLV, status)
                : NULL;

@@ -51,6 +51,7 @@ void comm_close(tutti_comm *comm)
 
     meeting_free(comm);
     overlay_clear(comm);
+    vigil_end(&comm->vigil);
     inquiry_free(comm);
     group_clear(comm);
     plan_cache_free(station, &comm->plans);
@@ -83,6 +84,10 @@ bool comm_hear(tutti_comm *comm, const frame *frame, const void *payload)
     const bool is_of_meeting = frame->kind >= FRAME_CHECK_IN && frame->kind <= FRAME_OVERDUE;
     if (is_of_meeting && comm->meeting)
         return meeting_hear(comm, frame, payload);
+    const bool is_of_member = comm->members && frame->from >= 0 && frame->from < comm->ranks;
+    /* A rank that the news of the failure has missed must not take the others for stopped. */
+    if (comm->failure.result && frame->kind == FRAME_TESTIMONY && frame->detail && is_of_member)
+        failure_post(comm, &comm->members[frame->from].address, comm->id);
     if (comm->station->failed || comm->station->state != RUNNING)
         return true;
     if (frame->kind == FRAME_FAILURE) {
@@ -93,7 +98,7 @@ bool comm_hear(tutti_comm *comm, const frame *frame, const void *payload)
         return false;
     if (frame->kind == FRAME_OVERDUE)
         split_hear_overdue(comm, frame, payload);
-    if (is_of_meeting || frame->from < 0 || frame->from >= comm->ranks)
+    if (is_of_meeting || !is_of_member)
         return true;
 
     if (frame->kind == FRAME_GATHER_UP || frame->kind == FRAME_GATHER_DOWN)
@@ -110,7 +115,8 @@ bool comm_hear(tutti_comm *comm, const frame *frame, const void *payload)
 double comm_tend(tutti_comm *comm, double now_s)
 {
     static double (*const duties[])(tutti_comm *, double) = {
-        inquiry_tend, meeting_tend, gathers_tend, overlay_tend, audit_tend, suspicion_tend};
+        inquiry_tend, meeting_tend, gathers_tend,  overlay_tend,
+        audit_tend,   vigil_tend,   suspicion_tend};
     /* One that is finalized has nothing left to fail, but still answers inquiries. */
     const size_t count = comm->phase == FINALIZED ? 1 : sizeof duties / sizeof *duties;
     double due_s = INFINITY;

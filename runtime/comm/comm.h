@@ -22,9 +22,17 @@ typedef struct audit {
     double due_s;
 } audit;
 
+typedef struct vigil {
+    uint64_t ticket;
+    int peer;
+    struct outlet *outlet;
+    double due_s, gone_s;
+} vigil;
+
 /* What has been noted between the start and the end of a group. */
 typedef struct group {
     int depth;
+    pthread_t owner;
     ARRAY(operation) collectives;
     ARRAY(transfer) transfers;
     void *stream;  /* of the transfers */
@@ -51,6 +59,7 @@ struct tutti_comm {
     struct overlay overlay;
     ARRAY(gather) gathers;
     struct audit audit;
+    struct vigil vigil;
     struct inquiry *inquiry;
     struct suspicion suspicion;
     struct failure failure;
@@ -86,6 +95,9 @@ void introduction_begin(tutti_comm *comm);
 /* `child` is NULL on a rank without a colour. */
 void split_begin(tutti_comm *parent, const tutti_comm *child, int color, int key);
 void split_hear_overdue(tutti_comm *parent, const frame *frame, const void *payload);
+
+double vigil_tend(tutti_comm *comm, double now_s);
+void vigil_end(vigil *vigil);
 
 double audit_tend(tutti_comm *comm, double now_s);
 bool audit_hear(tutti_comm *comm, const frame *frame, const uint64_t *signatures);

@@ -59,6 +59,15 @@ void failure_post(const tutti_comm *comm, const address *address, uint64_t id)
     free(bulletin);
 }
 
+/* A rank of one communicator as another of its station knows it, or TUTTI_NOBODY. */
+static int translate(int rank, const tutti_comm *from, const tutti_comm *to)
+{
+    if (from == to || (to->meeting && to->meeting->sponsor_id == from->id) ||
+        (from->meeting && from->meeting->sponsor_id == to->id))
+        return rank;
+    return from->phase >= READY ? comm_rank_of(to, from->members[rank].peer) : TUTTI_NOBODY;
+}
+
 /* `failure` is of `origin`, which is this communicator or shares its station. */
 static void succumb(tutti_comm *comm, const tutti_comm *origin, const failure *failure,
                     bool is_news)
@@ -69,11 +78,7 @@ static void succumb(tutti_comm *comm, const tutti_comm *origin, const failure *f
                 comm == origin ? "" : "in a communicator that shares with this one, ",
                 failure->message);
     for (int i = 0; i < failure->culprits.count; i++) {
-        const int culprit = failure->culprits.items[i];
-        const int rank = comm == origin ? culprit
-                         : origin->phase >= READY
-                             ? comm_rank_of(comm, origin->members[culprit].peer)
-                             : TUTTI_NOBODY;
+        const int rank = translate(failure->culprits.items[i], origin, comm);
         if (rank != TUTTI_NOBODY && !array_append(&own->culprits, rank))
             break;
     }
@@ -83,6 +88,7 @@ static void succumb(tutti_comm *comm, const tutti_comm *origin, const failure *f
         failure_post(comm, &comm->overlay.neighbours.items[i].address, comm->id);
     meeting_fail(comm, is_news);
     gathers_fail(comm);
+    vigil_end(&comm->vigil);
     overlay_clear(comm);
     for (int i = 0; comm->phase == INTRODUCING && i < own->culprits.count; i++)
         own->culprits.items[i] = comm->members[own->culprits.items[i]].seat;

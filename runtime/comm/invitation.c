@@ -1,5 +1,7 @@
 #include "invitation.h"
 
+#include "system/forks.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,6 +13,7 @@ bool invitation_create(invitation *invitation, const address *host, status *stat
     if (getrandom(&invitation->token, sizeof(token), 0) != sizeof(token))
         return fail(status, "cannot draw a token: %s", strerror(errno));
     invitation->listener = env->listen(&invitation->address);
+    forks_bequeath(invitation->listener); /* rank 0 may be a child */
     return invitation->listener != NO_DESCRIPTOR ||
            fail(status, "cannot listen at %s: %s", address_format(host).host, strerror(errno));
 }

@@ -88,6 +88,9 @@ bool meeting_of_survivors(tutti_comm *comm, const tutti_comm *parent, tutti_grou
     *listener = env->duplicate(parent->reunion_listener);
     if (*listener == NO_DESCRIPTOR)
         return fail(status, "cannot open a descriptor: %s", strerror(errno));
+    /* Some who wait there may have given up since. The others will knock again. */
+    for (int early; (early = env->accept(*listener)) != NO_DESCRIPTOR;)
+        env->close(early);
     find_host(comm);
     return true;
 }
@@ -143,6 +146,8 @@ void meeting_take_roster(tutti_comm *comm, const roster_entry *roster, int ranks
     int rank = 0;
     while (rank < ranks && roster[rank].seat != comm->rank)
         rank++;
+    for (int i = 0; i < ranks; i++)
+        rank = roster[i].seat < 0 || roster[i].seat >= comm->ranks ? ranks : rank;
     if (rank == ranks)
         return;
     if (!(comm->members = calloc((size_t)ranks, sizeof(member)))) {
@@ -153,6 +158,9 @@ void meeting_take_roster(tutti_comm *comm, const roster_entry *roster, int ranks
         comm->members[i] =
             (member){roster[i].address, .seat = roster[i].seat, .peer = TUTTI_NOBODY};
 
+    int unwanted = TUTTI_NOBODY;
+    for (int i = 0; comm->meeting->kind == OF_SURVIVORS && i < ranks; i++)
+        unwanted = comm->meeting->seats[roster[i].seat].state == EXCUSED ? i : unwanted;
     const bool floods = comm->meeting->kind != AFTER_SPLIT;
     meeting_free(comm);
     comm->rank = rank;
@@ -164,6 +172,10 @@ void meeting_take_roster(tutti_comm *comm, const roster_entry *roster, int ranks
         descriptor_close(&comm->station->inlets.listeners[MEETING_LISTENER]);
         overlay_flood(comm, FRAME_ROSTER, 0, roster, (size_t)ranks * sizeof *roster);
     }
+    if (unwanted != TUTTI_NOBODY)
+        comm_fail(comm, TUTTI_MISMATCH, &(rank_list){&unwanted, 1, 1},
+                  "rank %d called shrink, though rank %d excludes it", roster[unwanted].seat,
+                  roster[rank].seat);
     if (!comm->station->failed)
         introduction_begin(comm);
 }

@@ -26,6 +26,14 @@ void overlay_add(tutti_comm *comm, int rank, const address *address)
     comm_out_of_memory(comm);
 }
 
+void overlay_bridge(tutti_comm *comm, int rank)
+{
+    const int before = comm->overlay.neighbours.count;
+    overlay_add(comm, rank, &comm->members[rank].address);
+    if (comm->overlay.neighbours.count > before)
+        comm->overlay.neighbours.items[before].is_unwatched = true;
+}
+
 void overlay_clear(tutti_comm *comm)
 {
     overlay *overlay = &comm->overlay;
@@ -56,6 +64,7 @@ void overlay_flood(tutti_comm *comm, frame_kind kind, uint64_t detail, const voi
 void overlay_leave(tutti_comm *comm)
 {
     overlay_flood(comm, FRAME_LEFT, comm->history.latest, &comm->rank, sizeof comm->rank);
+    vigil_end(&comm->vigil);
     overlay_clear(comm);
 }
 
@@ -67,7 +76,7 @@ void overlay_hear_left(tutti_comm *comm, const frame *frame, const void *payload
         return;
     neighbour *neighbour = find(overlay, leaver);
     if (neighbour)
-        neighbour->has_left = true;
+        neighbour->is_unwatched = true;
     if (overlay->has_leaver && overlay->left_after <= frame->detail)
         return;
     overlay->has_leaver = true;
@@ -100,7 +109,7 @@ double overlay_tend(tutti_comm *comm, double now_s)
     rank_list dead = {room, 0, 8};
     for (int i = 0; i < overlay->neighbours.count && dead.count < dead.capacity; i++) {
         const neighbour *neighbour = &overlay->neighbours.items[i];
-        const int error = neighbour->has_left ? 0 : outlet_error(neighbour->outlet);
+        const int error = neighbour->is_unwatched ? 0 : outlet_error(neighbour->outlet);
         if (error_means_gone(error))
             room[dead.count++] = neighbour->rank;
         else if (error)
@@ -113,7 +122,8 @@ double overlay_tend(tutti_comm *comm, double now_s)
         return dead.count ? overlay->verdict_s : INFINITY;
 
     qsort(room, (size_t)dead.count, sizeof *room, compare_ranks);
-    comm_fail(comm, TUTTI_RANK_LOST, &dead,
-              "%s died, or exited without destroying the communicator", ranks_describe(&dead).text);
+    comm_fail(comm, TUTTI_RANK_LOST, &dead, "%s died, or %s the communicator",
+              ranks_describe(&dead).text,
+              comm->phase < READY && comm->is_child ? "gave up on" : "exited without destroying");
     return INFINITY;
 }

@@ -11,7 +11,7 @@ typedef struct neighbour {
     int rank;
     struct address address;
     struct outlet *outlet;
-    bool has_left;
+    bool is_unwatched; /* it has left, or may have */
 } neighbour;
 
 typedef struct overlay {
@@ -36,6 +36,9 @@ static inline int tree_child(int rank, int side)
 
 void overlay_add(tutti_comm *comm, int rank, const address *address);
 void overlay_clear(tutti_comm *comm);
+
+/* Adds one that gets the news, but whose death is for others to notice. */
+void overlay_bridge(tutti_comm *comm, int rank);
 
 /* Replaces the neighbours with those in the ring and the tree. */
 void overlay_build(tutti_comm *comm);

@@ -144,6 +144,8 @@ void *station_progress(void *context)
         double alarm_s = tend(&progress, now_s);
         const bool leaves = station->state == STOPPING;
         const bool is_quiet = leaves && connections_leave(station);
+        if (is_quiet)
+            station->stop_by_s = MIN(station->stop_by_s, now_s + FAREWELL_S);
 
         list->count = 0;
         const int buzzer = watchlist_add(list, station->buzzer, POLLIN);

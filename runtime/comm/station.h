@@ -12,6 +12,9 @@
 /* How late the progress thread may notice what it is not woken for. */
 #define TICK_S 0.1
 
+/* For a last word to reach the neighbours. One that takes longer has stopped. */
+#define FAREWELL_S 0.25
+
 /* A rank of the communicator that opened the station. */
 typedef struct peer {
     struct address address;
@@ -62,7 +65,7 @@ typedef struct station {
 station *station_open(const config *config, const address *near, token token, status *status);
 bool station_start(station *station, status *status);
 
-/* Joins the threads, after up to `linger_s` for the last frames to be taken. Lets go of the lock
+/* Joins the threads, after up to `linger_s` for the last messages to be taken. Lets go of the lock
  * meanwhile. */
 void station_stop(station *station, double linger_s);
 

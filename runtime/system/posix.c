@@ -1,5 +1,6 @@
 /* The environment of real processes. */
 #include "environment.h"
+#include "forks.h"
 #include "numbers.h"
 
 #include <errno.h>
@@ -63,18 +64,26 @@ static void *join(pthread_t thread)
     return result;
 }
 
+static void close_descriptor(int descriptor)
+{
+    forks_bequeath(descriptor);
+    close(descriptor);
+}
+
 static int give_up(int descriptor)
 {
     const int error = errno;
     if (descriptor >= 0)
-        close(descriptor);
+        close_descriptor(descriptor);
     errno = error;
     return NO_DESCRIPTOR;
 }
 
 static int open_stream(const socket_address *address)
 {
-    return socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    forks_hold();
+    return forks_withhold(
+        socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 static bool set(int socket, int level, int option, int value)
@@ -112,7 +121,8 @@ static bool listens_at(int descriptor, const address *wanted)
 
 static int accept_from(int listener)
 {
-    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    forks_hold();
+    return forks_withhold(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 static int connect_to(const address *address)
@@ -143,12 +153,8 @@ static void buzz(int buzzer)
 
 static int duplicate(int descriptor)
 {
-    return fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-}
-
-static void close_descriptor(int descriptor)
-{
-    close(descriptor);
+    forks_hold();
+    return forks_withhold(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
 }
 
 static void poll_until(struct pollfd *descriptors, int count, double until_s)

@@ -133,6 +133,54 @@ static void a_rank_that_leaves_early_is_named(void)
     retire(survivors);
 }
 
+static void a_receive_from_a_rank_that_has_left_fails(void)
+{
+    tutti_comm *comm = fresh(long_s);
+    tutti_request request;
+    if (rank == 0) {
+        tutti_recv(comm, output(0), 1, TUTTI_INT32, 3, stream(0), &request);
+        CHECK_GIVES(tutti_wait(request, long_s / 4), TUTTI_RANK_LOST, "rank 3 has died or left");
+    }
+    pause_s(rank == 3 ? 0.2 : 0);
+    CHECK_WORKS(tutti_comm_destroy(comm));
+    keep_in_step();
+}
+
+static void a_shrink_that_was_given_up_does_not_spoil_the_next(void)
+{
+    tutti_comm *comm = fresh(long_s), *child;
+    if (rank == 1) {
+        tutti_comm_shrink(&child, comm, (tutti_group){0}, OPTIONS());
+        pause_s(0.02);
+        tutti_comm_abort(child);
+        CHECK_WORKS(tutti_comm_destroy(child));
+    }
+    keep_in_step();
+    CHECK_WORKS(tutti_comm_shrink(&child, comm, (tutti_group){0}, OPTIONS(.blocking = true)));
+    retire(child);
+
+    CHECK_GIVES(tutti_comm_shrink(&child, comm, (tutti_group){&(int){4}, rank == 2},
+                                  OPTIONS(.blocking = true)),
+                TUTTI_MISMATCH, "rank 4 called shrink, though rank 2 excludes it");
+    retire(child);
+    retire(comm);
+}
+
+static void a_split_that_times_out_names_the_absent(void)
+{
+    for (int share = 0; share < 2; share++) {
+        tutti_comm *comm = fresh(long_s), *child = NULL;
+        if (rank != 3) {
+            CHECK_GIVES(tutti_comm_split(&child, comm, 0, 0,
+                                         OPTIONS(.blocking = true, .share = share, .timeout_s = 1)),
+                        TUTTI_TIMED_OUT, "rank 3 never arrived");
+            check_culprit(child, 3);
+        }
+        retire(child);
+        retire(comm);
+    }
+}
+
 static void *abort_soon(void *comm)
 {
     pause_s(0.2);
@@ -229,6 +277,9 @@ CU_TestInfo failing[] = {
     TEST(ranks_that_disagree_are_named),
     TEST(a_receive_of_another_count_is_named),
     TEST(a_rank_that_leaves_early_is_named),
+    TEST(a_receive_from_a_rank_that_has_left_fails),
+    TEST(a_shrink_that_was_given_up_does_not_spoil_the_next),
+    TEST(a_split_that_times_out_names_the_absent),
     TEST(abort_ends_set_up),
     TEST(abort_ends_a_collective_and_joins_its_threads),
     TEST(abort_ends_a_split_and_a_finalize),

@@ -1,5 +1,7 @@
 #include "job.h"
 
+#include <pthread.h>
+
 enum { COUNT = 3001 };
 
 static int value_of(int owner, int index)
@@ -157,6 +159,13 @@ static void requests_progress_by_themselves(void)
     retire(comm);
 }
 
+static void *intrude(void *comm)
+{
+    CHECK_GIVES(tutti_barrier(comm, NULL, NULL), TUTTI_INVALID, "another thread has a group open");
+    CHECK_GIVES(tutti_group_end(comm, NULL), TUTTI_INVALID, "another thread has a group open");
+    return NULL;
+}
+
 static void a_refused_call_changes_nothing(void)
 {
     tutti_comm *comm = fresh(60);
@@ -172,10 +181,16 @@ static void a_refused_call_changes_nothing(void)
                     TUTTI_UNSUPPORTED, "past the limit");
         CHECK_GIVES(tutti_send(comm, in, 1, TUTTI_INT32, rank, NULL, NULL), TUTTI_INVALID,
                     "itself");
+        const size_t ones[RANKS] = {1, 1, 1, 1, 1, 1}, places[RANKS] = {0, 1, 2, 3, 4, 5};
+        CHECK_GIVES(
+            tutti_alltoallv(comm, in, ones, places, in + 5, ones, places, TUTTI_INT32, NULL, NULL),
+            TUTTI_INVALID, "a block of the output overlaps");
         CHECK_GIVES(tutti_group_end(comm, NULL), TUTTI_INVALID, "no group has been started");
 
         CHECK_WORKS(tutti_group_start(comm));
         CHECK_WORKS(tutti_barrier(comm, NULL, NULL));
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, intrude, comm) == 0 && pthread_join(thread, NULL) == 0);
         CHECK_GIVES(tutti_send(comm, in, 1, TUTTI_INT32, -1, NULL, NULL), TUTTI_INVALID, "is -1");
         CHECK_GIVES(tutti_group_end(comm, NULL), TUTTI_INVALID, "the group is dropped");
     }

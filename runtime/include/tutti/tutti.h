@@ -39,7 +39,8 @@ typedef enum tutti_backend { TUTTI_BACKEND_DEFAULT, TUTTI_HOST, TUTTI_CUDA } tut
 /* Between nodes. The default is verbs if every rank has an RDMA device, and else TCP. */
 typedef enum tutti_net { TUTTI_NET_DEFAULT, TUTTI_VERBS, TUTTI_TCP } tutti_net;
 
-/* A field left at zero takes the parent's value, else the environment's, else the default. */
+/* A field left at zero takes the parent's value, else the environment's, else the default. But
+ * `blocking` and `share` are as given. */
 typedef struct tutti_options {
     size_t size;           /* of this struct, which lets it grow */
     tutti_backend backend; /* where buffers live: the host, or the calling thread's current GPU */
@@ -176,7 +177,7 @@ TUTTI_API tutti_result tutti_alltoall(tutti_comm *comm, const void *input, void 
                                       tutti_request *request);
 TUTTI_API tutti_result tutti_barrier(tutti_comm *comm, void *stream, tutti_request *request);
 
-/* Each array has an entry for each rank, in elements. */
+/* Each array has an entry for each rank, in elements. It cannot work in place. */
 TUTTI_API tutti_result tutti_alltoallv(tutti_comm *comm, const void *input,
                                        const size_t *input_counts, const size_t *input_offsets,
                                        void *output, const size_t *output_counts,
@@ -190,7 +191,8 @@ TUTTI_API tutti_result tutti_recv(tutti_comm *comm, void *output, size_t count, 
                                   int peer, void *stream, tutti_request *request);
 
 /* Between these, operations on the communicator are only noted, and take no request. The outermost
- * end issues the collectives in order, and then all the sends and receives together. */
+ * end issues the collectives in order, and then all the sends and receives together, so nothing
+ * that is received may overlap what is sent. Meanwhile other threads' operations are refused. */
 TUTTI_API tutti_result tutti_group_start(tutti_comm *comm);
 TUTTI_API tutti_result tutti_group_end(tutti_comm *comm, tutti_request *request);
 
