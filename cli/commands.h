@@ -11,6 +11,7 @@ int verify_main(int argc, char **argv);
 int launch_main(int argc, char **argv);
 int new_main(int argc, char **argv);
 int list_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
 
 static inline int exit_status_of(const status *status)
 {

@@ -18,6 +18,7 @@ static const struct {
     {"launch", "start your own program on every rank, for real or in virtual time", launch_main},
     {"new", "write a working algorithm to start from", new_main},
     {"list", "list the algorithms, the machines or their parameters", list_main},
+    {"doctor", "say what this host can run, and how to mend what it cannot", doctor_main},
 };
 
 static const char *known_command(int index)

@@ -13,12 +13,12 @@ add_library(tutti_runtime STATIC
     plan/view.c plan/write.c
     verify/memory.c verify/results.c verify/verify.c verify/walk.c
     load/load.c load/msccl.c load/msccl_read.c
-    system/address.c system/forks.c system/host.c system/log.c system/posix.c system/variables.c
+    system/address.c system/courier.c system/forks.c system/host.c system/log.c system/posix.c system/variables.c
     exec/host.c exec/host_memory.c exec/host_run.c exec/reduce.c
     net/inlets.c net/outlets.c net/tcp.c
     comm/audit.c comm/comm.c comm/config.c comm/connections.c comm/failure.c comm/gather.c
     comm/handshake.c comm/history.c comm/inquiry.c comm/introduction.c comm/invitation.c
-    comm/meeting.c comm/meeting_host.c comm/overlay.c comm/prepared.c comm/progress.c comm/queue.c
+    comm/meeting.c comm/meeting_host.c comm/overlay.c comm/peering.c comm/prepared.c comm/progress.c comm/queue.c
     comm/rack.c comm/split.c comm/station.c comm/verdict.c comm/vigil.c
     api/collectives.c api/create.c api/end.c api/errors.c api/inner.c api/issue.c api/join.c
     api/launcher.c    api/transfers.c api/wait.c
@@ -71,7 +71,7 @@ else()
 endif()
 
 if(TUTTI_CUDA)
-    find_package(CUDAToolkit 12.3 QUIET GLOBAL)
+    find_package(CUDAToolkit 12.5 QUIET GLOBAL)
 endif()
 if(TUTTI_CUDA AND CUDAToolkit_FOUND)
     message(STATUS "CUDA backend: yes, with CUDA ${CUDAToolkit_VERSION}")
@@ -79,7 +79,8 @@ if(TUTTI_CUDA AND CUDAToolkit_FOUND)
     enable_language(CUDA)
     add_library(tutti_kernel OBJECT exec/kernel.cu)
     target_include_directories(tutti_kernel PRIVATE . include)
-    target_sources(tutti_runtime PRIVATE exec/cuda.c exec/cuda_memory.c $<TARGET_OBJECTS:tutti_kernel>)
+    target_sources(tutti_runtime PRIVATE
+        exec/cuda.c exec/cuda_hub.c exec/cuda_memory.c $<TARGET_OBJECTS:tutti_kernel>)
     # The static runtime looks for the driver only when it is first used.
     target_link_libraries(tutti_runtime PRIVATE CUDA::cudart_static stdc++)
 else()

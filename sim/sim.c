@@ -51,6 +51,12 @@ static bool predict(const void *context, void *result, status *status)
     return predicted;
 }
 
+bool sim_is_present(status *status)
+{
+    (void)status;
+    return true;
+}
+
 bool simulate(const call *call, const tutti_view *view, const fabric *fabric, engine engine,
               prediction *prediction, status *status)
 {

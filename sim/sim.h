@@ -14,6 +14,9 @@ typedef struct prediction {
     int64_t cross_rack_bytes;
 } prediction;
 
+/* Declines in a build without SimGrid. */
+bool sim_is_present(status *status);
+
 /* Works in a child process, because SimGrid's clock cannot be reset. `view` describes the fabric's
  * layout. On failure the prediction holds whatever was settled by then. */
 bool simulate(const call *call, const tutti_view *view, const fabric *fabric, engine engine,

@@ -2,7 +2,7 @@
 #include "sim.h"
 #include "virtual/virtual.h"
 
-static bool is_absent(status *status)
+bool sim_is_present(status *status)
 {
     return decline(status, "this Tutti was built without SimGrid; install libsimgrid-dev and "
                            "build afresh");
@@ -13,11 +13,11 @@ bool simulate(const call *call, const tutti_view *view, const fabric *fabric, en
 {
     (void)view, (void)fabric;
     *prediction = (struct prediction){.call = *call, .engine = engine};
-    return is_absent(status);
+    return sim_is_present(status);
 }
 
 bool virtual_run(troupe *troupe, const tutti_view *view, const fabric *fabric, status *status)
 {
     (void)troupe, (void)view, (void)fabric;
-    return is_absent(status);
+    return sim_is_present(status);
 }

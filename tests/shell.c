@@ -87,12 +87,20 @@ const char *query(const char *path, const char *sql)
     return answer;
 }
 
+bool put_tutti_on_path(void)
+{
+    const char *moved = getenv("TUTTI_BUILD"), *build = moved ? moved : BINARY_FOLDER;
+    char path[2 * PATH_MAX];
+    if (setenv("SOURCE", SOURCE_FOLDER, true) || setenv("BUILD", build, true))
+        return false;
+    snprintf(path, sizeof path, "%s:%s", build, getenv("PATH"));
+    return setenv("PATH", path, true) == 0;
+}
+
 int run_shell_suite(const char *name, CU_TestInfo *tests)
 {
-    char folder[] = "/tmp/tutti-test-XXXXXX", path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s:%s", BINARY_FOLDER, getenv("PATH"));
-    if (!mkdtemp(folder) || chdir(folder) || setenv("PATH", path, 1) ||
-        setenv("SOURCE", SOURCE_FOLDER, 1) || setenv("BUILD", BINARY_FOLDER, 1))
+    char folder[] = "/tmp/tutti-test-XXXXXX";
+    if (!put_tutti_on_path() || !mkdtemp(folder) || chdir(folder))
         return 1;
     const int exit_status = run_suite(name, tests);
     shell("rm -r %s", folder);

@@ -3,10 +3,11 @@
 
 #include <CUnit/CUnit.h>
 #include <jansson.h>
+#include <stdbool.h>
 
 typedef struct transcript {
     int exit_status;
-    char out[1 << 17], err[1 << 13];
+    char out[1 << 20], err[1 << 13];
 } transcript;
 
 /* Runs a shell command. The transcript lasts until the next call. */
@@ -24,5 +25,8 @@ void write_file(const char *path, const char *text);
 /* The first column of a query's first row, as text. It lasts until the next call. */
 const char *query(const char *path, const char *sql);
 
-/* As run_suite(), in a scratch folder, with $SOURCE and $BUILD naming those trees. */
+/* $SOURCE and $BUILD then name those trees. $TUTTI_BUILD says where a build has been moved to. */
+bool put_tutti_on_path(void);
+
+/* As run_suite(), in a scratch folder, with that done. */
 int run_shell_suite(const char *name, CU_TestInfo *tests);

@@ -1,7 +1,8 @@
 /* Ranks as processes: `tutti launch`, what ranks read from their environment, and `tutti run` when
  * a process dies. With an argument, this program is one of the ranks. */
 #include "check.h"
-#include "shell.h"
+#include "runs.h"
+#include "system/courier.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -120,8 +121,32 @@ static void a_topology_file_gives_a_run_its_racks(void)
         rows_of("tutti run --backend host --topology topology.conf --gpus-per-node 1 --algo ring "
                 "--size 3K"),
         0);
-    CHECK_EQUAL(json_integer_value(json_object_get(row, "racks")), 2);
-    CHECK_EQUAL(json_integer_value(json_object_get(row, "cross_rack_bytes")), 2 * (4 * KIB));
+    CHECK_EQUAL(number_in(row, "racks"), 2);
+    CHECK_EQUAL(number_in(row, "cross_rack_bytes"), 2 * (4 * KIB));
+}
+
+/* What hands a multicast object round. */
+static void a_descriptor_comes_only_from_the_expected_courier(void)
+{
+    uint64_t names[3];
+    int couriers[3], ends[2];
+    for (int i = 0; i < 3; i++)
+        couriers[i] = courier_open(&names[i]);
+    CHECK(pipe(ends) == 0 && courier_send(couriers[2], names[0], ends[0]) &&
+          courier_send(couriers[1], names[0], ends[1]));
+    char seen = 0;
+    CHECK(write(courier_receive(couriers[0], names[1]), "x", 1) == 1 &&
+          read(ends[0], &seen, 1) == 1 && seen == 'x');
+    CHECK_EQUAL(courier_receive(couriers[0], names[1]), -1);
+}
+
+static void verbs_without_a_device_is_an_error(void)
+{
+    const transcript *run = shell("TUTTI_NICS=none tutti run --net verbs --layout 1+1 --size 1K");
+    CHECK_EQUAL(run->exit_status, 2);
+    CHECK_CONTAINS(run->err, "verbs");
+    CHECK_CONTAINS(shell("TUTTI_NICS=none tutti doctor")->out, "--net tcp");
+    CHECK_CONTAINS(shell("TUTTI_INTERFACE=nowhere tutti doctor")->err, "no interface 'nowhere'");
 }
 
 static void the_log_is_as_loud_as_asked(void)
@@ -149,36 +174,11 @@ static void connections_open_in_rounds(void)
                    "tutti: rank 0: connected to 5 of 5 peers\n");
 }
 
-/* Starts a run that would last for hours, and does the deed once $RANK2 has got as far as mapping a
- * peer's memory. Afterwards it prints what has been left behind. */
-static const transcript *disturb_a_run(const char *deed)
-{
-    return shell(
-        "ls /dev/shm >before; rm -f d.db\n"
-        "tutti run --backend host --layout 2+2 --size 16M --iters 1000000 --timeout 3s --db d.db "
-        ">/dev/null & LEADER=$!\n"
-        "until RANKS=$(cat /proc/$LEADER/task/$LEADER/children) && set -- $RANKS && RANK2=$3 "
-        "&& [ $(grep -sc memfd:tutti /proc/${RANK2:-0}/maps) -gt 3 ] 2>/dev/null; do sleep 0.05; "
-        "done\n"
-        "%s; wait $LEADER; STATUS=$?; sleep 0.3\n"
-        "for rank in $RANKS; do grep -s '^State:.[^Z]' /proc/$rank/status; done\n"
-        "ls /dev/shm | diff before -; exit $STATUS",
-        deed);
-}
-
-static void check_run_fails(const char *deed, const char *cause)
-{
-    const transcript *run = disturb_a_run(deed);
-    CHECK(run->exit_status == 1 && !*run->out);
-    CHECK_CONTAINS(run->err, cause);
-    CHECK_CONTAINS(query("d.db", "SELECT detail FROM results WHERE status = 'failed'"), cause);
-}
-
 static void a_run_names_a_lost_rank_and_leaves_nothing(void)
 {
-    check_run_fails("kill -KILL $RANK2", "rank 2 died");
-    check_run_fails("kill -STOP $RANK2", "rank 2 does not answer");
-    const transcript *run = disturb_a_run("kill -STOP $RANK2; kill -KILL $LEADER");
+    check_run_fails("--timeout 3s", "kill -KILL $RANK2", "rank 2 died");
+    check_run_fails("--timeout 3s", "kill -STOP $RANK2", "rank 2 does not answer");
+    const transcript *run = disturb_a_run("", "kill -STOP $RANK2; kill -KILL $LEADER");
     CHECK(run->exit_status == 128 + 9 && !*run->out);
 }
 
@@ -193,6 +193,8 @@ int main(int argc, char **argv)
                                          TEST(a_launch_fails_with_its_ranks),
                                          TEST(racks_come_from_the_first_source_that_says),
                                          TEST(a_topology_file_gives_a_run_its_racks),
+                                         TEST(a_descriptor_comes_only_from_the_expected_courier),
+                                         TEST(verbs_without_a_device_is_an_error),
                                          TEST(the_log_is_as_loud_as_asked),
                                          TEST(connections_open_in_rounds),
                                          TEST(a_run_names_a_lost_rank_and_leaves_nothing),

@@ -34,6 +34,16 @@ static void host_lists_expand_as_in_slurm(void)
     }
 }
 
+static void names_fold_into_a_list(void)
+{
+    const char *const names[] = {"n08", "n09", "n10", "n12", "login", "g9", "g10", "7", "8"};
+    char list[300];
+    hostlist_fold(names, COUNT_OF(names), list, sizeof list);
+    CHECK(strcmp(list, "n[08-10],n12,login,g[9-10],[7-8]") == 0);
+    hostlist_fold(names, COUNT_OF(names), list, 260);
+    CHECK(strcmp(list, "n[08-10],6 more") == 0);
+}
+
 /* Each node with its rack, or the error. */
 static const char *summarize(const char *file)
 {
@@ -85,6 +95,7 @@ int main(void)
 {
     return run_shell_suite("topology", (CU_TestInfo[]){
                                            TEST(host_lists_expand_as_in_slurm),
+                                           TEST(names_fold_into_a_list),
                                            TEST(a_file_may_be_typed_in_many_ways),
                                            TEST(a_bad_file_gets_its_line_and_the_cause),
                                            CU_TEST_INFO_NULL,

@@ -91,6 +91,8 @@ double comm_tend(tutti_comm *comm, double now_s);
 void group_clear(tutti_comm *comm);
 
 void introduction_begin(tutti_comm *comm);
+void peering_begin(tutti_comm *comm, bool reaches_all);
+void introduction_end(tutti_comm *comm, bool shares_memory);
 
 /* `child` is NULL on a rank without a colour. */
 void split_begin(tutti_comm *parent, const tutti_comm *child, int color, int key);

@@ -89,6 +89,7 @@ static bool read_timeout(config *config, status *status)
 static bool read_environment(config *config, const tutti_options *options, status *status)
 {
     *config = (struct config){.backend = &host_backend,
+                              .peer_access = true,
                               .multicasts = true,
                               .connect_peers = DEFAULT_CONNECT_PEERS,
                               .timeout_s = default_timeout_s};
@@ -99,6 +100,7 @@ static bool read_environment(config *config, const tutti_options *options, statu
     return read_logging(status) && read_timeout(config, status) &&
            (options->net || (variable_choice("TUTTI_NET", "network", net_name, &net, status) &&
                              choose_net(config, net, status))) &&
+           variable_switch("TUTTI_PEER_ACCESS", &config->peer_access, status) &&
            variable_switch("TUTTI_MULTICAST", &config->multicasts, status) &&
            variable_switch("TUTTI_CONNECT_PROGRESS", &config->print_progress, status) &&
            variable_count("TUTTI_CONNECT_PEERS", 1, MOST_RANKS, &config->connect_peers, status) &&

@@ -7,6 +7,7 @@
 
 /* A connection's name, from its lowest bits up. */
 enum { SENDS_BITS = 1, SIZE_BITS = 5, KIND_BITS = 3, CHANNEL_BITS = 7 };
+static const uint32_t on_hub = UINT32_C(1) << 31;
 
 /* Slots come in two sizes, so that small messages to many peers do not take gigabytes, and yet most
  * calls find their connections open. Only a chunk above the backend's own gets another. */
@@ -38,6 +39,7 @@ connection_traits connection_traits_of(uint32_t name)
     return (connection_traits){.kind = name >> (SENDS_BITS + SIZE_BITS) & ((1 << KIND_BITS) - 1),
                                .channel = (int)(name >> (SENDS_BITS + SIZE_BITS + KIND_BITS)) &
                                           ((1 << CHANNEL_BITS) - 1),
+                               .is_on_hub = name & on_hub,
                                .sends = name & 1,
                                .slot_bytes = size ? INT64_C(1) << size : 0};
 }
@@ -50,7 +52,7 @@ int64_t connection_own_slots_bytes(const station *station, int peer, uint32_t na
     const connection_traits traits = connection_traits_of(name);
     const bool has_slots =
         !station->peers[peer].is_near || traits.sends == (traits.kind == CONNECTION_REDUCTION);
-    return has_slots ? SLOTS * traits.slot_bytes : 0;
+    return has_slots && !traits.is_on_hub ? SLOTS * traits.slot_bytes : 0;
 }
 
 int64_t connection_bytes(const station *station, const port *port, int peer, int64_t slot_bytes)
@@ -84,7 +86,10 @@ connection *connection_named(station *station, int peer, uint32_t name, status *
 connection *connection_for(station *station, const port *port, int peer, int64_t slot_bytes,
                            status *status)
 {
-    return connection_named(station, peer, name_of(port, slot_bytes), status);
+    return connection_named(station, peer,
+                            slot_bytes == SLOTS_ON_HUB ? name_of(port, HUB_SLOT_BYTES) | on_hub
+                                                       : name_of(port, slot_bytes),
+                            status);
 }
 
 /* ---- Rounds ---- */

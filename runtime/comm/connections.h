@@ -43,6 +43,8 @@ int64_t connection_slot_bytes(const struct station *station, const tutti_plan *p
 int64_t connection_bytes(const struct station *station, const port *port, int peer,
                          int64_t slot_bytes);
 
+enum { SLOTS_ON_HUB = -1 }; /* in place of their size */
+
 /* A port's connection, which need not be open. NULL on failure. */
 connection *connection_for(struct station *station, const port *port, int peer, int64_t slot_bytes,
                            status *status);
@@ -66,7 +68,7 @@ void connections_free(struct station *station);
 typedef struct connection_traits {
     connection_kind kind;
     int channel;
-    bool sends;
+    bool is_on_hub, sends;
     int64_t slot_bytes;
 } connection_traits;
 

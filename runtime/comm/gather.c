@@ -22,7 +22,7 @@ void gather_start(tutti_comm *comm, const gather *given, const void *item)
 {
     gather gather = *given;
     gather.sequence = comm->history.latest;
-    gather.signature = history_signature(&comm->history, gather.sequence);
+    gather.signature = history_signature(&comm->history, gather.sequence) + gather.round;
     gather.started_s = gather.deed.kind == DEED_SET_UP ? comm->created_s : 0;
     gather.items = malloc(subtree_size(comm->rank, comm->ranks) * gather.item_bytes + 1);
     for (int side = 0; side < 2; side++)

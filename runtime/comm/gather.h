@@ -17,6 +17,7 @@ struct gather {
     size_t item_bytes;
     gather_conclusion *conclude;
     void *context;
+    unsigned round;        /* if a call has several */
     uint64_t after_ticket; /* this rank's item waits for that operation */
 
     /* A split's child, whose timeout counts for as long as it is there. */

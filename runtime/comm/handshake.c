@@ -72,6 +72,19 @@ typedef struct far_side {
     void *bell;
 } far_side;
 
+static void use_hub(const station *station, connection_traits traits, endpoint *endpoint)
+{
+    const hub *hub = &station->device->hub;
+    const bool multicasts = traits.kind == CONNECTION_MULTICAST,
+               is_head = traits.sends == multicasts;
+    const int head = is_head ? hub->place : station->peers[endpoint->peer].place;
+    endpoint->slots =
+        (is_head ? hub->all : hub->own) + hub_offset(head, multicasts, traits.channel);
+    endpoint->role = !is_head                          ? NOT_A_HEAD
+                     : endpoint->peer == station->self ? FOR_ALL_LEGS
+                                                       : SILENT_LEG;
+}
+
 static bool join(station *station, connection *connection, const half *other, far_side far,
                  status *status)
 {
@@ -93,6 +106,8 @@ static bool join(station *station, connection *connection, const half *other, fa
         endpoint.peer_bell = far.bell;
         if (!connection_own_slots_bytes(station, connection->peer, connection->name))
             endpoint.slots = far.arena + other->slots;
+        if (connection_traits_of(connection->name).is_on_hub)
+            use_hub(station, connection_traits_of(connection->name), &endpoint);
     }
     device *device = station->device;
     connection->is_joined =

@@ -13,6 +13,7 @@ typedef struct profile {
     struct address reunion;
     int32_t peer;
     bool has_verbs;
+    char bus_id[sizeof((device){0}.bus_id)];
     char rack[NAME_BYTES];
 } profile;
 
@@ -142,54 +143,34 @@ static void choose_transport(tutti_comm *comm, const profile *profiles)
     comm->config.transport = without ? &tcp_transport : &verbs_transport;
 }
 
-static bool open_network(tutti_comm *comm, const profile *profiles, status *status)
+static bool found_station(tutti_comm *comm, bool shares_memory, status *status)
 {
     station *station = comm->station;
-    network_terms terms = {&station->inlets, &station->outlets, station->device, station->address,
-                           .rank = comm->rank};
-    for (int rank = 0; rank < comm->rank; rank++)
-        terms.place += profiles[rank].host == profiles[comm->rank].host;
-    return (station->network = comm->config.transport->open(&terms, status));
-}
-
-static bool found_station(tutti_comm *comm, const profile *profiles, status *status)
-{
-    station *station = comm->station;
-    const int *node_of = comm->view->node_of;
+    const tutti_view *view = comm->view;
     station->self = comm->rank;
     station->peer_count = comm->ranks;
     if (!(station->peers = calloc((size_t)comm->ranks, sizeof(peer))))
         return out_of_memory(status);
     bool has_far = false;
     for (int rank = 0; rank < comm->ranks; rank++) {
-        const bool is_near =
-            rank == comm->rank || (node_of[rank] == node_of[comm->rank] && !env->is_virtual);
-        station->peers[rank] = (peer){comm->members[rank].address, is_near};
+        const bool is_near = rank == comm->rank ||
+                             (shares_memory && view->node_of[rank] == view->node_of[comm->rank]);
+        station->peers[rank] = (peer){comm->members[rank].address, view->place_of[rank], is_near};
         has_far |= !is_near;
     }
-    return apportion(comm, profiles, status) &&
-           comm->config.backend->allocate(station->device, MOST_CONNECTIONS * sizeof(endpoint),
+    const network_terms terms = {&station->inlets, &station->outlets, station->device,
+                                 station->address, comm->rank,        station->place_on_host};
+    return comm->config.backend->allocate(station->device, MOST_CONNECTIONS * sizeof(endpoint),
                                           (void **)&station->connections.endpoints, status) &&
-           (!has_far || open_network(comm, profiles, status));
+           (!has_far || (station->network = comm->config.transport->open(&terms, status)));
 }
 
-static void conclude(tutti_comm *comm, gather *gather, const void *items)
+void introduction_end(tutti_comm *comm, bool shares_memory)
 {
-    (void)gather;
-    const profile *profiles = items;
     status status;
-    if (!check_terms(comm, profiles))
-        return;
-    if (!comm->config.transport)
-        choose_transport(comm, profiles);
-    if (!make_view(comm, profiles, &status) ||
-        (!comm->config.share && !found_station(comm, profiles, &status))) {
+    if (!comm->config.share && !found_station(comm, shares_memory, &status)) {
         station_blame_self(comm->station, &status, 0);
         return;
-    }
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        comm->members[rank].reunion = profiles[rank].reunion;
-        comm->members[rank].peer = profiles[rank].peer;
     }
     comm->phase = READY;
     const int node = comm->view->node_of[comm->rank];
@@ -197,6 +178,42 @@ static void conclude(tutti_comm *comm, gather *gather, const void *items)
              "one of %d ranks, on node %d of %d in rack %d of %d ('%s'), with %s", comm->ranks,
              node, comm->view->nodes, comm->view->rack_of[node], comm->view->racks,
              comm->config.rack, comm->station->device->hardware);
+}
+
+static bool reaches_node(const tutti_comm *comm, const profile *profiles)
+{
+    device *device = comm->station->device;
+    const tutti_group node = comm->view->ranks_of[comm->view->node_of[comm->rank]];
+    for (int place = 0; place < node.size; place++)
+        if (!device->backend->reaches(device, profiles[node.members[place]].bus_id))
+            return false;
+    return true;
+}
+
+static void conclude(tutti_comm *comm, gather *gather, const void *items)
+{
+    (void)gather;
+    const profile *profiles = items;
+    const bool founds = !comm->config.share;
+    status status;
+    if (!check_terms(comm, profiles))
+        return;
+    if (!comm->config.transport)
+        choose_transport(comm, profiles);
+    if (!make_view(comm, profiles, &status) || (founds && !apportion(comm, profiles, &status))) {
+        station_blame_self(comm->station, &status, 0);
+        return;
+    }
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        comm->members[rank].reunion = profiles[rank].reunion;
+        comm->members[rank].peer = profiles[rank].peer;
+        comm->station->place_on_host +=
+            founds && rank < comm->rank && profiles[rank].host == profiles[comm->rank].host;
+    }
+    if (founds && comm->config.backend->reaches && comm->view->largest_node > 1)
+        peering_begin(comm, reaches_node(comm, profiles));
+    else
+        introduction_end(comm, !env->is_virtual);
 }
 
 void introduction_begin(tutti_comm *comm)
@@ -210,6 +227,7 @@ void introduction_begin(tutti_comm *comm)
                        .reunion = comm->reunion,
                        .has_verbs = station->has_verbs,
                        .peer = comm->config.share ? station->self : comm->rank};
+    memcpy(profile.bus_id, station->device->bus_id, sizeof profile.bus_id);
     memcpy(profile.rack, comm->config.rack, strlen(comm->config.rack));
     gather_start(comm,
                  &(gather){.deed = {.kind = DEED_SET_UP}, sizeof profile, .conclude = conclude},

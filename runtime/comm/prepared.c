@@ -1,5 +1,6 @@
 #include "comm.h"
 #include "numbers.h"
+#include "plan/geometry.h"
 #include "plan/view.h"
 #include "system/log.h"
 
@@ -17,7 +18,23 @@ static const int64_t largest_transfer_chunk_bytes = 128 * KIB;
 
 /* ---- Settling ---- */
 
-static bool count_lanes(const tutti_comm *comm, const call *call, int *most_lanes, status *status)
+static bool is_of_switch(const port *port)
+{
+    return port->kind == CONNECTION_REDUCTION || port->kind == CONNECTION_MULTICAST;
+}
+
+/* A child that shares a station may have only some of the hub's ranks. */
+static bool is_on_hub(const tutti_comm *comm, const tutti_plan *plan, const port *port)
+{
+    const hub *hub = &comm->station->device->hub;
+    return hub->all && is_of_switch(port) && port->tag == 0 && port->channel < HUB_CHANNELS &&
+           comm->view->ranks_of[comm->view->node_of[comm->rank]].size == hub->ranks &&
+           largest_message_bytes(&plan->geometry) <= HUB_SLOT_BYTES &&
+           (port->kind == CONNECTION_MULTICAST || hub_reduces(plan->call->type, plan->call->op));
+}
+
+static bool sample_plans(const tutti_comm *comm, const call *call, int *most_lanes,
+                         bool *uses_switch, status *status)
 {
     tutti_plan plan = {0};
     bool written = true;
@@ -25,9 +42,20 @@ static bool count_lanes(const tutti_comm *comm, const call *call, int *most_lane
     for (int rank = 0; written && rank < MIN(comm->ranks, SAMPLED_RANKS); rank++) {
         written = plan_write(&plan, call, comm->view, rank, status);
         *most_lanes = MAX(*most_lanes, plan.lanes.count);
+        for (int i = 0; i < plan.ports.count; i++)
+            *uses_switch |= is_of_switch(&plan.ports.items[i]);
     }
     plan_free(&plan);
     return written;
+}
+
+/* Returns whether that changed anything. */
+static bool fit_to_hub(preferences *preferences)
+{
+    const struct preferences before = *preferences;
+    preferences->channels = MIN(before.channels, HUB_CHANNELS);
+    preferences->chunk_bytes = MIN(before.chunk_bytes, HUB_SLOT_BYTES);
+    return preferences->channels < before.channels || preferences->chunk_bytes < before.chunk_bytes;
 }
 
 static bool check_lanes(const device *device, int lanes, status *status)
@@ -45,10 +73,14 @@ bool comm_settle(const tutti_comm *comm, call *call, int *most_lanes, status *st
     const struct call asked = *call;
     *most_lanes = 1;
     for (preferences preferences = device->preferences;;) {
+        bool uses_switch = false;
         *call = asked;
         if (!call_settle(call, comm->view, preferences, status) ||
-            (device->most_lanes < INT_MAX && !count_lanes(comm, call, most_lanes, status)))
+            (device->most_lanes < INT_MAX &&
+             !sample_plans(comm, call, most_lanes, &uses_switch, status)))
             return false;
+        if (uses_switch && device->hub.ranks && fit_to_hub(&preferences))
+            continue;
         preferences.channels = (int)((int64_t)call->channels * device->most_lanes / *most_lanes);
         if (*most_lanes <= device->most_lanes || asked.channels || preferences.channels == 0)
             return check_lanes(device, *most_lanes, status);
@@ -78,8 +110,11 @@ static bool list_connections(const tutti_comm *comm, tutti_plan *plan, listed *l
         const port *port = &plan->ports.items[i];
         const int ahead = tutti_wrap(port_peer(port) - comm->rank, comm->ranks);
         const int peer = comm->members[port_peer(port)].peer;
-        list[i] = (listed){(int64_t)MIN(ahead, comm->ranks - ahead) * comm->ranks + ahead,
-                           connection_for(station, port, peer, slot_bytes, status)};
+        const bool uses_hub = is_on_hub(comm, plan, port);
+        prepared->task.uses_hub |= uses_hub;
+        list[i] = (listed){
+            (int64_t)MIN(ahead, comm->ranks - ahead) * comm->ranks + ahead,
+            connection_for(station, port, peer, uses_hub ? SLOTS_ON_HUB : slot_bytes, status)};
         if (!list[i].connection)
             return false;
         prepared->uses_network |= !station->peers[peer].is_near;

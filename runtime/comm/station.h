@@ -18,6 +18,7 @@
 /* A rank of the communicator that opened the station. */
 typedef struct peer {
     struct address address;
+    int place;    /* among its node's ranks */
     bool is_near; /* it shares memory with this one */
 } peer;
 
@@ -35,8 +36,8 @@ typedef struct station {
 
     struct config config;
     ARRAY(tutti_comm *) comms;
-    int self;
-    peer *peers;
+    int self, place_on_host;
+    peer *peers; /* NULL until set-up is done */
     int peer_count;
 
     struct address address;

@@ -14,7 +14,7 @@ typedef enum memory_kind {
     MEMORY_OWN,     /* for the executor alone */
     MEMORY_SHARED,  /* for the executors of the node's ranks */
     MEMORY_PROXIED, /* for the executor and the progress thread */
-    MEMORY_EXPOSED, /* for the executor and a NIC, on a device with a bus id */
+    MEMORY_EXPOSED, /* for the executor and a NIC, if the device can expose it */
 } memory_kind;
 
 /* A NIC is given whole pages, and no host has larger ones. */
@@ -43,6 +43,9 @@ typedef struct device {
     char hardware[128], driver[48];
     char bus_id[16]; /* on PCI, or empty */
     struct capacity capacity;
+    bool can_multicast, can_expose;
+    bool is_shared_fairly; /* tasks of several processes run side by side */
+    struct hub hub;
     struct control *control;
     atomic_uint *bell; /* where the executor sleeps, if it ever does */
     memory_handle bell_handle;
@@ -79,6 +82,13 @@ struct backend {
                     memory_handle *handle, status *status);
     void (*seal)(device *device, void *memory);
     bool (*attach)(device *device, const memory_handle *handle, void **memory, status *status);
+
+    /* These three are NULL where a node has only one kind of memory. Building gets the notes that
+     * the node's ranks left at the stage before. Closing the device drops its hub too. */
+    bool (*reaches)(device *device, const char *bus_id);
+    bool (*build_hub)(device *device, hub_stage stage, const memory_handle *notes,
+                      memory_handle *own, status *status);
+    void (*drop_hub)(device *device);
 
     /* For MEMORY_EXPOSED. The first returns a descriptor or NO_DESCRIPTOR. The second lets a
      * running task see what a NIC has written. */

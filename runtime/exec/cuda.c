@@ -1,9 +1,13 @@
 /* The CUDA backend: one kernel launch for each collective, on the caller's stream. */
 #include "cuda_gpu.h"
+#include "files.h"
 #include "numbers.h"
+#include "text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+enum { CUDA_OLDEST = 12050 };
 
 /* Lanes wait for each other, so the blocks of all ranks on a GPU must be resident together. The
  * kernel's launch bounds make room for KERNEL_MOST_THREADS on each multiprocessor. */
@@ -32,9 +36,10 @@ static void cuda_apportion(device *device, const sharing *sharing)
     gpu->blocks = (int)sharing->capacity.processors;
     gpu->sharers = sharing->on_device;
     if (gpu->sharers > 1)
-        device->caveat = gpu->has_mps ? "ranks share a GPU, so this says nothing about NVLink"
-                                      : "ranks take turns on a GPU, which is very slow; start MPS "
-                                        "(nvidia-cuda-mps-control -d)";
+        device->caveat = device->is_shared_fairly
+                             ? "ranks share a GPU, so this says nothing about NVLink"
+                             : "ranks take turns on a GPU, which is very slow; start MPS "
+                               "(nvidia-cuda-mps-control -d)";
     device->memory_bytes = sharing->capacity.memory_bytes / gpu->sharers;
     device->most_lanes = lanes_that_fit(gpu, KERNEL_FEWEST_THREADS);
     device->preferences = preferences_for(sharing->capacity.cache_bytes / gpu->sharers);
@@ -51,20 +56,73 @@ static bool cuda_find(int *count, int *current, status *status)
     return cuda_ok(cudaGetDevice(current), "find the current GPU", status);
 }
 
+void *driver_function(const char *name)
+{
+    void *function = NULL;
+    cudaGetDriverEntryPointByVersion(name, &function, CUDA_OLDEST, cudaEnableDefault, NULL);
+    return function;
+}
+
+/* 0 if the driver does not know it. */
+static int attribute(const gpu *gpu, CUdevice_attribute which)
+{
+    int value = 0;
+    driver(cuDeviceGetAttribute, &value, which, gpu->index);
+    return value;
+}
+
+static void name_driver(device *device)
+{
+    int version = 0;
+    cudaDriverGetVersion(&version);
+    char *release = file_read("/sys/module/nvidia/version", 4 * KIB, &(size_t){0}, &(status){0});
+    snprintf(device->driver, sizeof device->driver, "%.16s%sCUDA %d.%d",
+             release ? text_trim(release) : "", release ? " for " : "", version / 1000 % 1000,
+             version / 10 % 100);
+    free(release);
+}
+
 static bool describe(gpu *gpu, status *status)
 {
+    device *device = &gpu->device;
     struct cudaDeviceProp properties;
-    int mps = 0;
     if (!cuda_ok(cudaGetDeviceProperties(&properties, gpu->index), "query the GPU", status) ||
-        !cuda_ok(cudaDeviceGetAttribute(&mps, cudaDevAttrMpsEnabled, gpu->index), "query MPS",
-                 status))
+        !cuda_ok(cudaDeviceGetPCIBusId(device->bus_id, sizeof device->bus_id, gpu->index),
+                 "find the GPU on PCI", status))
         return false;
-    gpu->has_mps = mps;
-    snprintf(gpu->device.hardware, sizeof gpu->device.hardware, "%.100s", properties.name);
-    gpu->device.capacity = (capacity){hash_bytes(&properties.uuid, sizeof properties.uuid),
-                                      properties.multiProcessorCount, properties.l2CacheSize,
-                                      (int64_t)properties.totalGlobalMem};
+    snprintf(device->hardware, sizeof device->hardware, "%.100s", properties.name);
+    name_driver(device);
+    device->capacity = (capacity){hash_bytes(&properties.uuid, sizeof properties.uuid),
+                                  properties.multiProcessorCount, properties.l2CacheSize,
+                                  (int64_t)properties.totalGlobalMem};
+    device->can_multicast =
+        attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED) && kernel_has_multimem();
+    device->is_shared_fairly = attribute(gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
+    gpu->needs_flush = attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
+                       CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    device->can_expose = attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) &&
+                         (!gpu->needs_flush ||
+                          attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+                              CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST);
     return true;
+}
+
+/* A GPU that this process cannot see is left for CUDA IPC to try. */
+static bool cuda_reaches(device *device, const char *bus_id)
+{
+    int other, reaches = 0;
+    if (strcmp(bus_id, device->bus_id) == 0 ||
+        cudaDeviceGetByPCIBusId(&other, bus_id) != cudaSuccess)
+        return true;
+    cudaDeviceCanAccessPeer(&reaches, ((gpu *)device)->index, other);
+    return reaches;
+}
+
+static void cuda_flush(device *device)
+{
+    if (((gpu *)device)->needs_flush)
+        cudaDeviceFlushGPUDirectRDMAWrites(cudaFlushGPUDirectRDMAWritesTargetCurrentDevice,
+                                           cudaFlushGPUDirectRDMAWritesToOwner);
 }
 
 /* Left to itself, CUDA loads a kernel at its first launch, and to do so waits for those that are
@@ -173,6 +231,11 @@ const backend cuda_backend = {
     .reserve = cuda_reserve,
     .seal = cuda_seal,
     .attach = cuda_attach,
+    .reaches = cuda_reaches,
+    .build_hub = cuda_build_hub,
+    .drop_hub = cuda_drop_hub,
+    .export_dma_buf = cuda_export_dma_buf,
+    .flush = cuda_flush,
     .copy = cuda_copy,
     .start = cuda_start,
     .check = cuda_check,

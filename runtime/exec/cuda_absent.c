@@ -4,7 +4,7 @@
 static bool cuda_find(int *count, int *current, status *status)
 {
     *count = *current = 0;
-    return decline(status, "this Tutti was built without CUDA; install the CUDA toolkit (12.3 or "
+    return decline(status, "this Tutti was built without CUDA; install the CUDA toolkit (12.5 or "
                            "later), put nvcc on the PATH, and build afresh");
 }
 

@@ -93,6 +93,7 @@ static gpu *take_unused(void)
 static void free_gpu(gpu *gpu)
 {
     const int before = gpu_enter(gpu->index);
+    cuda_drop_hub(&gpu->device);
     for (int i = gpu->holdings.count - 1; i >= 0; i--)
         let_go(&gpu->holdings.items[i]);
     if (gpu->last_launch)
@@ -162,18 +163,31 @@ bool cuda_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
         return reserve_on_host(gpu, bytes, memory, status);
 
     /* CUDA packs smaller allocations together, and would share their neighbours too. */
-    const size_t total = kind == MEMORY_SHARED ? (size_t)round_up((int64_t)bytes, 2 * MIB) : bytes;
+    const size_t total = kind != MEMORY_OWN ? (size_t)round_up((int64_t)bytes, 2 * MIB) : bytes;
     if (!cuda_ok(cudaMalloc(memory, total), "allocate GPU memory", status) ||
         !hold(gpu, (holding){.kind = ON_GPU, .memory = *memory}, status) ||
         !cuda_ok(cudaMemsetAsync(*memory, 0, total, gpu->chores), "clear GPU memory", status) ||
         !cuda_ok(cudaStreamSynchronize(gpu->chores), "clear GPU memory", status))
         return false;
+    if (kind == MEMORY_EXPOSED)
+        driver(cuPointerSetAttribute, &(unsigned){true}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+               (CUdeviceptr)*memory);
     if (kind != MEMORY_SHARED)
         return true;
     exported export = {.process = getpid(), .memory = *memory};
     const cudaError_t error = cudaIpcGetMemHandle(&export.ipc, *memory);
     memcpy(handle, &export, sizeof export);
     return cuda_ok(error, "share GPU memory", status);
+}
+
+int cuda_export_dma_buf(device *device, void *memory, size_t bytes)
+{
+    (void)device;
+    int buffer = NO_DESCRIPTOR;
+    return driver(cuMemGetHandleForAddressRange, &buffer, (CUdeviceptr)memory, bytes,
+                  CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0) == CUDA_SUCCESS
+               ? buffer
+               : NO_DESCRIPTOR;
 }
 
 static gpu *lender_of(const void *memory)

@@ -1,6 +1,6 @@
 /* The CUDA executor. One launch runs a whole collective: each thread block walks one lane. */
 #include "kernel.h"
-#include "kernel_reduce.cuh"
+#include "kernel_hub.cuh"
 
 namespace
 {
@@ -53,6 +53,7 @@ __device__ bool await(const kernel_arguments &launch, const endpoint &endpoint, 
 struct stage {
     char *addresses[MOST_OPERANDS];
     announcement announcements[MOST_OPERANDS];
+    uint8_t roles[MOST_OPERANDS];
     int64_t bytes;
     uint64_t start_ns;
 };
@@ -83,6 +84,7 @@ __device__ bool run_step(const kernel_arguments &launch, const lane &lane, const
         const endpoint endpoint = operand >= 0 ? task.endpoints[operand] : (struct endpoint){};
         const uint64_t signature = task_signature(&task, &step);
         slot = endpoint_slot(&endpoint);
+        stage.roles[threadIdx.x] = endpoint.role;
         locate(task, lane, step, at, 0, operand, slot, stage);
         stage.announcements[threadIdx.x] =
             operand >= 0 ? endpoint_announcement(&endpoint, signature) : announcement{};
@@ -100,9 +102,13 @@ __device__ bool run_step(const kernel_arguments &launch, const lane &lane, const
     const unsigned from_end = blockDim.x - 1 - threadIdx.x;
     const announcement mine = from_end < operands ? stage.announcements[from_end] : announcement{};
 
+    const bool is_head = task.uses_hub && __syncthreads_or(has_operand && stage.roles[threadIdx.x]);
     for (int piece = 0;;) {
         if (OP == OP_AVG && step.divides)
             divide<T>(stage.addresses[0], task.ranks, stage.bytes);
+        else if (is_head)
+            reduce_as_head<T, OP>(stage.addresses, stage.roles, step.sources, step.sinks,
+                                  stage.bytes);
         else
             reduce<T, OP>(stage.addresses, step.sources, step.sinks, stage.bytes);
         __syncthreads();
@@ -178,4 +184,10 @@ kernel *const kernels[TYPE_COUNT][OP_COUNT] = {FOR_EACH_PLAIN_TYPE(AS_ROW)
 const void *kernel_for(data_type type, reduction op)
 {
     return reinterpret_cast<const void *>(kernels[type][op]);
+}
+
+bool kernel_has_multimem()
+{
+    cudaFuncAttributes about;
+    return cudaFuncGetAttributes(&about, kernels[0][0]) == cudaSuccess && about.ptxVersion >= 90;
 }

@@ -22,8 +22,15 @@ typedef struct kernel_arguments {
 } kernel_arguments;
 
 #ifdef __cplusplus
-extern "C"
+extern "C" {
 #endif
-    /* A kernel(kernel_arguments), to be launched with a block for each lane, or one for none. */
-    const void *
-    kernel_for(data_type type, reduction op);
+
+/* A kernel(kernel_arguments), to be launched with a block for each lane, or one for none. */
+const void *kernel_for(data_type type, reduction op);
+
+/* Whether the code that the current GPU runs was compiled for Hopper or later. */
+bool kernel_has_multimem(void);
+
+#ifdef __cplusplus
+}
+#endif

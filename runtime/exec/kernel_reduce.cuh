@@ -42,6 +42,14 @@ template <typename T, typename Word> union unit {
     T elements[sizeof(Word) / sizeof(T)];
 };
 
+template <reduction OP, typename T, typename Word>
+__device__ void combine_units(unit<T, Word> &result, const unit<T, Word> &next)
+{
+#pragma unroll
+    for (unsigned e = 0; e < sizeof(Word) / sizeof(T); e++)
+        result.elements[e] = combine<OP>(result.elements[e], next.elements[e]);
+}
+
 /* An element as bits, which can be loaded whatever its type. */
 template <typename T>
 using element_word = std::conditional_t<std::is_arithmetic_v<T>, T,
@@ -68,9 +76,7 @@ __device__ void reduce_units(char *const *addresses, int sources, int sinks, int
             next[u].word = __ldcg(word(source, u));
 #pragma unroll
         for (int u = 0; u < UNROLL; u++)
-#pragma unroll
-            for (unsigned e = 0; e < sizeof(Word) / sizeof(T); e++)
-                result[u].elements[e] = combine<OP>(result[u].elements[e], next[u].elements[e]);
+            combine_units<OP>(result[u], next[u]);
     }
 
 #pragma unroll 1

@@ -2,8 +2,7 @@
  * memory, and the kernel takes a task as its argument. */
 #pragma once
 
-#include "plan/program.h"
-#include "plan/types.h"
+#include "hub.h"
 
 /* What one end of a connection writes for the other. It is a cache line of a GPU. */
 typedef struct mailbox {
@@ -23,6 +22,7 @@ typedef struct endpoint {
     int peer;
     bool sends;
     bool proxied; /* this rank's progress thread stands in for the peer */
+    uint8_t role; /* a hub_role */
 } endpoint;
 
 /* A stamp says which message a slot holds, and of which call. A receiver that made another call
@@ -81,6 +81,7 @@ typedef struct task {
     reduction op;
     int ranks; /* to divide an average by */
     int self;  /* as a peer */
+    bool uses_hub;
     char *buffers[BUFFER_COUNT];
     uint64_t ticket, signature;
     uint64_t *ended_ns; /* where to note the time, or NULL */

@@ -89,7 +89,8 @@ static const char *choose_path(verbs *verbs)
         return "pinned host memory, as TUTTI_GPUDIRECT is off";
     if (!settings->insists_on_gpudirect && !verbs->nics.items[0].port.shares_switch)
         return "pinned host memory, as no PCI switch joins the GPU and the NIC";
-    if (!device->backend->reserve(device, MEMORY_EXPOSED, sample.bytes, (void **)&sample.start,
+    if (!device->can_expose ||
+        !device->backend->reserve(device, MEMORY_EXPOSED, sample.bytes, (void **)&sample.start,
                                   NULL, &(status){0}))
         return "pinned host memory, as the GPU has no GPUDirect RDMA";
     for (nic *nic = verbs->nics.items; nic < verbs->nics.items + verbs->nics.count; nic++) {

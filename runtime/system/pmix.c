@@ -32,6 +32,12 @@ static void release(pmix_value_t *value)
         PMIX_VALUE_RELEASE(value);
 }
 
+bool pmix_is_present(status *status)
+{
+    (void)status;
+    return true;
+}
+
 bool pmix_enter(int *rank, int *ranks, status *status)
 {
     if (!pmix_ok(PMIx_Init(&self, NULL, 0), "reach the launcher", status))

@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+bool pmix_is_present(status *status);
+
 /* After this succeeds, pmix_leave() must follow. */
 bool pmix_enter(int *rank, int *ranks, status *status);
 void pmix_leave(void);

@@ -1,0 +1,141 @@
+/* tutti doctor: what this host has, what would be used, and how to mend what is missing. */
+#include "api/launcher.h"
+#include "census.h"
+#include "commands.h"
+#include "net/ports.h"
+#include "numbers.h"
+#include "sim.h"
+#include "system/pmix_link.h"
+#include "units.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+/* About what a rank pins for an all-reduce on a GPU, with room to spare. */
+static const rlim_t enough_locked_bytes = (rlim_t)GIB;
+
+/* An empty topic carries on the last. */
+__attribute__((format(printf, 2, 3))) static void say(const char *topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%-10s ", topic);
+    vprintf(format, arguments);
+    putchar('\n');
+    va_end(arguments);
+}
+
+static const char *yes_or_no(bool holds)
+{
+    return holds ? "yes" : "no";
+}
+
+static bool examine_host(const config *config, status *status)
+{
+    address own;
+    char interface[32] = "";
+    const launcher *launcher = launcher_find();
+    say("Host", "%s, in %s%s", own_host_name().text, *config->rack ? "rack " : "no known rack",
+        *config->rack ? config->rack : "; TUTTI_RACK_ID names one");
+    say("Launcher", "%s", launcher ? launcher->name : "none, so 'tutti run' starts its own ranks");
+    if (!address_of_host(NULL, &own, status))
+        return false;
+    address_interface(&own, interface, sizeof interface);
+    say("Interface", "%s, at %s; TUTTI_INTERFACE chooses another", interface,
+        address_format(&own).host);
+    return true;
+}
+
+static void examine_build(void)
+{
+    status status;
+    say("Simulator", "%s", sim_is_present(&status) ? "yes" : status.message);
+    say("PMIx", "%s", pmix_is_present(&status) ? "yes, for mpirun and srun" : status.message);
+}
+
+/* Returns whether verbs can be used. */
+static bool examine_ports(void)
+{
+    verbs_settings settings;
+    port_list ports;
+    status status;
+    const bool has_one = ports_list(&ports, &settings, &status);
+    if (!ports.count)
+        say("RDMA", "%s", status.message);
+    for (int i = 0; i < ports.count; i++) {
+        const rdma_port *port = &ports.items[i];
+        if (*port->flaw)
+            say(i ? "" : "RDMA", "%s is not used: %s", port->name, port->flaw);
+        else
+            say(i ? "" : "RDMA", "%s, %g Gb/s, GID %d (%s)", port->name, port->gigabits,
+                port->gid_index, port->gid_kind);
+    }
+    free(ports.items);
+
+    struct rlimit locked;
+    if (has_one && getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur < enough_locked_bytes)
+        say("", "only %s of memory may be locked; set 'ulimit -l unlimited', in slurmd too",
+            format_size((int64_t)locked.rlim_cur).text);
+    return has_one;
+}
+
+/* Opens the network as a rank would, to see what comes of it. */
+static void try_verbs(device *device)
+{
+    status status;
+    network *network = verbs_transport.open(&(network_terms){.device = device}, &status);
+    if (!network) {
+        say("", "verbs fails: %s", status.message);
+        return;
+    }
+    say("", "verbs would use %s, with %s", network->nics, network->path);
+    verbs_transport.close(network);
+}
+
+/* Returns how many there are. */
+static int examine_devices(const backend *backend, const char *topic, bool has_verbs)
+{
+    int count = 0;
+    status status;
+    if (!backend->find(&count, &(int){0}, &status)) {
+        say(topic, "%s", status.message);
+        return 0;
+    }
+    for (int index = 0; index < count; index++) {
+        device *device = backend->open(index, &status);
+        say(topic, "%s", device ? device->hardware : status.message);
+        if (device && *device->bus_id) {
+            say("", "at %s, driver %s; multicast: %s; GPUDirect RDMA: %s", device->bus_id,
+                device->driver, yes_or_no(device->can_multicast), yes_or_no(device->can_expose));
+            if (!device->is_shared_fairly)
+                say("", "to put several ranks on it, start MPS: nvidia-cuda-mps-control -d");
+        }
+        if (device && has_verbs)
+            try_verbs(device);
+        if (device)
+            backend->close(device);
+    }
+    return count;
+}
+
+int doctor_main(int argc, char **argv)
+{
+    if (argc > 1) {
+        const bool wants_help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
+        fputs("Usage: tutti doctor\n", wants_help ? stdout : stderr);
+        return wants_help ? 0 : EXIT_BAD_INPUT;
+    }
+    config config;
+    status status;
+    if (!config_read(&config, NULL, NULL, &status) || !examine_host(&config, &status))
+        return complain(&status);
+    examine_build();
+    const bool has_verbs = examine_ports() && config.transport != &tcp_transport;
+    examine_devices(&host_backend, "Processor", has_verbs);
+    const int gpus = examine_devices(&cuda_backend, "GPU", has_verbs);
+    printf("\n'tutti run' will use --backend %s --net %s\n", gpus ? "cuda" : "host",
+           has_verbs ? "verbs" : "tcp");
+    return 0;
+}

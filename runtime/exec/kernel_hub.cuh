@@ -1,0 +1,133 @@
+/* A step in which this rank is a head of the hub: `multimem` instructions have the switch reduce
+ * what it loads, and multicast what it stores. They need Hopper. */
+#pragma once
+
+#include "kernel_reduce.cuh"
+
+#if __CUDA_ARCH__ >= 900
+
+#define LOAD_VECTOR(how)                                                                          \
+    asm volatile("multimem.ld_reduce.relaxed.sys.global." how " {%0, %1, %2, %3}, [%4];"          \
+                 : "=r"(grain.word.x), "=r"(grain.word.y), "=r"(grain.word.z), "=r"(grain.word.w) \
+                 : "l"(address)                                                                   \
+                 : "memory")
+
+#define LOAD_ELEMENTS(how, kind)                                           \
+    for (unsigned e = 0; e < GRAIN_BYTES / sizeof(T); e++)                 \
+    asm volatile("multimem.ld_reduce.relaxed.sys.global." how " %0, [%1];" \
+                 : "=" kind(grain.elements[e])                             \
+                 : "l"(address + e * sizeof(T))                            \
+                 : "memory")
+
+#define LOAD_BY_OP(load, sum, type, ...)  \
+    if constexpr (OP == OP_MIN)           \
+        load("min." type, ##__VA_ARGS__); \
+    else if constexpr (OP == OP_MAX)      \
+        load("max." type, ##__VA_ARGS__); \
+    else                                  \
+        load(sum, ##__VA_ARGS__)
+
+/* Only for what hub_reduces() allows. */
+template <typename T, reduction OP> __device__ uint4 load_reduced(const char *address)
+{
+    unit<T, uint4> grain = {};
+    if constexpr (std::is_same_v<T, float>) {
+        LOAD_VECTOR("add.v4.f32");
+    } else if constexpr (std::is_same_v<T, double>) {
+        LOAD_ELEMENTS("add.f64", "d");
+    } else if constexpr (std::is_same_v<T, __half>) {
+        LOAD_BY_OP(LOAD_VECTOR, "add.acc::f32.v4.f16x2", "v4.f16x2");
+    } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+        LOAD_BY_OP(LOAD_VECTOR, "add.acc::f32.v4.bf16x2", "v4.bf16x2");
+    } else if constexpr (std::is_same_v<T, int32_t>) {
+        LOAD_BY_OP(LOAD_ELEMENTS, "add.u32", "s32", "r");
+    } else if constexpr (std::is_same_v<T, uint32_t>) {
+        LOAD_BY_OP(LOAD_ELEMENTS, "add.u32", "u32", "r");
+    } else if constexpr (std::is_same_v<T, int64_t>) {
+        LOAD_BY_OP(LOAD_ELEMENTS, "add.u64", "s64", "l");
+    } else if constexpr (std::is_same_v<T, uint64_t>) {
+        LOAD_BY_OP(LOAD_ELEMENTS, "add.u64", "u64", "l");
+    }
+    return grain.word;
+}
+
+inline __device__ void store_to_all(char *address, uint4 grain)
+{
+    asm volatile("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "l"(address), "r"(grain.x), "r"(grain.y), "r"(grain.z), "r"(grain.w)
+                 : "memory");
+}
+
+/* The other ranks reach the same memory by their own addresses. */
+inline __device__ void order_aliases()
+{
+    asm volatile("fence.proxy.alias;" : : : "memory");
+}
+
+/* A slot holds whole grains, but a buffer may end, or start, anywhere. */
+inline __device__ bool is_whole_grain(const char *address, int64_t left)
+{
+    return left >= GRAIN_BYTES && reinterpret_cast<uintptr_t>(address) % GRAIN_BYTES == 0;
+}
+
+template <typename T, reduction OP>
+__device__ uint4 load_grain(const char *address, uint8_t role, int64_t left)
+{
+    if (role == FOR_ALL_LEGS)
+        return load_reduced<T, OP>(address);
+    if (is_whole_grain(address, left))
+        return __ldcg(reinterpret_cast<const uint4 *>(address));
+    unit<char, uint4> grain = {};
+#pragma unroll
+    for (int i = 0; i < GRAIN_BYTES; i++)
+        grain.elements[i] = i < left ? __ldcg(address + i) : char{};
+    return grain.word;
+}
+
+inline __device__ void store_grain(char *address, uint8_t role, int64_t left, uint4 word)
+{
+    const unit<char, uint4> grain = {word};
+    if (role == FOR_ALL_LEGS)
+        store_to_all(address, word);
+    else if (is_whole_grain(address, left))
+        __stcg(reinterpret_cast<uint4 *>(address), word);
+    else
+#pragma unroll
+        for (int i = 0; i < GRAIN_BYTES; i++)
+            if (i < left)
+                address[i] = grain.elements[i];
+}
+
+template <typename T, reduction OP>
+__device__ __noinline__ void reduce_as_head(char *const *addresses, const uint8_t *roles,
+                                            int sources, int sinks, int64_t bytes)
+{
+    order_aliases();
+    for (int64_t at = GRAIN_BYTES * threadIdx.x; at < bytes; at += GRAIN_BYTES * blockDim.x) {
+        unit<T, uint4> result = {}, next;
+        for (int i = 0, loaded = 0; i < sources; i++) {
+            if (roles[i] == SILENT_LEG)
+                continue;
+            next.word = load_grain<T, OP>(addresses[i] + at, roles[i], bytes - at);
+            if (loaded++)
+                combine_units<OP>(result, next);
+            else
+                result.word = next.word;
+        }
+        for (int i = sources; i < sources + sinks; i++)
+            if (roles[i] != SILENT_LEG)
+                store_grain(addresses[i] + at, roles[i], bytes - at, result.word);
+    }
+    order_aliases();
+}
+
+#else
+
+template <typename T, reduction OP>
+__device__ void reduce_as_head(char *const *, const uint8_t *, int, int, int64_t)
+{
+    __trap();
+}
+
+#endif

@@ -1,0 +1,173 @@
+/* test_hosts wire|mpirun: jobs that something else starts, under with-two-hosts. */
+#include "check.h"
+#include "runs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Across the wire, with torchrun's variables ---- */
+
+/* `sh job HOSTS FLAG...` starts a rank on each of the hosts, such as a,b,a, and exits as they do.
+ */
+static const char job[] =
+    "hosts=$(echo $1 | tr , ' '); shift\n"
+    "export WORLD_SIZE=$(echo $hosts | wc -w) MASTER_ADDR=203.0.113.1 MASTER_PORT=29500 RANK=0\n"
+    "for host in $hosts; do\n"
+    "    SLURMD_NODENAME=$host ip netns exec $host tutti run --backend host \"$@\" &\n"
+    "    ranks=\"$ranks $!\"; RANK=$((RANK + 1))\n"
+    "done\n"
+    "for rank in $ranks; do wait $rank; worst=$(($? | ${worst:-0})); done; exit $worst\n";
+
+static void hosts_are_nodes_and_one_rank_writes(void)
+{
+    write_file("job", job);
+    const json_t *row = check_all_right(
+        "sh job a,b,a,b,b --algo all --collective all --size 300000 --iters 3 --db one.db", 20);
+    CHECK(number_in(row, "nodes") == 2 && number_in(row, "gpus_per_node") == 3);
+    CHECK(strcmp(text_in(row, "hosts"), "a,b") == 0 && strcmp(text_in(row, "nics"), "wire") == 0);
+    CHECK_CONTAINS(text_in(row, "net"), "tcp");
+    CHECK_BETWEEN(number_in(row, "time_median_us"), number_in(row, "time_min_us"),
+                  number_in(row, "time_max_us"));
+    CHECK_BETWEEN(number_in(row, "time_min_us"), 0.01, number_in(row, "time_us"));
+    CHECK_CONTAINS(
+        query("one.db", "SELECT count(*) = count(DISTINCT collective || algo) FROM results"), "1");
+}
+
+static void flags_cut_hosts_smaller_and_place_them(void)
+{
+    CHECK_EQUAL(number_in(check_all_right("sh job a,a,b,b --size 1K --nodes 4", 1), "nodes"), 4);
+    CHECK_EQUAL(number_in(check_all_right("sh job a,a,a,b --size 1K --layout 2/1+1", 1), "racks"),
+                2);
+    write_file("t.conf", "SwitchName=s Nodes=b,c\nSwitchName=u Nodes=d\nSwitchName=v Nodes=a\n");
+    CHECK_EQUAL(number_in(check_all_right("sh job a,b --size 1K --topology t.conf", 1), "racks"),
+                2);
+
+    write_file("t.conf", "SwitchName=s Nodes=a\n");
+    const char *const cases[][2] = {{"--layout 3+1", "node 0 would not fit on a, which has 2"},
+                                    {"--layout 2+3", "5 ranks, but the launcher started 4"},
+                                    {"--nodes 1", "cannot be cut into 1 nodes"},
+                                    {"--topology t.conf", "it has no node 'b'"},
+                                    {"--db /no/such/folder.db", "--db"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const transcript *run = shell("sh job a,a,b,b %s", cases[i][0]);
+        CHECK_EQUAL(run->exit_status, 2);
+        CHECK_CONTAINS(run->err, cases[i][1]);
+        CHECK(strchr(run->err, '\n') == strrchr(run->err, '\n'));
+    }
+}
+
+static void a_cut_cable_fails_the_point_and_ends_the_job(void)
+{
+    const transcript *run = shell(
+        "timeout 60 sh job a,a,b --size 1M,2M --iters 10000000 --timeout 2s --db cut.db &\n"
+        "sent() { ip netns exec a cat /sys/class/net/wire/statistics/tx_bytes; }\n"
+        "enough=$(($(sent) + 50000000)); until [ $(sent) -gt $enough ]; do kill -0 $! || exit; "
+        "sleep 0.05; done\n"
+        "ip -netns b link set wire down; wait $!; echo status $?; ip -netns b link set wire up");
+    CHECK_CONTAINS(run->out, "status 1");
+    CHECK_CONTAINS(query("cut.db", "SELECT count(*) || status || detail FROM results"), "1failed");
+    CHECK_CONTAINS(query("cut.db", "SELECT detail FROM results"), "rank 2");
+}
+
+/* Every listener in the namespace is one of the job's. */
+static void strangers_neither_crash_nor_stall_a_job(void)
+{
+    write_file("pester",
+               "for place in $(ss -Hltn | awk '{ print $4 }'); do\n"
+               "    echo listens at $place; door=/dev/tcp/${place/:/\\/}\n"
+               "    for i in {1..50}; do exec {silent}<>$door; exec {mumbler}<>$door; echo -n x "
+               ">&$mumbler; done\n"
+               "    timeout 1 head -c 50M /dev/urandom >$door; echo 'GET / HTTP/1.0' >$door\n"
+               "done 2>/dev/null; touch pestered; until [ -e done ]; do sleep 0.1; done\n");
+    const transcript *run = shell(
+        "export WORLD_SIZE=2 MASTER_ADDR=203.0.113.1 MASTER_PORT=29500; run='tutti run "
+        "--backend host "
+        "--size 1M --timeout 30s'\n"
+        "RANK=0 ip netns exec a $run & first=$!\n"
+        "until ip netns exec a ss -Hltn | grep -q 29501; do kill -0 $! || exit; sleep 0.05; done\n"
+        "ip netns exec a bash pester &\n"
+        "until [ -e pestered ]; do kill -0 $! || exit; sleep 0.05; done\n"
+        "RANK=1 TUTTI_SECRET=guess ip netns exec b $run --timeout 1ms 2>/dev/null; echo "
+        "intruder $?\n"
+        "RANK=1 ip netns exec b $run; wait $first; echo status $?; touch done; wait");
+    CHECK_CONTAINS(run->out, "listens at 203.0.113.1:");
+    CHECK(!strstr(run->out, "listens at 0.0.0.0") && !strstr(run->out, "listens at *"));
+    CHECK(!strstr(run->out, "intruder 0"));
+    CHECK_CONTAINS(run->out, "status 0");
+}
+
+static void a_launcher_that_cannot_be_used_says_so(void)
+{
+    const char *const cases[][2] = {{"SLURM_STEP_NUM_TASKS=4", "srun --mpi=pmix"},
+                                    {"RANK=0 WORLD_SIZE=2", "MASTER_ADDR and MASTER_PORT"},
+                                    {"RANK=2 WORLD_SIZE=2", "RANK"},
+                                    {"TUTTI_ID=x TUTTI_RANK=0", "TUTTI_RANKS is not set"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        char command[128];
+        snprintf(command, sizeof command, "%s tutti run", cases[i][0]);
+        check_rejected(command, "tutti: ", cases[i][1]);
+    }
+}
+
+/* ---- Under mpirun ---- */
+
+#define MPIRUN "mpirun --allow-run-as-root --oversubscribe "
+
+static void mpirun_starts_the_ranks(void)
+{
+    const json_t *row = check_all_right(
+        MPIRUN "-n 4 tutti run --backend host --gpus-per-node 2,4 --algo all --size 100000", 20);
+    CHECK(number_in(row, "ranks") == 4 && number_in(row, "nodes") == 1);
+    CHECK_CONTAINS(shell(MPIRUN "-n 3 $BUILD/examples/recover")->out, "3 ranks finished");
+}
+
+static void a_point_that_fails_does_not_end_the_job(void)
+{
+    write_file("stuck.c",
+               "#include <tutti/plan.h>\n"
+               "static void write(tutti_plan *p, const tutti_job *j, const tutti_view *v) {\n"
+               "  tutti_place other = tutti_peer(v->ranks - 1 - j->rank); tutti_lane(p, 0);\n"
+               "  tutti_step(p, tutti_block(0), TUTTI_FROM(other), TUTTI_TO(other));\n"
+               "}\nTUTTI_ALGORITHM(stuck, .all_reduce = write);\n");
+    const transcript *run =
+        shell(MPIRUN "-n 2 tutti run --backend host --algo ./stuck.c,ring --size "
+                     "1K --timeout 2s --db stuck.db");
+    CHECK_EQUAL(run->exit_status, 1);
+    CHECK_CONTAINS(query("stuck.db", "SELECT group_concat(status) FROM results"), "failed,ok");
+}
+
+/* Its neighbours and a barrier's peers are a few, and grow as the logarithm. */
+static void no_rank_holds_a_socket_to_every_other(void)
+{
+    const transcript *run = shell(
+        MPIRUN
+        "-n 80 tutti run --backend host --gpus-per-node 1 --algo ring --size 1K..4M "
+        "--iters 100 >rows & until grep -q ring rows; do kill -0 $! || exit; sleep 0.1; done\n"
+        "for rank in $(cat /proc/$!/task/*/children); do ls -l /proc/$rank/fd | grep -c "
+        "socket; done | sort -n | tail -1; kill $!; wait");
+    CHECK_BETWEEN(strtol(run->out, NULL, 10), 10, 50);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2 || strcmp(argv[1], "mpirun") != 0)
+        return run_shell_suite("wire", (CU_TestInfo[]){
+                                           TEST(hosts_are_nodes_and_one_rank_writes),
+                                           TEST(flags_cut_hosts_smaller_and_place_them),
+                                           TEST(strangers_neither_crash_nor_stall_a_job),
+                                           TEST(a_launcher_that_cannot_be_used_says_so),
+                                           TEST(a_cut_cable_fails_the_point_and_ends_the_job),
+                                           CU_TEST_INFO_NULL,
+                                       });
+    if (system("mpirun --version 2>/dev/null | grep -q 'Open MPI'") != 0) {
+        puts("skipped: Open MPI is not installed");
+        return EXIT_SKIPPED;
+    }
+    return run_shell_suite("mpirun", (CU_TestInfo[]){
+                                         TEST(mpirun_starts_the_ranks),
+                                         TEST(a_point_that_fails_does_not_end_the_job),
+                                         TEST(no_rank_holds_a_socket_to_every_other),
+                                         CU_TEST_INFO_NULL,
+                                     });
+}

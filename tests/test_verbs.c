@@ -1,0 +1,103 @@
+/* The verbs transport, under with-soft-roce. */
+#include "check.h"
+#include "runs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define RUN "tutti run --backend host --net verbs --iters 1 "
+
+static void every_algorithm_and_collective(void)
+{
+    const json_t *row =
+        check_all_right(RUN "--layout 2+1/2 --algo all --collective all --size 200000", 20);
+    CHECK_CONTAINS(text_in(row, "net"), "verbs");
+    check_all_right(RUN "--layout 2+2 --algo nvls_tree,rack_nvls_tree --size 0,200000", 4);
+}
+
+static double packets_through(const char *rail)
+{
+    return strtod(shell("cat /sys/class/net/%s/statistics/tx_packets", rail)->out, NULL);
+}
+
+/* The veth pair carries only what goes from one rail to the other. */
+static void both_rails_and_several_queue_pairs_carry_data(void)
+{
+    const double before = packets_through("rail0"), other_before = packets_through("rail1");
+    const json_t *row = check_all_right("TUTTI_QUEUE_PAIRS=3 " RUN "--layout 1+1 --algo ring "
+                                        "--size 1M --channels 2 --chunk 8K",
+                                        1);
+    CHECK_CONTAINS(text_in(row, "nics"), "rxe0,rxe1");
+    CHECK(packets_through("rail0") > before + 500 && packets_through("rail1") > other_before + 500);
+
+    const double alone_before = packets_through("rail0");
+    row = check_all_right("TUTTI_NICS=rxe1:1 TUTTI_GID_INDEX=0 " RUN "--layout 1+1 --size 1M", 1);
+    CHECK(strcmp(text_in(row, "nics"), "rxe1") == 0 &&
+          packets_through("rail0") < alone_before + 50);
+}
+
+static void lost_packets_are_sent_again(void)
+{
+    shell("tc qdisc add dev rail0 root netem loss 1%%; tc qdisc add dev rail1 root netem loss 1%%");
+    check_all_right("TUTTI_QUEUE_PAIRS=2 " RUN "--layout 1+1+1 --algo ring,tree --size 1M", 2);
+    const char *dropped = strstr(shell("tc -s qdisc show dev rail0")->out, "dropped ");
+    CHECK(dropped && strtol(dropped + strlen("dropped "), NULL, 10) > 0);
+    shell("tc qdisc del dev rail0 root; tc qdisc del dev rail1 root");
+}
+
+static void a_lost_peer_or_rail_is_named(void)
+{
+    check_run_fails("--net verbs --size 1M", "kill -KILL $RANK2", "rank 2 died");
+    check_run_fails("--net verbs --size 1M --timeout 6s", "kill -STOP $RANK2", "2 does not answer");
+    check_run_fails("--net verbs --size 1M --algo ring",
+                    "tc qdisc add dev rail0 root netem loss 100%", "retry counter exceeded");
+    shell("tc qdisc del dev rail0 root");
+}
+
+static void bad_settings_say_what_to_mend(void)
+{
+    const char *const cases[][2] = {{"TUTTI_NICS=mlx5_0", "rxe0: TUTTI_NICS does not list it"},
+                                    {"TUTTI_GID_INDEX=9", "rxe1: it has no GID 9"},
+                                    {"TUTTI_QUEUE_PAIRS=99", "TUTTI_QUEUE_PAIRS"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const transcript *run = shell("%s " RUN "--layout 1+1 --size 1K", cases[i][0]);
+        CHECK(run->exit_status != 0);
+        CHECK_CONTAINS(run->err, cases[i][1]);
+    }
+}
+
+static void verbs_is_the_default_where_all_ranks_have_it(void)
+{
+    const char *report = shell("tutti doctor")->out;
+    CHECK_CONTAINS(report, "GID 1 (RoCE v2, IPv4)");
+    CHECK_CONTAINS(report, "--net verbs");
+    CHECK_CONTAINS(text_in(check_all_right("tutti run --layout 1+1 --size 1K", 1), "net"), "verbs");
+    const json_t *row =
+        check_all_right("tutti launch --layout 1+1 sh -c 'TUTTI_NICS=rxe$((TUTTI_RANK "
+                        "* 7)) tutti run --size 1K \"$@\"' -",
+                        1);
+    CHECK_CONTAINS(text_in(row, "net"), "tcp");
+}
+
+static void an_application_lives_its_life(void)
+{
+    const transcript *run =
+        shell("for suite in operating holding; do CYCLES=8 tutti launch --layout "
+              "2+1/2+1 $BUILD/tests/lifecycle host $suite || exit; done");
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s%s", run->out, run->err);
+}
+
+int main(void)
+{
+    setenv("TUTTI_VERBS_TIMEOUT", "14", true);
+    return run_shell_suite("verbs", (CU_TestInfo[]){
+                                        TEST(every_algorithm_and_collective),
+                                        TEST(both_rails_and_several_queue_pairs_carry_data),
+                                        TEST(lost_packets_are_sent_again),
+                                        TEST(a_lost_peer_or_rail_is_named),
+                                        TEST(bad_settings_say_what_to_mend),
+                                        TEST(verbs_is_the_default_where_all_ranks_have_it),
+                                        TEST(an_application_lives_its_life),
+                                        CU_TEST_INFO_NULL,
+                                    });
+}
