@@ -15,7 +15,7 @@ add_library(tutti_runtime STATIC
     load/load.c load/msccl.c load/msccl_read.c
     system/address.c system/courier.c system/forks.c system/host.c system/log.c system/posix.c system/variables.c
     exec/host.c exec/host_memory.c exec/host_run.c exec/reduce.c
-    net/inlets.c net/outlets.c net/tcp.c
+    net/inlets.c net/outlets.c net/pump.c net/tcp.c
     comm/audit.c comm/comm.c comm/config.c comm/connections.c comm/failure.c comm/gather.c
     comm/handshake.c comm/history.c comm/inquiry.c comm/introduction.c comm/invitation.c
     comm/meeting.c comm/meeting_host.c comm/overlay.c comm/peering.c comm/prepared.c comm/progress.c comm/queue.c

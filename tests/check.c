@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static char current_case[512];
+static char current_case[256];
 static uint64_t draws;
 
 static void start_test(void)

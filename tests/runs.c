@@ -35,7 +35,7 @@ const transcript *disturb_a_run(const char *flags, const char *deed)
 {
     return shell(
         "ls /dev/shm >before; rm -f d.db\n"
-        "tutti run --backend host --layout 2+2 --size 16M --iters 1000000 %s --db d.db "
+        "tutti run --backend host --layout 2+2 --iters 1000000 %s --db d.db "
         ">/dev/null & LEADER=$!\n"
         "until RANKS=$(cat /proc/$LEADER/task/$LEADER/children) && set -- $RANKS && RANK2=$3 "
         "&& [ $(grep -sc memfd:tutti /proc/${RANK2:-0}/maps) -gt 3 ] 2>/dev/null; do kill -0 "

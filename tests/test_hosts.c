@@ -34,6 +34,13 @@ static void hosts_are_nodes_and_one_rank_writes(void)
         query("one.db", "SELECT count(*) = count(DISTINCT collective || algo) FROM results"), "1");
 }
 
+static void a_rank_may_have_several_threads_for_tcp(void)
+{
+    check_all_right("TUTTI_TCP_THREADS=3 sh job a,b,b --algo ring,tree,pairwise --collective all "
+                    "--channels 5 --size 3000000 --iters 3",
+                    8);
+}
+
 static void flags_cut_hosts_smaller_and_place_them(void)
 {
     CHECK_EQUAL(number_in(check_all_right("sh job a,a,b,b --size 1K --nodes 4", 1), "nodes"), 4);
@@ -154,6 +161,7 @@ int main(int argc, char **argv)
     if (argc < 2 || strcmp(argv[1], "mpirun") != 0)
         return run_shell_suite("wire", (CU_TestInfo[]){
                                            TEST(hosts_are_nodes_and_one_rank_writes),
+                                           TEST(a_rank_may_have_several_threads_for_tcp),
                                            TEST(flags_cut_hosts_smaller_and_place_them),
                                            TEST(strangers_neither_crash_nor_stall_a_job),
                                            TEST(a_launcher_that_cannot_be_used_says_so),

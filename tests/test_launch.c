@@ -176,9 +176,9 @@ static void connections_open_in_rounds(void)
 
 static void a_run_names_a_lost_rank_and_leaves_nothing(void)
 {
-    check_run_fails("--timeout 3s", "kill -KILL $RANK2", "rank 2 died");
-    check_run_fails("--timeout 3s", "kill -STOP $RANK2", "rank 2 does not answer");
-    const transcript *run = disturb_a_run("", "kill -STOP $RANK2; kill -KILL $LEADER");
+    check_run_fails("--size 16M --timeout 3s", "kill -KILL $RANK2", "rank 2 died");
+    check_run_fails("--size 16M --timeout 3s", "kill -STOP $RANK2", "rank 2 does not answer");
+    const transcript *run = disturb_a_run("--size 16M", "kill -STOP $RANK2; kill -KILL $LEADER");
     CHECK(run->exit_status == 128 + 9 && !*run->out);
 }
 

@@ -9,10 +9,10 @@
 
 static void every_algorithm_and_collective(void)
 {
-    const json_t *row =
-        check_all_right(RUN "--layout 2+1/2 --algo all --collective all --size 200000", 20);
+    const json_t *row = check_all_right(
+        RUN "--layout 2+1/2 --algo all --collective all --size 40000 --chunk 1K", 20);
     CHECK_CONTAINS(text_in(row, "net"), "verbs");
-    check_all_right(RUN "--layout 2+2 --algo nvls_tree,rack_nvls_tree --size 0,200000", 4);
+    check_all_right(RUN "--layout 2+2 --algo nvls_tree,rack_nvls_tree --size 0,40000", 4);
 }
 
 static double packets_through(const char *rail)

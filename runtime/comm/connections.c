@@ -184,15 +184,18 @@ static bool relay(network *network, connection *connection)
     }
 }
 
-static void report_loss(station *station, network *network)
+static void report_trouble(station *station, network *network)
 {
-    for (int i = 0; i < station->comms.count; i++) {
+    if (!network->lost)
+        station_blame_self(station, &network->trouble, 0);
+    for (int i = 0; network->lost && i < station->comms.count; i++) {
         tutti_comm *comm = station->comms.items[i];
         const int rank = comm_rank_of(comm, network->lost->peer);
         if (rank != TUTTI_NOBODY)
-            comm_suspect_path(comm, rank, network->cause);
+            comm_suspect_path(comm, rank, network->trouble.message);
     }
     network->lost = NULL;
+    network->trouble.code = STATUS_OK;
 }
 
 bool connections_relay(station *station)
@@ -202,8 +205,8 @@ bool connections_relay(station *station)
     bool moved = false;
     for (int i = 0; network && !station->failed && i < connections->proxied.count; i++)
         moved |= relay(network, connections->proxied.items[i]);
-    if (network && network->lost)
-        report_loss(station, network);
+    if (network && !station->failed && network->trouble.code)
+        report_trouble(station, network);
     return moved;
 }
 
@@ -217,7 +220,7 @@ static void close_network(station *station)
 
 bool connections_leave(station *station)
 {
-    const network *network = station->network;
+    network *network = station->network;
     if (network && !station->failed && !network->transport->is_flushed(network))
         return false;
     close_network(station);

@@ -113,10 +113,9 @@ static void serve(progress *progress, int buzzer)
         station_blame_self(station, &status, 0);
     outlets_serve(&station->outlets, list);
     network *network = station->network;
-    if (network && network->transport->serve)
+    if (network)
         network->transport->serve(network);
-    if (network && network->has_news) {
-        network->has_news = false;
+    if (network && atomic_exchange(&network->has_news, false)) {
         progress->busy_s = env->now_s();
         device_wake(station->device);
     }
@@ -146,6 +145,8 @@ void *station_progress(void *context)
         const bool is_quiet = leaves && connections_leave(station);
         if (is_quiet)
             station->stop_by_s = MIN(station->stop_by_s, now_s + FAREWELL_S);
+        else if (leaves)
+            alarm_s = MIN(alarm_s, now_s + eager_s);
 
         list->count = 0;
         const int buzzer = watchlist_add(list, station->buzzer, POLLIN);

@@ -1,117 +1,113 @@
-/* The TCP transport. All connections to a peer share the stream to it. A message has a slot waiting
- * for it, so none ever blocks those behind. */
-#include "transport.h"
+/* The TCP transport. A pump's connections to a peer's pump share one stream. A message has a slot
+ * waiting for it, so none ever blocks those behind. */
+#include "numbers.h"
+#include "pump.h"
+#include "system/variables.h"
 
 #include <stdlib.h>
 
-typedef struct line {
-    const struct wire *wire;
-    struct outlet *outlet; /* once joined */
-    uint64_t far_number;
-    uint64_t arrived; /* messages */
-} line;
+/* A pump moves about 1.5 GB/s each way. */
+enum { USUAL_PUMPS = 4, MOST_PUMPS = 16 };
+
+/* For less, waking another thread takes longer than the copy. */
+static const int64_t least_pumped_bytes = 64 * KIB;
+
+/* The words of a wire's address. */
+enum { NUMBER, PORT };
 
 typedef struct tcp {
     struct network network;
-    ARRAY(line *) lines;
+    int pump_count;
+    pump pumps[MOST_PUMPS]; /* all but the first start when they are needed */
 } tcp;
-
-static void *place(void *context, const frame *frame)
-{
-    const tcp *tcp = context;
-    if (frame->subject >= (uint64_t)tcp->lines.count)
-        return NULL;
-    const line *line = tcp->lines.items[frame->subject];
-    const wire *wire = line->wire;
-    const bool fits = frame->kind == FRAME_CREDIT
-                          ? wire->sends && frame->bytes == 0
-                          : !wire->sends && frame->bytes <= (uint64_t)wire->slot_bytes;
-    return fits ? wire->slots + (int64_t)(line->arrived % SLOTS) * wire->slot_bytes : NULL;
-}
-
-static void deliver(void *context, const frame *frame, void *payload)
-{
-    (void)payload;
-    tcp *tcp = context;
-    line *line = tcp->lines.items[frame->subject];
-    wire_announce(&tcp->network, line->wire, line->wire->sends ? 0 : line->arrived++ % SLOTS,
-                  frame->detail);
-}
 
 static network *tcp_open(const network_terms *terms, status *status)
 {
+    int pumps = env->is_virtual ? 1 : MAX(MIN(terms->cores - 1, USUAL_PUMPS), 1);
+    if (!variable_count("TUTTI_TCP_THREADS", 1, MOST_PUMPS, &pumps, status))
+        return NULL;
     tcp *tcp = calloc(1, sizeof *tcp);
     if (!tcp) {
         (void)out_of_memory(status);
         return NULL;
     }
-    tcp->network = (network){.transport = &tcp_transport,
-                             .terms = *terms,
-                             .path = *terms->device->bus_id ? "pinned host memory" : "host memory"};
+    tcp->network.transport = &tcp_transport;
+    tcp->network.terms = *terms;
+    tcp->pump_count = pumps;
     address_interface(&terms->address, tcp->network.nics, sizeof tcp->network.nics);
-    terms->inlets->bulk = (recipient){tcp, place, deliver};
+    pump_adopt(&tcp->pumps[0], &tcp->network);
     return &tcp->network;
 }
 
 static void tcp_close(network *network)
 {
     tcp *tcp = (struct tcp *)network;
-    for (int i = 0; i < tcp->lines.count; i++) {
-        outlet_drop(&tcp->lines.items[i]->outlet);
-        free(tcp->lines.items[i]);
-    }
-    network->terms.inlets->bulk = (recipient){0};
-    free(tcp->lines.items);
+    for (int i = 0; i < tcp->pump_count; i++)
+        pump_stop(&tcp->pumps[i]);
     free(tcp);
 }
 
 static bool tcp_offer(network *network, wire *wire, wire_address *own, status *status)
 {
     tcp *tcp = (struct tcp *)network;
-    own->words[0] = (uint64_t)tcp->lines.count;
-    line *line = calloc(1, sizeof *line);
-    if (!line || !array_append(&tcp->lines, line)) {
-        free(line);
-        return out_of_memory(status);
+    pump *pump =
+        &tcp->pumps[wire->slot_bytes < least_pumped_bytes ? 0 : wire->channel % tcp->pump_count];
+    if (!pump->network && !pump_start(pump, network, status))
+        return false;
+    line *line = wire->state = calloc(1, sizeof *line);
+    if (line) {
+        line->wire = wire;
+        line->pump = pump;
     }
-    line->wire = wire;
-    wire->state = line;
-    return true;
+    own->words[PORT] = pump->address.port;
+    if (line && pump_add(pump, line, &own->words[NUMBER]))
+        return true;
+    free(line);
+    return out_of_memory(status);
 }
 
 static bool tcp_join(network *network, wire *wire, const wire_address *other, status *status)
 {
+    (void)network, (void)status;
     line *line = wire->state;
-    line->far_number = other->words[0];
-    line->outlet = outlet_hold(network->terms.outlets, &wire->address);
-    return line->outlet || out_of_memory(status);
+    line->far = (address){wire->address.host, (uint16_t)other->words[PORT]};
+    line->far_number = other->words[NUMBER];
+    return true;
 }
 
 static bool tcp_send(network *network, wire *wire, uint64_t count, uint64_t stamp, size_t bytes)
 {
     (void)network;
-    const line *line = wire->state;
-    outlet_lend(line->outlet, (frame){FRAME_DATA, TUTTI_NOBODY, line->far_number, stamp, bytes},
-                wire->slots + (int64_t)(count % SLOTS) * wire->slot_bytes);
+    line *line = wire->state;
+    line->stamps[count % SLOTS] = stamp;
+    line->bytes[count % SLOTS] = bytes;
+    pump_ask(line, count + 1);
     return true;
 }
 
 static bool tcp_credit(network *network, wire *wire, uint64_t count)
 {
     (void)network;
-    const line *line = wire->state;
-    outlet_post(line->outlet, (frame){FRAME_CREDIT, TUTTI_NOBODY, line->far_number, count, 0},
-                NULL);
+    pump_ask(wire->state, count);
     return true;
 }
 
-static bool tcp_is_flushed(const network *network)
+static bool tcp_is_flushed(network *network)
 {
-    const tcp *tcp = (const struct tcp *)network;
-    for (int i = 0; i < tcp->lines.count; i++)
-        if (!outlet_is_flushed(tcp->lines.items[i]->outlet))
+    tcp *tcp = (struct tcp *)network;
+    for (int i = 0; i < tcp->pump_count; i++)
+        if (!pump_is_flushed(&tcp->pumps[i]))
             return false;
     return true;
+}
+
+static bool tcp_serve(network *network)
+{
+    tcp *tcp = (struct tcp *)network;
+    for (int i = 1; i < tcp->pump_count; i++)
+        if (tcp->pumps[i].has_failed)
+            network->trouble = tcp->pumps[i].failure;
+    return false;
 }
 
 const transport tcp_transport = {
@@ -123,4 +119,5 @@ const transport tcp_transport = {
     .send = tcp_send,
     .credit = tcp_credit,
     .is_flushed = tcp_is_flushed,
+    .serve = tcp_serve,
 };

@@ -37,6 +37,7 @@ typedef struct network_terms {
     struct device *device;
     struct address address;
     int rank, place; /* in the job, and among its host's ranks */
+    int cores;       /* that it has to itself */
 } network_terms;
 
 /* A rank's hold on a transport, which keeps its own state behind this. */
@@ -44,13 +45,13 @@ typedef struct network {
     const struct transport *transport;
     network_terms terms;
     char nics[128];
-    const char *path;    /* where the slots are, and why, in words */
+    const char *path;    /* where verbs has the slots, and why, in words */
     bool reaches_device; /* slots must be MEMORY_EXPOSED */
 
     /* Each is cleared by whoever acts on it. */
-    bool has_news;    /* an inbox has been written */
-    const wire *lost; /* and why */
-    char cause[128];
+    atomic_bool has_news;  /* an inbox has been written */
+    struct status trouble; /* with the way to this wire's peer or, if it is NULL, with this rank */
+    const wire *lost;
 } network;
 
 struct transport {
@@ -73,10 +74,10 @@ struct transport {
     bool (*credit)(network *network, wire *wire, uint64_t count);
 
     /* Whether all messages have left this process. */
-    bool (*is_flushed)(const network *network);
+    bool (*is_flushed)(network *network);
 
-    /* For a transport with descriptors of its own. Serving returns whether anything has happened.
-     * After watching, whatever serving does not find will wake the list. */
+    /* Serving returns whether anything has happened. A transport with descriptors of its own
+     * watches. After watching, whatever serving does not find will wake the list. */
     bool (*serve)(network *network);
     void (*watch)(network *network, watchlist *list);
 };

@@ -6,7 +6,6 @@
 #include "text.h"
 
 #include <assert.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct line_address {
@@ -175,8 +174,7 @@ static void lose(network *network, line *line, const char *cause)
 {
     if (line->wire->sends && !line->is_broken && !network->lost) {
         network->lost = line->wire;
-        snprintf(network->cause, sizeof network->cause, "%s says: %.48s", line->nic->port.name,
-                 cause);
+        status_set(&network->trouble, STATUS_FAILED, "%s says: %s", line->nic->port.name, cause);
     }
     line->is_broken = true;
 }
@@ -209,7 +207,7 @@ static bool verbs_credit(network *network, wire *wire, uint64_t count)
     return post(network, line, &line->pairs[0], (payload){{0}, 0, 0}, (note){0, count});
 }
 
-static bool verbs_is_flushed(const network *network)
+static bool verbs_is_flushed(network *network)
 {
     const verbs *verbs = (const struct verbs *)network;
     for (int i = 0; i < verbs->lines.count; i++) {

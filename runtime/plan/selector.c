@@ -12,6 +12,9 @@ static const int64_t step_worth_bytes = 32 * KIB;
 /* What a ring's average hop between nodes is worth: about 5 µs at the 400 GB/s of a node's NICs. */
 static const int64_t ring_hop_worth_bytes = 2 * MIB;
 
+/* One shot has a connection to every rank. */
+enum { MOST_ONE_SHOT_RANKS = 16 };
+
 /* A ring pays for a hop at every rank, and a tree only for its depth. In return the ring moves no
  * more than it must, and keeps to its racks. That pays once its hops cost about a tenth of its
  * data. Within a node it has no more hops than a chain. */
@@ -22,6 +25,9 @@ static const char *choose_name(const call *call, const tutti_view *view)
     const char *ring = view->racks > 1 ? "rack_ring" : "ring";
     switch (call->collective) {
     case ALL_REDUCE:
+        if (view->nodes == 1 && view->ranks <= MOST_ONE_SHOT_RANKS &&
+            call_bytes(call) * (view->ranks - 1) <= step_worth_bytes)
+            return "one_shot";
         return ring_pays ? ring : view->racks > 1 ? "rack_tree" : "tree";
     case ALL_GATHER:
     case REDUCE_SCATTER:

@@ -3,6 +3,7 @@
 #include "numbers.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +11,13 @@ static uint64_t inode_of(const char *path)
 {
     struct stat about;
     return stat(path, &about) == 0 ? about.st_ino : 0;
+}
+
+int own_cores(int ranks_on_host)
+{
+    cpu_set_t allowed = {0};
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    return (int)MIN(CPU_COUNT(&allowed), sysconf(_SC_NPROCESSORS_ONLN) / ranks_on_host);
 }
 
 /* Cloned machines can share a name or a boot id, but hardly both. */

@@ -9,3 +9,6 @@ typedef struct host_identity {
 } host_identity;
 
 host_identity identify_host(void);
+
+/* An even share of the host's, or fewer if this thread is bound to fewer. */
+int own_cores(int ranks_on_host);
