@@ -20,13 +20,39 @@ static void put_quoted(FILE *line, const char *word)
     fputc('\'', line);
 }
 
+/* What a count came to: 0 to leave it out, and -1 if the option is not such a one. */
+static int resolved_count(const shape *shape, const call *call, option_id option)
+{
+    switch (option) {
+    case OPTION_CHANNELS:
+        return call->channels;
+    case OPTION_NODES:
+        return shape->text ? 0 : shape->nodes;
+    case OPTION_GPUS_PER_NODE:
+        return shape->text ? 0 : shape->gpus_per_node;
+    case OPTION_NODES_PER_RACK:
+        return shape->text || shape->topology ? 0 : shape->nodes_per_rack;
+    default:
+        return -1;
+    }
+}
+
+static const char *resolved_algorithm(const point *point, const call *call)
+{
+    return point->call.algorithm || !call->algorithm ? point->values[OPTION_ALGO]->text
+                                                     : call->algorithm->name;
+}
+
 /* What the option came to, or NULL to leave it out. A number is written into `room`. */
 static const char *resolved(const point *point, const outcome *outcome, option_id option,
                             size_text *room)
 {
     const call *call = &outcome->call;
-    const shape *shape = &point->shape;
-    int count;
+    const int count = resolved_count(&point->shape, call, option);
+    if (count >= 0) {
+        snprintf(room->text, sizeof room->text, "%d", count);
+        return count ? room->text : NULL;
+    }
     switch (option) {
     case OPTION_BACKEND:
         return point->values[option] ? outcome->backend : NULL;
@@ -35,39 +61,25 @@ static const char *resolved(const point *point, const outcome *outcome, option_i
     case OPTION_ENGINE:
         return outcome->engine;
     case OPTION_ALGO:
-        return point->call.algorithm ? point->values[option]->text
-               : call->algorithm     ? call->algorithm->name
-                                     : NULL;
+        return resolved_algorithm(point, call);
     case OPTION_COLLECTIVE:
         return collective_name((int)call->collective);
     case OPTION_IN_PLACE:
         return call->in_place ? "true" : "false";
     case OPTION_PROTO:
-        return "simple";
+        return protocol_name((int)call->protocol);
+    case OPTION_FABRIC:
+        return point_fabric_name(point);
     case OPTION_SIZE:
         *room = format_size(call_bytes(call));
         return point->values[option] ? room->text : NULL;
     case OPTION_CHUNK:
         *room = format_size(call->chunk_bytes);
         return call->chunk_bytes ? room->text : NULL;
-    case OPTION_CHANNELS:
-        count = call->channels;
-        break;
-    case OPTION_NODES:
-        count = shape->text ? 0 : shape->nodes;
-        break;
-    case OPTION_GPUS_PER_NODE:
-        count = shape->text ? 0 : shape->gpus_per_node;
-        break;
-    case OPTION_NODES_PER_RACK:
-        count = shape->text || shape->topology ? 0 : shape->nodes_per_rack;
-        break;
     default:
         return point->values[option] && !options[option].single ? point->values[option]->text
                                                                 : NULL;
     }
-    snprintf(room->text, sizeof room->text, "%d", count);
-    return count ? room->text : NULL;
 }
 
 char *command_line_of(const point *point, const outcome *outcome)

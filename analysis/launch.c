@@ -124,13 +124,14 @@ static bool run_for_real(troupe *troupe, briefing *briefing, status *status)
 
 /* ---- Both ---- */
 
-static bool run(troupe *troupe, const point *point, const layout *layout, const tutti_view *view,
-                status *status)
+static bool run(const troupe *cast, const point *point, const layout *layout,
+                const tutti_view *view, status *status)
 {
     const bool is_virtual = point->values[OPTION_VIRTUAL]->number;
-    const fabric fabric = point_fabric(point, layout);
+    const blueprint cluster = point_blueprint(point, layout);
     const invitation invitation = virtual_invitation();
     briefing briefing = {view, invitation_write(&invitation)};
+    troupe *troupe = &(struct troupe){.program = cast->program, .mishaps = cast->mishaps};
     troupe->ranks = view->ranks;
     troupe->prepare = brief;
     troupe->context = &briefing;
@@ -138,7 +139,7 @@ static bool run(troupe *troupe, const point *point, const layout *layout, const 
         return false;
     if (!(troupe->players = calloc((size_t)view->ranks, sizeof(player))))
         return out_of_memory(status);
-    const bool ran = is_virtual ? virtual_run(troupe, view, &fabric, status)
+    const bool ran = is_virtual ? virtual_run(troupe, &cluster, status)
                                 : run_for_real(troupe, &briefing, status);
     const bool succeeded = troupe_end(troupe, ran ? status : &(struct status){0}) && ran;
     free(troupe->players);

@@ -9,6 +9,7 @@
 #include "plan/view.h"
 #include "text.h"
 #include "units.h"
+#include "wiring.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -24,14 +25,13 @@
 
 DEFINE_CHOICES(backend_name, "auto", "cuda", "host")
 DEFINE_CHOICES(engine_choice, "auto", "exact", "fast")
-DEFINE_CHOICES(fabric_choice, "leaf-spine")
-DEFINE_CHOICES(routing_choice, "adaptive")
-DEFINE_CHOICES(proto_choice, "auto", "simple")
 DEFINE_CHOICES(format_choice, "table", "json", "csv")
 
 static const char *algo_choice(int index)
 {
-    return index == 0 ? "auto" : algorithm_name(index - 1);
+    return index == ALGO_AUTO   ? "auto"
+           : index == ALGO_NCCL ? "nccl"
+                                : algorithm_name(index - FIRST_ALGO);
 }
 
 /* What nccl-tests, PyTorch and people call the types. */
@@ -62,7 +62,8 @@ enum {
 };
 
 const option options[OPTION_COUNT] = {
-    [OPTION_MACHINE] = {"machine", "dgx-h100", "a preset (tutti list machines) or a file",
+    [OPTION_MACHINE] = {"machine", "dgx-h100",
+                        "a preset (tutti list machines) or a file, in YAML or NCCL's XML",
                         .kind = VALUE_MACHINE, .commands = FOR_ALL},
     [OPTION_NODES] = {"nodes", "1", "how many nodes", .kind = VALUE_COUNT, 1, MOST_NODES,
                       .commands = FOR_ALL},
@@ -73,19 +74,20 @@ const option options[OPTION_COUNT] = {
                                1, MOST_NODES, .commands = FOR_ALL},
     [OPTION_LAYOUT] = {"layout", NULL, "ranks per node, with / between racks: 8+7/8/4+4",
                        .kind = VALUE_LAYOUT, .spread = awkward_layouts, .commands = FOR_ALL},
-    [OPTION_TOPOLOGY] = {"topology", NULL, "a Slurm topology.conf, which gives the nodes and racks",
+    [OPTION_TOPOLOGY] = {"topology", NULL,
+                         "a Slurm topology.conf, an ibnetdiscover dump or a fabric in YAML",
                          .kind = VALUE_TOPOLOGY, .commands = FOR_ALL},
-    [OPTION_FABRIC] = {"fabric", "leaf-spine", "the network", .kind = VALUE_CHOICE,
-                       .choices = fabric_choice, .commands = FOR_FABRICS},
+    [OPTION_FABRIC] = {"fabric", NULL, "the network (default: the machine's)", .kind = VALUE_CHOICE,
+                       .choices = fabric_name, .commands = FOR_FABRICS},
     [OPTION_ROUTING] = {"routing", "adaptive", "how traffic spreads over uplinks",
-                        .kind = VALUE_CHOICE, .choices = routing_choice, .commands = FOR_FABRICS},
+                        .kind = VALUE_CHOICE, .choices = routing_name, .commands = FOR_FABRICS},
     [OPTION_OVERSUBSCRIPTION] = {"oversubscription", "1", "a rack's NIC rate over its uplinks'",
                                  .kind = VALUE_RATIO, .commands = FOR_FABRICS},
     [OPTION_PLACEMENT] = {"placement", "block", "how consecutive nodes fall on racks",
                           .kind = VALUE_CHOICE, .choices = placement_name,
                           .spread = "block,round-robin", .commands = FOR_ALL},
-    [OPTION_SEED] = {"seed", "1", "for random placement, counts and test data", .kind = VALUE_COUNT,
-                     0, UINT32_MAX, .commands = FOR_ALL},
+    [OPTION_SEED] = {"seed", "1", "for random placement, ECMP, counts and test data",
+                     .kind = VALUE_COUNT, 0, UINT32_MAX, .commands = FOR_ALL},
     [OPTION_SET] = {"set", NULL, "overrides a machine parameter: nic.rate=400Gb/s,800Gb/s",
                     .kind = VALUE_ASSIGNMENT, .commands = FOR_ALL},
     [OPTION_COLLECTIVE] = {"collective", "all_reduce", "what to do, or all", .kind = VALUE_CHOICE,
@@ -107,7 +109,7 @@ const option options[OPTION_COUNT] = {
     [OPTION_CHANNELS] = {"channels", "auto", "how many shares move side by side",
                          .kind = VALUE_COUNT, 1, MOST_CHANNELS, .has_auto = true},
     [OPTION_PROTO] = {"proto", "auto", "the protocol", .kind = VALUE_CHOICE,
-                      .choices = proto_choice},
+                      .choices = protocol_name},
     [OPTION_DTYPE] = {"dtype", "float32", "the elements' type", .kind = VALUE_CHOICE,
                       .choices = type_name},
     [OPTION_OP] = {"op", "sum", "the reduction", .kind = VALUE_CHOICE, .choices = op_name},
@@ -202,7 +204,8 @@ static bool read_algorithm(const option *option, const char **text, value *value
     if (!read_choice(option, text, value, status))
         return access(source, F_OK) == 0 &&
                reject(status, "unknown name '%.64s'; did you mean the file '%s'?", *text, source);
-    value->algorithm = value->number ? built_in_algorithms[value->number - 1] : NULL;
+    value->algorithm =
+        value->number < FIRST_ALGO ? NULL : built_in_algorithms[value->number - FIRST_ALGO];
     return true;
 }
 

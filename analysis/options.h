@@ -118,6 +118,14 @@ typedef struct value {
     struct mishap mishap;      /* but for its signal */
 } value;
 
+/* The choices of --algo. */
+enum { ALGO_AUTO, ALGO_NCCL, FIRST_ALGO };
+
+static inline bool value_is_nccl(const value *algorithm)
+{
+    return algorithm->number == ALGO_NCCL;
+}
+
 /* For an option whose list may say "all": the names that this stands for. Else NULL. */
 name_list *option_everything(option_id option);
 

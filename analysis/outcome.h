@@ -7,7 +7,8 @@
 typedef struct outcome {
     struct status status;
     struct call call; /* settled, as far as it came to that */
-    const char *backend, *engine, *net, *caveat;
+    const char *backend, *engine, *net;
+    char caveat[128]; /* on a point that is ok, or empty */
     struct census census;
     bool measured; /* the figures below exist */
     double time_us, bound_us;

@@ -39,11 +39,19 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
         text_append(text, size, " with seed %.0f", row_number(row, "seed"));
     if (racks > 1 && simulated)
         text_append(text, size, ", uplinks at %g:1", row_number(row, "oversubscription"));
+    if (nodes > 1 && simulated)
+        text_append(text, size, ", %s, %s routing",
+                    row_text(row, *row_text(row, "fabric") ? "fabric" : "topology"),
+                    row_text(row, "routing"));
+    if (nodes > 1 && strcmp(row_text(row, "routing"), "ecmp") == 0)
+        text_append(text, size, " with seed %.0f", row_number(row, "seed"));
+    if (strcmp(row_text(row, "chosen_by"), "nccl") == 0)
+        text_append(text, size, "\n# As NCCL would choose");
     if (!simulated && strcmp(row_text(row, "status"), "ok") == 0 && *row_text(row, "detail"))
         text_append(text, size, "\n# Note: %s", row_text(row, "detail"));
 }
 
-#define INPUT_COLUMNS "%12s %12s %11s %5s %16s %6s %5s"
+#define INPUT_COLUMNS "%12s %12s %11s %5s %16s %6s %6s %5s"
 #define RESULT_COLUMNS " %11s %8s %8s"
 
 static void print_heading(const output *output, bool simulated)
@@ -51,9 +59,9 @@ static void print_heading(const output *output, bool simulated)
     FILE *file = output->file;
     fprintf(file, "%s# %s\n#\n", output->rows ? "\n" : "", output->heading);
     fprintf(file, INPUT_COLUMNS RESULT_COLUMNS "%s\n", "#       size", "count", "type", "redop",
-            "algo", "chunk", "chans", "time", "algbw", "busbw",
+            "algo", "proto", "chunk", "chans", "time", "algbw", "busbw",
             simulated ? "       bound  engine" : "  #wrong");
-    fprintf(file, INPUT_COLUMNS RESULT_COLUMNS "%s\n", "#        (B)", "(elements)", "", "", "",
+    fprintf(file, INPUT_COLUMNS RESULT_COLUMNS "%s\n", "#        (B)", "(elements)", "", "", "", "",
             "(B)", "", "(us)", "(GB/s)", "(GB/s)", simulated ? "        (us)" : "");
 }
 
@@ -79,9 +87,10 @@ static void print_table_row(output *output, const json_t *row)
     char algorithm[512];
     snprintf(algorithm, sizeof algorithm, "%s%s%s", or_dash(row, "algo"),
              *row_text(row, "params") ? ":" : "", row_text(row, "params"));
-    fprintf(file, "%12.0f %12.0f %11s %5s %16s %6s %5.0f", row_number(row, "bytes"),
+    fprintf(file, "%12.0f %12.0f %11s %5s %16s %6s %6s %5.0f", row_number(row, "bytes"),
             row_number(row, "count"), or_dash(row, "dtype"), or_dash(row, "op"), algorithm,
-            chunk_bytes ? format_size(chunk_bytes).text : "-", row_number(row, "channels"));
+            or_dash(row, "proto"), chunk_bytes ? format_size(chunk_bytes).text : "-",
+            row_number(row, "channels"));
     if (json_is_real(json_object_get(row, "time_us"))) {
         fprintf(file, " %11.2f %8.2f %8.2f", row_number(row, "time_us"),
                 row_number(row, "algbw_gbs"), row_number(row, "busbw_gbs"));
@@ -92,6 +101,8 @@ static void print_table_row(output *output, const json_t *row)
     }
     if (!ok)
         fprintf(file, "  %s: %s", row_text(row, "status"), row_text(row, "detail"));
+    else if (simulated && *row_text(row, "detail"))
+        fprintf(file, "  %s", row_text(row, "detail"));
     fputc('\n', file);
 }
 

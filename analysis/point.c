@@ -109,6 +109,7 @@ static shape shape_of(point *point, int fixed_ranks)
         shape.nodes = fixed_ranks / shape.gpus_per_node;
     }
     if (point->values[OPTION_TOPOLOGY]) {
+        ignore(point, OPTION_FABRIC);
         shape.topology = point->values[OPTION_TOPOLOGY]->topology;
         if (shape.nodes && !point->experiment->given[OPTION_NODES])
             shape.nodes = shape.topology->nodes.count;
@@ -144,6 +145,7 @@ point experiment_point(const experiment *experiment, int index)
                           .in_place = values[OPTION_IN_PLACE]->number,
                           .seed = values[OPTION_SEED]->number,
                           .algorithm = values[OPTION_ALGO]->algorithm,
+                          .protocol = (protocol)values[OPTION_PROTO]->number,
                           .channels = (int)values[OPTION_CHANNELS]->number,
                           .chunk_bytes = values[OPTION_CHUNK]->number};
     if (habitat->ranks)
@@ -164,7 +166,25 @@ point experiment_point(const experiment *experiment, int index)
     return point;
 }
 
-fabric point_fabric(const point *point, const layout *layout)
+static fabric_kind point_fabric_kind(const point *point)
 {
-    return (fabric){&point->machine, layout, point->values[OPTION_OVERSUBSCRIPTION]->real};
+    return (fabric_kind)number_or(point, OPTION_FABRIC, point->machine.fabric);
+}
+
+const char *point_fabric_name(const point *point)
+{
+    return point->values[OPTION_ROUTING] && !point->shape.topology
+               ? fabric_name((int)point_fabric_kind(point))
+               : NULL;
+}
+
+blueprint point_blueprint(const point *point, const layout *layout)
+{
+    return (blueprint){&point->machine,
+                       layout,
+                       point->shape.topology,
+                       point_fabric_kind(point),
+                       (routing)point->values[OPTION_ROUTING]->number,
+                       point->values[OPTION_OVERSUBSCRIPTION]->real,
+                       point->shape.seed};
 }

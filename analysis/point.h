@@ -15,5 +15,8 @@ typedef struct point {
 
 point experiment_point(const experiment *experiment, int index);
 
-/* For a command that has one. */
-fabric point_fabric(const point *point, const layout *layout);
+/* NULL if the command has no fabric, or a topology gives it. */
+const char *point_fabric_name(const point *point);
+
+/* For a command that has a fabric. */
+blueprint point_blueprint(const point *point, const layout *layout);

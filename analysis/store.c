@@ -21,7 +21,7 @@ static const char schema[] =
     "  fabric TEXT, placement TEXT, routing TEXT, oversubscription REAL, seed INTEGER,\n"
     "  overrides TEXT, net TEXT,\n"
     "  collective TEXT NOT NULL, root INTEGER, in_place INTEGER, registered INTEGER,\n"
-    "  algo TEXT, params TEXT, proto TEXT, dtype TEXT, op TEXT,\n"
+    "  algo TEXT, chosen_by TEXT, params TEXT, proto TEXT, dtype TEXT, op TEXT,\n"
     "  bytes INTEGER NOT NULL, count INTEGER, chunk_bytes INTEGER, channels INTEGER,\n"
     "  iters INTEGER,\n"
     "  time_us REAL, time_min_us REAL, time_median_us REAL, time_max_us REAL,\n"

@@ -58,14 +58,12 @@ static bool lay_out(sweeper *sweeper, const shape *shape, status *status)
 
 static void simulate_point(const sweeper *sweeper, const point *point, outcome *outcome)
 {
-    const fabric fabric = point_fabric(point, &sweeper->layout);
-    tutti_view view = *sweeper->view;
-    view.switch_reduces = point->machine.switch_reduces;
-
+    const question question = {point_blueprint(point, &sweeper->layout), point->call,
+                               value_is_nccl(point->values[OPTION_ALGO]),
+                               (engine)point->values[OPTION_ENGINE]->number};
     prediction prediction;
-    outcome->measured =
-        simulate(&point->call, &view, &fabric, (engine)point->values[OPTION_ENGINE]->number,
-                 &prediction, &outcome->status);
+    outcome->measured = simulate(&question, &prediction, &outcome->status);
+    snprintf(outcome->caveat, sizeof outcome->caveat, "%s", prediction.caveat);
     outcome->call = prediction.call;
     outcome->engine =
         prediction.engine ? options[OPTION_ENGINE].choices((int)prediction.engine) : NULL;
@@ -92,7 +90,8 @@ static void verify_point(const sweeper *sweeper, const point *point, outcome *ou
     const bool proved = verify(&point->call, sweeper->view, &proof, &outcome->status);
     outcome->call = proof.call;
     if (proved && !proof.identical)
-        outcome->caveat = "ranks reduce in different orders, so their floats may differ";
+        snprintf(outcome->caveat, sizeof outcome->caveat,
+                 "ranks reduce in different orders, so their floats may differ");
 }
 
 static outcome evaluate(sweeper *sweeper, const point *point)
@@ -102,13 +101,15 @@ static outcome evaluate(sweeper *sweeper, const point *point)
     outcome outcome = {.call = point->call, .backend = command_name(command)};
     if (!sweeper->view)
         outcome.status = sweeper->view_status;
+    else if (command != COMMAND_SIM && value_is_nccl(point->values[OPTION_ALGO]))
+        status_set(&outcome.status, STATUS_UNSUPPORTED, "--algo nccl can only be simulated");
     else if (backend)
         run_point(sweeper, point, &outcome);
     else if (command == COMMAND_SIM)
         simulate_point(sweeper, point, &outcome);
     else
         verify_point(sweeper, point, &outcome);
-    if (backend && !sweeper->view)
+    if (backend && !sweeper->rig.used.backend)
         outcome.backend = backend->number == BACKEND_CUDA ? "cuda" : "host";
     return outcome;
 }

@@ -5,6 +5,7 @@
 #include "outcome.h"
 #include "outline.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Below this size a run may leave slots untouched, and their first use would be timed. */
@@ -69,7 +70,7 @@ static bool check_barrier(trial *trial, status *status)
                    status))
         return false;
     if (comm->rank != late) {
-        env->sleep(&(atomic_uint){0}, 0, env->now_s() + temptation_s);
+        pause_until(env->now_s() + temptation_s);
         trial->tally.wrong += tutti_test(request) == TUTTI_OK;
     }
     return succeeded(comm_exchange(comm, NULL, NULL, 0), status) &&
@@ -123,7 +124,7 @@ bool trial_run(tutti_comm **comm, const void *given, void *report, status *statu
     const device *device = (*comm)->station->device;
     outcome *outcome = report;
     outcome->call = order->call;
-    outcome->caveat = device->caveat;
+    snprintf(outcome->caveat, sizeof outcome->caveat, "%s", device->caveat ? device->caveat : "");
     outcome->net = (*comm)->view->nodes > 1 ? (*comm)->config.transport->name : "shm";
 
     int64_t spare_bytes;

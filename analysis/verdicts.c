@@ -21,7 +21,8 @@ bool verdicts_add(verdicts *verdicts, const outcome *outcome)
     verdict->proved += outcome->status.code == STATUS_OK;
     if (outcome->status.code == STATUS_UNSUPPORTED && verdict->unsupported++ == 0)
         text_append(verdict->reason, sizeof verdict->reason, "%s", outcome->status.message);
-    verdict->caveat = outcome->caveat ? outcome->caveat : verdict->caveat;
+    if (*outcome->caveat)
+        memcpy(verdict->caveat, outcome->caveat, sizeof verdict->caveat);
     return true;
 }
 
@@ -46,7 +47,7 @@ void verdicts_print(verdicts *verdicts, FILE *file)
             fprintf(file, "NOT PROVED");
         if (verdict->unsupported)
             fprintf(file, ", unsupported in %d (%s)", verdict->unsupported, verdict->reason);
-        if (verdict->caveat)
+        if (*verdict->caveat)
             fprintf(file, "; %s", verdict->caveat);
         fputc('\n', file);
     }

@@ -10,7 +10,7 @@ typedef struct verdict {
     const tutti_algorithm *algorithm;
     enum collective collective;
     int proved, unsupported;
-    const char *caveat;
+    char caveat[sizeof((outcome){0}.caveat)];
     char reason[200]; /* of the first case that was unsupported */
 } verdict;
 

@@ -10,10 +10,13 @@
         int count, capacity; \
     }
 
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): an item may be a pointer */
+#define array_item_bytes(array) sizeof((array)->items[0])
+
 /* False, with the array unchanged, when there is no memory. */
-#define array_append(array, ...)                                                     \
-    (((array)->count < (array)->capacity ||                                          \
-      array_grow(&(array)->items, &(array)->capacity, sizeof((array)->items[0]))) && \
+#define array_append(array, ...)                                                   \
+    (((array)->count < (array)->capacity ||                                        \
+      array_grow(&(array)->items, &(array)->capacity, array_item_bytes(array))) && \
      ((array)->items[(array)->count++] = (__VA_ARGS__), true))
 
 bool array_grow(void *address_of_items, int *capacity, size_t item_bytes);

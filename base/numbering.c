@@ -48,6 +48,12 @@ int numbering_get(numbering *numbering, uint64_t key)
     return entry->number;
 }
 
+int numbering_find(const numbering *numbering, uint64_t key)
+{
+    const struct numbered_key *entry = numbering->count ? entry_for(numbering, key) : NULL;
+    return entry && entry->used ? entry->number : -1;
+}
+
 void numbering_clear(numbering *numbering)
 {
     if (numbering->count)

@@ -12,5 +12,8 @@ typedef struct numbering {
 /* The key's number, which is the old `count` if the key is new, or -1 when there is no memory. */
 int numbering_get(numbering *numbering, uint64_t key);
 
+/* The same without adding it: -1 if it is new. */
+int numbering_find(const numbering *numbering, uint64_t key);
+
 void numbering_clear(numbering *numbering);
 void numbering_free(numbering *numbering);

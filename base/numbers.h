@@ -38,6 +38,11 @@ static inline uint64_t hash_in(uint64_t so_far, uint64_t more)
     return scramble(scramble(so_far) ^ more);
 }
 
+static inline uint64_t pair_key(int first, int second)
+{
+    return (uint64_t)(uint32_t)first << 32 | (uint32_t)second;
+}
+
 static inline uint64_t hash_bytes(const void *data, size_t bytes)
 {
     uint64_t hash = 0;

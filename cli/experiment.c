@@ -30,6 +30,20 @@ static int summarise(const experiment *experiment, const party *party, const tal
     return tally->ok ? 0 : complain_for(party, &tally->unsupported_cause);
 }
 
+static bool say_what_is_assumed(const experiment *experiment)
+{
+    const option_id files[] = {OPTION_MACHINE, OPTION_TOPOLOGY};
+    for (int i = 0; experiment->command == COMMAND_SIM && i < COUNT_OF(files); i++) {
+        const value_list *list = &experiment->settings.lists[files[i]];
+        for (const value *file = list->items; file && file < list->items + list->count; file++) {
+            const char *assumed = file->machine ? file->machine->assumed : file->topology->assumed;
+            if (*assumed)
+                fprintf(stderr, "tutti: %s: assuming: %s\n", file->text, assumed);
+        }
+    }
+    return true;
+}
+
 /* A lone task that is told a shape, as in an interactive Slurm step, starts its own ranks. */
 static bool join_launcher(experiment *experiment, party *party, status *status)
 {
@@ -58,6 +72,7 @@ static int conduct(command command, flags *flags)
     const bool done = (!flags->scenario || scenario_read(&settings, flags->scenario, &status)) &&
                       settings_override(&settings, &flags->settings, &status) &&
                       experiment_create(&experiment, command, &settings, &status) &&
+                      say_what_is_assumed(&experiment) &&
                       join_launcher(&experiment, &party, &status) &&
                       sweep(&experiment, party.ranks ? &party : NULL, stdout, &tally, &status);
     const int exit_status =

@@ -76,6 +76,15 @@ static bool add_scenario(flags *flags, const char *path, status *status)
     return true;
 }
 
+static bool take_flag(flags *flags, command command, int id, int argc, char **argv, status *status)
+{
+    const char *text = optarg;
+    if (!text && options[id].kind == VALUE_SWITCH)
+        text = command == COMMAND_LAUNCH ? "true" : switch_value(argc, argv);
+    return add_flag(&flags->settings, command, (option_id)id, text, status) ||
+           blame(status, "%s", flag_name(id));
+}
+
 static bool read_flags(flags *flags, command command, int argc, char **argv, status *status)
 {
     struct option table[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", no_argument, NULL, HELP}};
@@ -94,19 +103,11 @@ static bool read_flags(flags *flags, command command, int argc, char **argv, sta
             flags->wants_help = true;
             return true;
         }
-        if (found == POSITIONAL) {
-            if (!add_scenario(flags, optarg, status))
-                return false;
-            continue;
-        }
         const int id = (found == ':' ? optopt : found) - FIRST_OPTION;
-        if (!check_spelling(argv[at], id, status))
+        if (!(found == POSITIONAL ? add_scenario(flags, optarg, status)
+                                  : check_spelling(argv[at], id, status) &&
+                                        take_flag(flags, command, id, argc, argv, status)))
             return false;
-        const char *text = optarg;
-        if (!text && options[id].kind == VALUE_SWITCH)
-            text = launches ? "true" : switch_value(argc, argv);
-        if (!add_flag(&flags->settings, command, (option_id)id, text, status))
-            return blame(status, "%s", flag_name(id));
     }
     flags->program = &argv[optind];
     while (!launches && optind < argc)

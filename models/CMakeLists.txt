@@ -1,8 +1,10 @@
 pkg_check_modules(fyaml REQUIRED IMPORTED_TARGET libfyaml)
 
-add_library(tutti_models STATIC fabric.c hostlist.c keys.c layout.c machine.c slurm.c topology.c)
+add_library(tutti_models STATIC
+    fabric.c fabric_file.c hostlist.c ibnetdiscover.c keys.c layout.c machine.c nccl.c nccl_xml.c
+    routing.c slurm.c topology.c wiring.c wiring_topology.c)
 target_include_directories(tutti_models PUBLIC .)
-target_link_libraries(tutti_models PUBLIC tutti_base PRIVATE PkgConfig::fyaml m)
+target_link_libraries(tutti_models PUBLIC tutti_base PRIVATE PkgConfig::expat PkgConfig::fyaml m)
 
 file(GLOB files CONFIGURE_DEPENDS machines/*.yaml)
 foreach(file IN LISTS files)

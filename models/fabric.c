@@ -1,113 +1,198 @@
 #include "fabric.h"
 
+#include "numbers.h"
+
 #include <math.h>
+#include <stdlib.h>
 
-/* The GPUs' links are numbered first, and then the racks'. */
-typedef enum gpu_link { NVLINK_OUT, NVLINK_IN, NIC_OUT, NIC_IN, LINKS_PER_GPU } gpu_link;
-typedef enum rack_link { UPLINK_OUT, UPLINK_IN, LINKS_PER_RACK } rack_link;
+/* The GPUs' links are numbered first, then the NICs', and then the trunks'. On a mesh a GPU has one
+ * to each place of its node. */
+enum { OUT, IN };
 
-static int link_of_gpu(const fabric *fabric, gpu_address gpu, gpu_link link)
+static int nvlink(const fabric *fabric, gpu_address gpu, int which)
 {
-    return (gpu.node * fabric->layout->largest_node + gpu.place) * LINKS_PER_GPU + (int)link;
+    return (gpu.node * fabric->layout->largest_node + gpu.place) * fabric->links_per_gpu + which;
 }
 
-static int link_of_rack(const fabric *fabric, int rack, rack_link link)
+/* GPUs take the NICs in turn, so that the first few of a node have different ones. */
+static int nic_of(const fabric *fabric, gpu_address gpu)
 {
-    const gpu_address past_last = {fabric->layout->nodes, 0};
-    return link_of_gpu(fabric, past_last, NVLINK_OUT) + rack * LINKS_PER_RACK + (int)link;
+    const int nics = machine_nics(fabric->machine);
+    return gpu.node * nics + gpu.place % nics;
 }
 
-bool fabric_check(const fabric *fabric, status *status)
+static bool check_room(const machine *machine, const layout *layout, status *status)
 {
-    const int ranks = fabric->layout->largest_node;
-    return ranks <= fabric->machine->gpus ||
-           decline(
-               status,
-               "a node has %d ranks, but this machine has %d GPUs a node; try --set node.gpus=%d",
-               ranks, fabric->machine->gpus, ranks);
+    const int ranks = layout->largest_node;
+    if (ranks > machine->gpus)
+        return decline(
+            status,
+            "a node has %d ranks, but this machine has %d GPUs a node; try --set node.gpus=%d",
+            ranks, machine->gpus, ranks);
+    if ((int64_t)ranks * machine->domain_nodes > MOST_GPUS_PER_NODE)
+        return decline(status, "an NVLink domain has more than %d GPUs", MOST_GPUS_PER_NODE);
+    if (machine->is_mesh && (machine->domain_nodes > 1 || machine->switch_reduces))
+        return decline(status,
+                       "a mesh has no switch, so nvlink.nodes and nvswitch.reduces cannot be set");
+    return (int64_t)layout->nodes * ranks * (machine->is_mesh ? ranks : 2) <= 1 << 26 ||
+           decline(status, "the nodes have too many NVLinks to simulate");
 }
 
-int fabric_link_count(const fabric *fabric)
+static bool place_gpus(fabric *fabric)
 {
-    return link_of_rack(fabric, fabric->layout->racks, UPLINK_OUT);
+    const layout *layout = fabric->layout;
+    fabric->gpus = calloc((size_t)layout->ranks, sizeof *fabric->gpus);
+    fabric->node_domains = calloc((size_t)layout->nodes, sizeof *fabric->node_domains);
+    numbering domains = {0};
+    bool placed = fabric->gpus && fabric->node_domains;
+    for (int node = 0, rank = 0; placed && node < layout->nodes; node++) {
+        const int in_rack = layout->node_shelves[node] / fabric->machine->domain_nodes;
+        fabric->node_domains[node] =
+            numbering_get(&domains, pair_key(layout->node_racks[node], in_rack));
+        placed = fabric->node_domains[node] >= 0;
+        for (int place = 0; place < layout->node_ranks[node]; place++)
+            fabric->gpus[rank++] = (gpu_address){node, place};
+    }
+    fabric->domains = domains.count;
+    numbering_free(&domains);
+    return placed;
 }
 
-double fabric_link_bytes_per_us(const fabric *fabric, int link)
+static bool rate_links(fabric *fabric)
 {
     const machine *machine = fabric->machine;
-    const int among_racks = link - link_of_rack(fabric, 0, UPLINK_OUT);
-    if (among_racks < 0)
-        return link % LINKS_PER_GPU < NIC_OUT ? machine->nvlink_bytes_per_us
-                                              : machine->nic_bytes_per_us;
-    const int nodes = fabric->layout->rack_nodes[among_racks / LINKS_PER_RACK];
-    return machine->nic_bytes_per_us * machine->gpus * nodes / fabric->oversubscription;
+    const wiring *wiring = &fabric->wiring;
+    const int nodes = fabric->layout->nodes;
+    fabric->links_per_gpu = machine->is_mesh ? fabric->layout->largest_node : 2;
+    fabric->first_nic_link = nvlink(fabric, (gpu_address){nodes, 0}, 0);
+    fabric->first_trunk_link = fabric->first_nic_link + 2 * nodes * machine_nics(machine);
+    fabric->link_count = fabric->first_trunk_link + wiring->link_count;
+    double *rates = fabric->bytes_per_us = calloc((size_t)fabric->link_count, sizeof *rates);
+    if (!rates)
+        return false;
+    for (int link = 0; link < fabric->first_nic_link; link++)
+        *rates++ =
+            machine->nvlink_bytes_per_us / (machine->is_mesh ? MAX(machine->gpus - 1, 1) : 1);
+    for (int link = 0; link < fabric->first_trunk_link - fabric->first_nic_link; link++)
+        *rates++ = wiring->nics[link / 2].bytes_per_us;
+    for (int i = 0; i < wiring->trunks.count; i++) {
+        const int links = trunk_links_each_way(wiring, &wiring->trunks.items[i]);
+        for (int link = 0; link < 2 * links; link++)
+            *rates++ = wiring->trunks.items[i].bytes_per_us / links;
+    }
+    return true;
 }
 
-static void begin(path *path, double latency_us, bool streams)
+bool fabric_create(fabric *fabric, const blueprint *blueprint, status *status)
+{
+    *fabric =
+        (struct fabric){blueprint->machine, blueprint->layout, .wiring = {.blueprint = *blueprint}};
+    return check_room(fabric->machine, fabric->layout, status) &&
+           wiring_create(&fabric->wiring, status) &&
+           ((place_gpus(fabric) && rate_links(fabric)) || out_of_memory(status));
+}
+
+void fabric_free(fabric *fabric)
+{
+    wiring_free(&fabric->wiring);
+    free(fabric->gpus);
+    free(fabric->node_domains);
+    free(fabric->bytes_per_us);
+}
+
+/* ---- Paths ---- */
+
+static void begin(path *path, double latency_us)
 {
     path->link_count = 0;
     path->latency_us = latency_us;
     path->inflation = 1;
     path->toll_link = NO_LINK;
     path->toll_bytes = 0;
-    path->streams = streams;
+    path->streams = true;
+    path->is_remote = path->varies = false;
 }
 
 static void cross(const fabric *fabric, path *path, int link)
 {
-    if (isfinite(fabric_link_bytes_per_us(fabric, link)))
+    if (isfinite(fabric->bytes_per_us[link]))
         path->links[path->link_count++] = link;
 }
 
-static void network_path(const fabric *fabric, gpu_address from, gpu_address to, path *path)
+static void cross_nvlink(const fabric *fabric, gpu_address from, gpu_address to, path *path)
+{
+    cross(fabric, path, nvlink(fabric, from, fabric->machine->is_mesh ? to.place : OUT));
+    if (!fabric->machine->is_mesh)
+        cross(fabric, path, nvlink(fabric, to, IN));
+}
+
+/* Where a node's NICs are on different switches, a message first crosses NVLink to the GPU on its
+ * receiver's rail, as with NCCL's PXN. */
+static gpu_address choose_gate(const fabric *fabric, gpu_address from, gpu_address to)
+{
+    const gpu_address on_rail = {from.node, to.place % machine_nics(fabric->machine)};
+    const attachment *nics = fabric->wiring.nics;
+    return on_rail.place < fabric->layout->node_ranks[from.node] &&
+                   nics[nic_of(fabric, on_rail)].junction != nics[nic_of(fabric, from)].junction
+               ? on_rail
+               : from;
+}
+
+static bool network_path(fabric *fabric, gpu_address from, gpu_address to, uint64_t flow,
+                         path *path, status *status)
 {
     const machine *machine = fabric->machine;
-    const int from_rack = fabric->layout->node_racks[from.node];
-    const int to_rack = fabric->layout->node_racks[to.node];
+    const gpu_address gate = choose_gate(fabric, from, to);
+    const int sender = nic_of(fabric, gate), receiver = nic_of(fabric, to);
+    way way;
+    if (!wiring_route(&fabric->wiring, fabric->wiring.nics[sender].junction,
+                      fabric->wiring.nics[receiver].junction, flow, &way, status))
+        return false;
 
-    begin(path, machine->nic_latency_us, false);
-    cross(fabric, path, link_of_gpu(fabric, from, NIC_OUT));
-    if (from_rack != to_rack) {
-        path->latency_us += machine->spine_latency_us;
-        cross(fabric, path, link_of_rack(fabric, from_rack, UPLINK_OUT));
-        cross(fabric, path, link_of_rack(fabric, to_rack, UPLINK_IN));
-    }
-    cross(fabric, path, link_of_gpu(fabric, to, NIC_IN));
+    begin(path, machine->nic_latency_us + way.hops * machine->hop_us);
+    path->is_remote = true;
+    path->streams = false;
+    path->varies = way.varies;
+    if (gate.place != from.place)
+        cross_nvlink(fabric, from, gate, path);
+    const int out = fabric->first_nic_link + 2 * sender + OUT;
+    cross(fabric, path, out);
+    for (int hop = 0; hop < way.hops; hop++)
+        cross(fabric, path, fabric->first_trunk_link + way.links[hop]);
+    cross(fabric, path, fabric->first_nic_link + 2 * receiver + IN);
 
-    if (!isfinite(machine->nic_bytes_per_us)) {
+    if (!isfinite(fabric->bytes_per_us[out])) {
         path->latency_us += machine->message_us;
     } else if (machine->message_us > 0) {
-        path->toll_link = link_of_gpu(fabric, from, NIC_OUT);
-        path->toll_bytes = ceil(machine->message_us * machine->nic_bytes_per_us);
+        path->toll_link = out;
+        path->toll_bytes = ceil(machine->message_us * fabric->bytes_per_us[out]);
     }
+    return true;
 }
 
-void fabric_path(const fabric *fabric, gpu_address from, gpu_address to, path *path)
+bool fabric_path(fabric *fabric, int from, int to, uint64_t flow, path *path, status *status)
 {
-    if (from.node != to.node) {
-        network_path(fabric, from, to, path);
-    } else if (from.place == to.place) {
-        begin(path, 0, true);
-    } else {
-        begin(path, fabric->machine->nvlink_latency_us, true);
-        cross(fabric, path, link_of_gpu(fabric, from, NVLINK_OUT));
-        cross(fabric, path, link_of_gpu(fabric, to, NVLINK_IN));
-    }
+    const gpu_address sender = fabric->gpus[from], receiver = fabric->gpus[to];
+    if (fabric->node_domains[sender.node] != fabric->node_domains[receiver.node])
+        return network_path(fabric, sender, receiver, hash_in(pair_key(from, to), flow), path,
+                            status);
+    begin(path, from == to ? 0 : fabric->machine->nvlink_latency_us);
+    if (from != to)
+        cross_nvlink(fabric, sender, receiver, path);
+    return true;
 }
 
-void fabric_switch_path(const fabric *fabric, gpu_address head, bool multicasts, path *path)
+void fabric_switch_path(const fabric *fabric, int head, const int *ranks, int count,
+                        bool multicasts, path *path)
 {
-    const int gpus = fabric->layout->node_ranks[head.node];
-    if (gpus == 1) {
-        fabric_path(fabric, head, head, path);
+    const machine *machine = fabric->machine;
+    begin(path, count == 1 ? 0 : machine->nvlink_latency_us + machine->switch_step_us);
+    if (count == 1)
         return;
-    }
     /* The head's own part goes through the switch too. */
-    begin(path, fabric->machine->nvlink_latency_us, multicasts);
-    path->inflation = 1 / fabric->machine->switch_efficiency;
-    cross(fabric, path, link_of_gpu(fabric, head, multicasts ? NVLINK_OUT : NVLINK_IN));
-    for (int place = 0; place < gpus; place++) {
-        const gpu_address gpu = {head.node, place};
-        cross(fabric, path, link_of_gpu(fabric, gpu, multicasts ? NVLINK_IN : NVLINK_OUT));
-    }
+    path->streams = multicasts;
+    path->inflation = 1 / machine->switch_efficiency;
+    cross(fabric, path, nvlink(fabric, fabric->gpus[head], multicasts ? OUT : IN));
+    for (int i = 0; i < count; i++)
+        cross(fabric, path, nvlink(fabric, fabric->gpus[ranks[i]], multicasts ? IN : OUT));
 }

@@ -1,22 +1,24 @@
-/* A cluster's links, and the paths that messages take over them.
- *
- * Every GPU has an NVLink to its node's switch and a NIC on its rack's leaf. The leaves meet at a
- * spine that never blocks. Routing is adaptive, so a rack's uplinks act as one link. Links are
- * one-way, and come in pairs. */
+/* A cluster's links, and the paths that messages take over them. Links are one-way. */
 #pragma once
 
-#include "layout.h"
-#include "machine.h"
-
-typedef struct fabric {
-    const machine *machine;
-    const layout *layout;
-    double oversubscription; /* the ratio of a rack's NIC rate to its uplinks' */
-} fabric;
+#include "wiring.h"
 
 typedef struct gpu_address {
     int node, place;
 } gpu_address;
+
+typedef struct fabric {
+    const struct machine *machine;
+    const struct layout *layout;
+    struct wiring wiring;
+
+    gpu_address *gpus; /* by rank */
+    int *node_domains; /* which nodes share NVLink, numbered by their first nodes */
+    int domains;
+
+    int links_per_gpu, first_nic_link, first_trunk_link, link_count;
+    double *bytes_per_us; /* by link; it may be infinite */
+} fabric;
 
 enum { NO_LINK = -1 };
 
@@ -28,16 +30,19 @@ typedef struct path {
     /* Before its payload, each message holds this link for as long as these bytes would. */
     int toll_link;
     double toll_bytes;
-    bool streams; /* data leaves while the lane is still writing it, not afterwards */
+    bool streams;   /* data leaves while the lane is still writing it, not afterwards */
+    bool is_remote; /* it goes through NICs */
+    bool varies;    /* another flow between the same ranks may have another */
 } path;
 
-/* That the machine has room for the layout. */
-bool fabric_check(const fabric *fabric, status *status);
+/* It needs fabric_free() even after a failure. */
+bool fabric_create(fabric *fabric, const blueprint *blueprint, status *status);
+void fabric_free(fabric *fabric);
 
-int fabric_link_count(const fabric *fabric);
-double fabric_link_bytes_per_us(const fabric *fabric, int link);
+/* Between ranks. Asking counts as using it, which sways later flows. */
+bool fabric_path(fabric *fabric, int from, int to, uint64_t flow, path *path, status *status);
 
-void fabric_path(const fabric *fabric, gpu_address from, gpu_address to, path *path);
-
-/* Through a switch that reduces the whole node's data for `head`, or multicasts head's to it. */
-void fabric_switch_path(const fabric *fabric, gpu_address head, bool multicasts, path *path);
+/* Through a switch that reduces the data of these ranks for `head`, or multicasts head's to them.
+ */
+void fabric_switch_path(const fabric *fabric, int head, const int *ranks, int count,
+                        bool multicasts, path *path);

@@ -9,7 +9,7 @@
 
 /* A node of the cluster, before the job's nodes are assigned to them. */
 typedef struct site {
-    int ranks, rack;
+    int ranks, rack, number;
     int shelf;     /* its position in the rack */
     uint64_t turn; /* the job takes sites in this order */
 } site;
@@ -81,6 +81,7 @@ static bool list_sites(const shape *shape, site *sites, int count, int *rack_sit
             sites[i] = (site){.ranks = shape->gpus_per_node,
                               .rack = shape->topology ? shape->topology->nodes.items[i].rack
                                                       : i / shape->nodes_per_rack};
+        sites[i].number = i;
         sites[i].shelf = rack_sites[sites[i].rack]++;
         sites[i].turn = turn_of(&sites[i], shape);
     }
@@ -104,6 +105,8 @@ static void place(layout *layout, const site *sites, int count, const shape *sha
     for (int node = 0; node < layout->nodes; node++) {
         layout->node_ranks[node] = sites[node].ranks;
         layout->node_racks[node] = rack_numbers[sites[node].rack];
+        layout->node_sites[node] = sites[node].number;
+        layout->node_shelves[node] = sites[node].shelf;
         layout->ranks += sites[node].ranks;
         layout->largest_node = MAX(layout->largest_node, sites[node].ranks);
     }
@@ -120,13 +123,13 @@ bool layout_create(layout *layout, const shape *shape, status *status)
 
     site *sites = calloc((size_t)count, sizeof *sites);
     int *by_rack = calloc(2 * (size_t)count, sizeof(int));
-    layout->node_ranks = calloc((size_t)layout->nodes, sizeof(int));
-    layout->node_racks = calloc((size_t)layout->nodes, sizeof(int));
-    layout->rack_nodes = calloc((size_t)layout->nodes, sizeof(int));
-    const bool created =
-        ((sites && by_rack && layout->node_ranks && layout->node_racks && layout->rack_nodes) ||
-         out_of_memory(status)) &&
-        list_sites(shape, sites, count, by_rack, status);
+    int **const tables[] = {&layout->node_ranks, &layout->node_racks, &layout->node_sites,
+                            &layout->node_shelves, &layout->rack_nodes};
+    int *memory = calloc(COUNT_OF(tables) * (size_t)layout->nodes, sizeof(int));
+    for (int i = 0; memory && i < COUNT_OF(tables); i++)
+        *tables[i] = &memory[(size_t)i * (size_t)layout->nodes];
+    const bool created = ((sites && by_rack && memory) || out_of_memory(status)) &&
+                         list_sites(shape, sites, count, by_rack, status);
     if (created)
         place(layout, sites, count, shape, by_rack, by_rack + count);
     free(sites);
@@ -136,8 +139,6 @@ bool layout_create(layout *layout, const shape *shape, status *status)
 
 void layout_free(layout *layout)
 {
-    free(layout->node_ranks);
-    free(layout->node_racks);
-    free(layout->rack_nodes);
+    free(layout->node_ranks); /* which the other tables follow */
     *layout = (struct layout){0};
 }

@@ -29,7 +29,8 @@ typedef struct layout {
     int64_t ranks;
     int largest_node; /* in ranks */
     int *node_ranks, *node_racks;
-    int *rack_nodes; /* how many nodes each rack's uplinks are sized for */
+    int *node_sites, *node_shelves; /* where each is in the topology, and in its rack */
+    int *rack_nodes;                /* how many nodes each rack's uplinks are sized for */
 } layout;
 
 /* It needs layout_free() even after a failure. */

@@ -9,10 +9,11 @@
 #include <assert.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-typedef enum quantity { COUNT, TIME, RATE, FRACTION, SWITCH } quantity;
+typedef enum quantity { COUNT, TIME, RATE, RATIO, FRACTION, SWITCH, FABRIC, GENERATION } quantity;
 
 typedef struct parameter {
     const char *name;
@@ -26,24 +27,58 @@ typedef struct parameter {
 #define FIELD(name) offsetof(machine, name)
 
 static const parameter parameters[] = {
-    {"node.gpus", FIELD(gpus), COUNT, MOST_GPUS_PER_NODE, NULL, "GPUs in a node, each with a NIC"},
-    {"rack.nodes", FIELD(nodes_per_rack), COUNT, MOST_NODES, "1048576", "nodes under one leaf"},
+    {"node.gpus", FIELD(gpus), COUNT, MOST_GPUS_PER_NODE, NULL, "GPUs in a node"},
     {"gpu.channels", FIELD(channels), COUNT, 128, "2", "the most that --channels auto uses"},
     {"gpu.launch", FIELD(launch_us), TIME, 0, "0us", "before a collective's first step"},
-    {"gpu.step", FIELD(step_us), TIME, 0, "0us", "a step's fixed cost"},
-    {"gpu.lane_rate", FIELD(lane_bytes_per_us), RATE, 0, "unlimited", "what one lane can move"},
+    {"gpu.step", FIELD(simple.step_us), TIME, 0, "0us", "a step's fixed cost, under Simple"},
+    {"gpu.lane_rate", FIELD(simple.bytes_per_us), RATE, 0, "unlimited",
+     "what one lane can move, under Simple"},
+    {"gpu.reduce_rate", FIELD(reduce_bytes_per_us), RATE, 0, "unlimited",
+     "at which a lane takes in each source after the first"},
+    {"ll.step", FIELD(ll.step_us), TIME, 0, "0us", "as gpu.step, under LL"},
+    {"ll.lane_rate", FIELD(ll.bytes_per_us), RATE, 0, "unlimited", "of payload, under LL"},
+    {"ll128.step", FIELD(ll128.step_us), TIME, 0, "0us", "as gpu.step, under LL128"},
+    {"ll128.lane_rate", FIELD(ll128.bytes_per_us), RATE, 0, "unlimited", "of payload, under LL128"},
+
     {"nvlink.rate", FIELD(nvlink_bytes_per_us), RATE, 0, "unlimited",
-     "between a GPU and its node's switch, each way"},
-    {"nvlink.latency", FIELD(nvlink_latency_us), TIME, 0, "0us", "between GPUs of a node"},
+     "of all a GPU's NVLinks, each way"},
+    {"nvlink.latency", FIELD(nvlink_latency_us), TIME, 0, "0us", "between GPUs on NVLink"},
+    {"nvlink.mesh", FIELD(is_mesh), SWITCH, 0, "false",
+     "whether they lead straight to the node's other GPUs, in equal parts, and not to a switch"},
+    {"nvlink.nodes", FIELD(domain_nodes), COUNT, MOST_GPUS_PER_NODE, "1",
+     "how many nodes of a rack share an NVLink switch"},
     {"nvswitch.reduces", FIELD(switch_reduces), SWITCH, 0, "false",
      "whether the switch can reduce and multicast"},
     {"nvswitch.efficiency", FIELD(switch_efficiency), FRACTION, 0, "1",
      "the part of nvlink.rate that it then achieves"},
-    {"nic.rate", FIELD(nic_bytes_per_us), RATE, 0, NULL, "of a GPU's NIC, each way"},
-    {"nic.latency", FIELD(nic_latency_us), TIME, 0, "0us", "between GPUs on two nodes of a rack"},
+    {"nvswitch.latency", FIELD(switch_step_us), TIME, 0, "0us",
+     "and what it adds to nvlink.latency"},
+
+    {"nic.rate", FIELD(nic_bytes_per_us), RATE, 0, NULL, "of a NIC, each way"},
+    {"nic.gpus", FIELD(gpus_per_nic), COUNT, MOST_GPUS_PER_NODE, "1", "how many GPUs share one"},
+    {"nic.channels", FIELD(channels_per_nic), COUNT, 128, "2",
+     "the most that --channels auto uses for each, between nodes"},
+    {"nic.latency", FIELD(nic_latency_us), TIME, 0, "0us", "between GPUs on two nodes of a leaf"},
+    {"nic.flush", FIELD(flush_us), TIME, 0, "0us",
+     "added under Simple, which must learn that all of a message has landed"},
     {"nic.message_cost", FIELD(message_us), TIME, 0, "0us",
      "how long each message holds the sender's NIC, besides its bytes"},
-    {"spine.latency", FIELD(spine_latency_us), TIME, 0, "0us", "added between racks"},
+
+    {"fabric.kind", FIELD(fabric), FABRIC, 0, "leaf-spine", "the default for --fabric"},
+    {"fabric.hop", FIELD(hop_us), TIME, 0, "0us", "added by each switch after the first"},
+    {"rack.nodes", FIELD(nodes_per_rack), COUNT, MOST_NODES, "1048576", "nodes in a rack"},
+    {"pod.racks", FIELD(racks_per_pod), COUNT, MOST_NODES, "8", "racks in a pod, with three tiers"},
+    {"pod.oversubscription", FIELD(pod_oversubscription), RATIO, 0, "1",
+     "its racks' uplink rate over its own"},
+
+    {"nccl.generation", FIELD(nccl.generation), GENERATION, 0, "hopper",
+     "for --algo nccl: volta, ampere, hopper or blackwell"},
+    {"nccl.nvlink_rate", FIELD(nccl.nvlink_bytes_per_us), RATE, 0, "unlimited",
+     "what NCCL takes nvlink.rate to be; unlimited stands for the same"},
+    {"nccl.nic_latency", FIELD(nccl.nic_latency_us), TIME, 0, "0us",
+     "what the network plugin declares to NCCL"},
+    {"nccl.amd_host", FIELD(nccl.has_amd_host), SWITCH, 0, "false",
+     "whether the processors are AMD's, which NCCL takes to be slower proxies"},
 };
 static_assert(COUNT_OF(parameters) == MACHINE_PARAMETERS, "MACHINE_PARAMETERS counts the table");
 
@@ -62,6 +97,18 @@ const char *machine_preset_name(int preset)
     return machine_presets[preset].name;
 }
 
+const char *fabric_name(int kind)
+{
+    static const char *const names[] = {"rails", "leaf-spine", "three-tier", "dragonfly", NULL};
+    return names[kind];
+}
+
+static const char *generation_name(int generation)
+{
+    static const char *const names[] = {"volta", "ampere", "hopper", "blackwell", NULL};
+    return names[generation];
+}
+
 static bool parse_into(void *field, const parameter *parameter, const char *value, status *status)
 {
     int64_t count;
@@ -75,6 +122,12 @@ static bool parse_into(void *field, const parameter *parameter, const char *valu
         return parse_time(value, field, status);
     case RATE:
         return parse_rate(value, field, status);
+    case FABRIC:
+        return name_find("fabric", value, fabric_name, field, status);
+    case GENERATION:
+        return name_find("generation", value, generation_name, field, status);
+    case RATIO:
+        return parse_ratio(value, field, status);
     case FRACTION:
         return parse_ratio(value, field, status) &&
                (*(double *)field <= 1 || reject(status, "%s is more than 1", value));
@@ -95,26 +148,47 @@ bool machine_set(machine *machine, int parameter, const char *value, status *sta
     return true;
 }
 
+typedef struct reading {
+    struct machine *machine;
+    int keys;
+    bool is_set[MACHINE_PARAMETERS];
+} reading;
+
 static bool read_parameter(void *context, const key_value *entry, status *status)
 {
-    machine *machine = context;
-    int parameter;
-    if (!name_find("machine parameter", entry->key, machine_parameter_name, &parameter, status))
+    reading *reading = context;
+    const bool is_first = reading->keys++ == 0;
+    int index;
+    if (name_matches(entry->key, "like"))
+        return (is_first || reject(status, "like: it must come first, and only once")) &&
+               name_find("preset", entry->value, machine_preset_name, &index, status) &&
+               machine_load(reading->machine, entry->value, status);
+    if (!name_find("machine parameter", entry->key, machine_parameter_name, &index, status))
         return false;
-    if (*machine->values[parameter])
+    if (reading->is_set[index])
         return reject(status, "%s: has a second value; to try several, use --set", entry->key);
-    return machine_set(machine, parameter, entry->value, status);
+    reading->is_set[index] = true;
+    return machine_set(reading->machine, index, entry->value, status);
 }
 
 static bool read_parameters(machine *machine, const char *name, status *status)
 {
+    reading reading = {.machine = machine};
     int preset;
     if (name_find("machine", name, machine_preset_name, &preset, status)) {
         const char *text = machine_presets[preset].text;
-        return keys_read_text(name, text, strlen(text), read_parameter, machine, status);
+        return keys_read_text(name, text, strlen(text), read_parameter, &reading, status);
     }
+    size_t bytes = 0;
     const bool is_path = strpbrk(name, "./") || access(name, F_OK) == 0;
-    return is_path && keys_read_file(name, read_parameter, machine, status);
+    char *text = is_path ? file_read(name, MIB, &bytes, status) : NULL;
+    const char *start = text ? text_after_mark(text) : "";
+    const bool read =
+        text && (start[strspn(start, " \t\r\n")] == '<'
+                     ? nccl_xml_read(machine, name, text, bytes, status)
+                     : keys_read_text(name, text, bytes, read_parameter, &reading, status));
+    free(text);
+    return read;
 }
 
 bool machine_load(machine *machine, const char *name, status *status)

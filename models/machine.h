@@ -4,22 +4,49 @@
 #include "files.h"
 
 enum {
-    MACHINE_PARAMETERS = 14,
+    MACHINE_PARAMETERS = 32,
     MACHINE_VALUE_BYTES = 32,
 };
 
+typedef enum fabric_kind { RAILS, LEAF_SPINE, THREE_TIER, DRAGONFLY } fabric_kind;
+typedef enum generation { VOLTA, AMPERE, HOPPER, BLACKWELL, GENERATIONS } generation;
+
+/* What a lane's work costs under one protocol. */
+typedef struct lane_costs {
+    double step_us, bytes_per_us;
+} lane_costs;
+
 /* The table in machine.c says what each of these means. Rates may be infinite. */
 typedef struct machine {
-    int gpus, nodes_per_rack, channels;
-    double launch_us, step_us, lane_bytes_per_us;
+    int gpus, channels;
+    double launch_us, reduce_bytes_per_us;
+    lane_costs simple, ll, ll128;
+
     double nvlink_bytes_per_us, nvlink_latency_us;
-    bool switch_reduces;
-    double switch_efficiency;
-    double nic_bytes_per_us, nic_latency_us, message_us;
-    double spine_latency_us;
+    bool is_mesh, switch_reduces;
+    int domain_nodes;
+    double switch_efficiency, switch_step_us;
+
+    int gpus_per_nic, channels_per_nic;
+    double nic_bytes_per_us, nic_latency_us, flush_us, message_us;
+
+    int fabric, nodes_per_rack, racks_per_pod;
+    double hop_us, pod_oversubscription;
+
+    struct {
+        int generation;
+        double nvlink_bytes_per_us, nic_latency_us;
+        bool has_amd_host;
+    } nccl;
 
     char values[MACHINE_PARAMETERS][MACHINE_VALUE_BYTES]; /* each parameter as it was written */
+    char assumed[512];                                    /* where its file was silent */
 } machine;
+
+static inline int machine_nics(const machine *machine)
+{
+    return (machine->gpus + machine->gpus_per_nic - 1) / machine->gpus_per_nic;
+}
 
 /* `name` is a preset's or, failing that, a file's path. */
 bool machine_load(machine *machine, const char *name, status *status);
@@ -29,8 +56,13 @@ bool machine_set(machine *machine, int parameter, const char *value, status *sta
 /* Each is NULL past the last. */
 const char *machine_parameter_name(int parameter);
 const char *machine_preset_name(int preset);
+const char *fabric_name(int kind);
 
 const char *machine_parameter_help(int parameter);
 
 /* The presets are the files in models/machines/, which the build embeds. */
 extern const embedded_file machine_presets[];
+
+/* For machine_load(): a node as NCCL's topology XML describes it. */
+bool nccl_xml_read(machine *machine, const char *path, const char *text, size_t bytes,
+                   status *status);

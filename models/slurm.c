@@ -4,6 +4,7 @@
 #include "text.h"
 #include "topology.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef enum key { SWITCH_NAME, BLOCK_NAME, NODES, SWITCHES, LINK_SPEED, BLOCK_SIZES, KEYS } key;
@@ -18,11 +19,11 @@ static const char *key_name(int key)
 static const char blanks[] = " \t\r\f\v";
 
 /* Cuts the next logical line off the text, without its comments, and counts the lines taken. */
-static char *take_record(char **text, int *lines)
+static char *take_record(char **text, const char *line_ends, int *lines)
 {
     char *record = *text, *end = record;
     for (bool continues = true; continues && *text;) {
-        char *line = strsep(text, "\n");
+        char *line = strsep(text, line_ends);
         line[strcspn(line, "#")] = '\0';
         size_t length = strlen(line);
         while (length && strchr(blanks, line[length - 1]))
@@ -127,13 +128,65 @@ static bool check_switches(const topology *topology, int *line, status *status)
     return true;
 }
 
+static int island_of(int *links, int index)
+{
+    while (links[index] != index)
+        index = links[index] = links[links[index]];
+    return index;
+}
+
+/* Whether every node's switch leads to every other's. `links` has room for a number a switch. */
+static bool are_joined(const topology *topology, int *links)
+{
+    const cable *first = topology->cables.items, *end = first + topology->cables.count;
+    for (int i = 0; i < topology->switches.count; i++)
+        links[i] = i;
+    for (const cable *cable = first; cable < end; cable++)
+        if (!cable->is_from_node)
+            links[island_of(links, cable->lower)] = island_of(links, cable->upper);
+    for (const cable *cable = first; cable < end; cable++)
+        if (island_of(links, cable->upper) != island_of(links, first->upper))
+            return false;
+    return true;
+}
+
+/* Slurm needs no root, and blocks have none, but traffic has to get across. */
+static bool add_root(topology *topology, status *status)
+{
+    const int switches = topology->switches.count;
+    enum { HAS_CHILD = 1, HAS_PARENT = 2 };
+    int *marks = calloc(2 * (size_t)switches + 1, sizeof *marks), tops = 0;
+    if (!marks)
+        return out_of_memory(status);
+    for (const cable *cable = topology->cables.items;
+         cable < topology->cables.items + topology->cables.count; cable++) {
+        marks[cable->upper] |= HAS_CHILD;
+        if (!cable->is_from_node)
+            marks[cable->lower] |= HAS_PARENT;
+    }
+    for (int i = 0; i < switches; i++)
+        tops += marks[i] == HAS_CHILD;
+    cable up = {0};
+    bool added = tops < 2 || are_joined(topology, marks + switches) ||
+                 topology_switch(topology, "(root)", &up.upper, status);
+    for (; added && up.upper && up.lower < switches; up.lower++)
+        added = marks[up.lower] != HAS_CHILD || topology_connect(topology, up, status);
+    if (up.upper)
+        topology_assume(topology, "a root switch joins the %d that have none above them", tops);
+    free(marks);
+    return added;
+}
+
 bool slurm_read(topology *topology, char *text, int *line, status *status)
 {
+    const char *line_ends = strchr(text, '\n') ? "\n" : "\r";
     for (int lines = 0; text;) {
         *line = lines + 1;
-        char *record = text_trim(take_record(&text, &lines));
+        char *record = text_trim(take_record(&text, line_ends, &lines));
         if (*record && !read_record(topology, record, *line, status))
             return false;
     }
-    return check_switches(topology, line, status);
+    topology_assume(topology, "%s",
+                    "links have the NICs' rate, and only --oversubscription makes uplinks fewer");
+    return check_switches(topology, line, status) && add_root(topology, status);
 }

@@ -37,28 +37,44 @@ bool topology_connect(topology *topology, cable cable, status *status)
 {
     if (topology->cables.count == MOST_CABLES)
         return reject(status, "more than %d cables", MOST_CABLES);
-    if (cable.is_from_node && topology->nodes.items[cable.lower].rack == NO_RACK) {
-        vertex *leaf = &topology->switches.items[cable.upper];
-        leaf->rack = leaf->rack == NO_RACK ? topology->racks++ : leaf->rack;
-        topology->nodes.items[cable.lower].rack = leaf->rack;
+    if (cable.is_from_node) {
+        int *of_node = &topology->nodes.items[cable.lower].rack;
+        int *of_leaf = &topology->switches.items[cable.upper].rack;
+        if (*of_leaf == NO_RACK && (*of_node == NO_RACK || topology->has_rails))
+            *of_leaf = *of_node == NO_RACK ? topology->racks++ : *of_node;
+        *of_node = *of_node == NO_RACK ? *of_leaf : *of_node;
     }
     return array_append(&topology->cables, cable) || out_of_memory(status);
+}
+
+/* The first line that says anything tells the formats apart. */
+static bool read_text(topology *topology, const char *path, char *text, status *status)
+{
+    const char *first = text + strspn(text, " \t\r\n");
+    while (*first == '#') {
+        first += strcspn(first, "\r\n");
+        first += strspn(first, " \t\r\n");
+    }
+    const bool is_dump = strstr(first, "\"S-") || strstr(first, "\"H-");
+    if (!is_dump &&
+        (first[strcspn(first, ":=\n")] == ':' || strncmp(first, "---", 3) == 0 || *first == '{'))
+        return fabric_file_read(topology, path, text, status) &&
+               (topology->nodes.count || reject(status, "%s: it has no nodes", path));
+    int line = 0;
+    return ((is_dump ? ibnetdiscover_read : slurm_read)(topology, text, &line, status) &&
+            (topology->nodes.count || reject(status, "it has no nodes"))) ||
+           blame(status, line ? "%s:%d" : "%s", path, line);
 }
 
 topology *topology_read(const char *path, status *status)
 {
     char *text = file_read(path, 64 * MIB, &(size_t){0}, status);
-    if (!text)
-        return NULL;
-    topology *topology = calloc(1, sizeof *topology);
-    int line = 0;
-    const bool read = (topology || out_of_memory(status)) &&
-                      slurm_read(topology, text_after_mark(text), &line, status) &&
-                      (topology->nodes.count || reject(status, "it has no nodes"));
+    topology *topology = text ? calloc(1, sizeof *topology) : NULL;
+    const bool read = text && (topology || out_of_memory(status)) &&
+                      read_text(topology, path, text_after_mark(text), status);
     free(text);
     if (read)
         return topology;
-    status_prefix(status, line ? "%s:%d" : "%s", path, line);
     topology_free(topology);
     return NULL;
 }

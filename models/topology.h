@@ -16,18 +16,26 @@ typedef struct vertex {
 
 typedef ARRAY(vertex) vertex_list;
 
-/* From a node to a switch, or from a switch to one above it. */
+/* From a node to a switch, or between switches. */
 typedef struct cable {
     int lower, upper;
     bool is_from_node;
     int line;
+    int count; /* side by side, or 0 if the file says only that `lower` is under `upper` */
+    double bytes_per_us; /* of each, or 0 for a NIC's */
 } cable;
 
 typedef struct topology {
     vertex_list nodes, switches;
     struct numbering node_names, switch_names;
     ARRAY(cable) cables;
-    int racks; /* a node's rack is the first switch that it has a cable to */
+
+    /* A node's rack is that of the first switch that it has a cable to. With rails, its other
+     * switches are in that rack too. */
+    int racks;
+    bool has_rails;
+
+    char assumed[512]; /* where the file is silent */
 } topology;
 
 /* NULL on failure. */
@@ -42,5 +50,12 @@ bool topology_switch(topology *topology, const char *name, int *index, status *s
 
 bool topology_connect(topology *topology, cable cable, status *status);
 
-/* It may change the text. A failure leaves `*line` at the cause, or at 0. */
+#define topology_assume(topology, format, ...)                               \
+    text_append((topology)->assumed, sizeof(topology)->assumed, "%s" format, \
+                *(topology)->assumed ? "; " : "", __VA_ARGS__)
+
+/* Each may change the text. A failure leaves `*line` at the cause, or at 0. */
 bool slurm_read(topology *topology, char *text, int *line, status *status);
+bool ibnetdiscover_read(topology *topology, char *text, int *line, status *status);
+
+bool fabric_file_read(topology *topology, const char *path, const char *text, status *status);

@@ -4,7 +4,8 @@ endif()
 if(TUTTI_SIMGRID AND simgrid_FOUND)
     message(STATUS "Simulator: yes, with SimGrid ${simgrid_VERSION}")
     add_library(tutti_sim STATIC
-        exact.c fast.c graph.c network.cpp replay.c routes.c sim.c waves.c
+        abridgement.c choices.c exact.c fast.c graph.c messages.c network.cpp replay.c routes.c sim.c
+        tides.c waves.c
         virtual/sockets.c virtual/stage.c virtual/threads.c)
     target_link_libraries(tutti_sim PRIVATE PkgConfig::simgrid)
 

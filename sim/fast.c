@@ -1,98 +1,50 @@
 /* The fast engine. SimGrid gives each connection a pace (waves.h), and the plan is replayed at
- * those paces. A plan too long to replay is shortened, and its time extended along a straight
- * line: once a loop has settled, every further repeat or round adds the same time. */
+ * those paces. That takes a wave's messages to collide, and so errs high; a replay in which none do
+ * errs low. Where the two are apart, messages are followed through time (tides.h), if that is
+ * affordable. */
+#include "abridgement.h"
 #include "engines.h"
 #include "numbers.h"
-#include "plan/geometry.h"
-#include "replay.h"
+#include "routes.h"
+#include "tides.h"
 #include "waves.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* How many steps to replay, if fewer would do, and the most that may be. A second is about 20
- * million. */
-static const double comfortable_steps = 5e6, most_steps = 4e9;
+/* How many steps to replay at paces, if fewer would do, and the most that may be. A second is about
+ * 20 million. */
+static const double comfortable_steps = 2e6, most_steps = 4e9;
 
-enum {
-    /* Credits make times repeat every SLOTS messages, so slopes are taken over multiples of that,
-     * and after the first SLOTS, which need no credit. */
-    FEWEST_REPEATS = SLOTS,
-    FEWEST_EXTRA_REPEATS = 2 * SLOTS,
-    SETTLED_ROUNDS = SLOTS + 1,
-    MOST_ROUNDS = 1024,
-};
+/* The same with tides, where a second is about 3 million; and how many routes SimGrid may be asked
+ * to solve for, over all the times that it is asked. */
+static const double comfortable_tide_steps = 1e6, most_tide_steps = 3e6, most_solved_routes = 1e7;
+
+/* Bounds that are this close need no refining, and this far apart are worth a word. */
+static const double close_ratio = 1.01, loose_ratio = 1.1;
+
+/* The quantum, as a part of the time that a message takes: what is ample, and what is just enough.
+ */
+static const double fine_quantum = 1.0 / 64, coarse_quantum = 0.5;
+
+enum { MOST_ROUNDS = 1024 };
 
 typedef struct fast {
     replay replay;
-    step *steps;   /* a copy of the graph's, to shorten */
-    int long_loop; /* the fewest repeats of a step that counts as long, or 0 */
-    int *wave_of;
+    abridgement plan;
+    int *wave_of, waves;
     pace *paces;
     double *wire_free_us; /* by connection */
     double round_ends_us[MOST_ROUNDS];
+
+    carrier *tides;
+    double message_us; /* the mean, at its pace */
+    double quantum_us;
 } fast;
 
-/* ---- Shortening ---- */
-
-static bool is_long(const fast *fast, const step *step)
-{
-    return fast->long_loop && !step->rotates && step->repeats >= fast->long_loop;
-}
-
-/* The long steps are those with more than half as many repeats as the longest. */
-static int find_long_loop(const graph *graph)
-{
-    int longest = 0;
-    for (int i = 0; i < graph->steps.count; i++)
-        if (!graph->steps.items[i].rotates)
-            longest = MAX(longest, graph->steps.items[i].repeats);
-    int shortest = longest;
-    for (int i = 0; i < graph->steps.count; i++)
-        if (!graph->steps.items[i].rotates && graph->steps.items[i].repeats > longest / 2)
-            shortest = MIN(shortest, graph->steps.items[i].repeats);
-    return shortest > 2 * (FEWEST_REPEATS + FEWEST_EXTRA_REPEATS) ? shortest : 0;
-}
-
-/* Takes the same number of repeats off every long step, leaving the shortest with `repeats`, and
- * returns how many steps a round then has. */
-static double shorten(fast *fast, int repeats)
-{
-    const graph *graph = fast->replay.graph;
-    double steps = 0;
-    for (int i = 0; i < graph->steps.count; i++) {
-        const step *whole = &graph->steps.items[i];
-        fast->steps[i].repeats =
-            whole->repeats - (is_long(fast, whole) ? fast->long_loop - repeats : 0);
-        steps += (double)fast->steps[i].repeats * step_passes(&graph->geometry, whole);
-    }
-    return steps;
-}
-
-/* Shortening is sound only if it takes as many messages off each connection's senders as off its
- * receivers. */
-static bool shortens_evenly(const fast *fast, int *surplus)
-{
-    const graph *graph = fast->replay.graph;
-    for (int i = 0; i < graph->steps.count; i++) {
-        const step *step = &graph->steps.items[i];
-        for (int j = 0; is_long(fast, step) && j < operand_count(step); j++) {
-            const int operand = graph->operands.items[step->first_operand + j];
-            if (operand < 0)
-                continue;
-            const terminal *end = &graph->terminals.items[operand];
-            const connection *connection = &graph->connections.items[end->connection];
-            surplus[end->connection] += step_passes(&graph->geometry, step) *
-                                        (end->sends ? connection->receivers : -connection->senders);
-        }
-    }
-    bool even = true;
-    for (int i = 0; i < graph->connections.count; i++)
-        even &= surplus[i] == 0;
-    return even;
-}
-
-/* ---- Replaying ---- */
+/* ---- At paces ---- */
 
 static bool replay_all(fast *fast, status *status)
 {
@@ -108,8 +60,10 @@ static void count_hop(replay *replay, int connection, double ready_hops, double 
 {
     (void)bytes;
     fast *fast = replay->engine;
-    if (fast->wave_of[connection] < 0)
+    if (fast->wave_of[connection] < 0) {
         fast->wave_of[connection] = (int)ready_hops;
+        fast->waves = MAX(fast->waves, (int)ready_hops + 1);
+    }
     replay_deliver(replay, connection, ready_hops + 1);
 }
 
@@ -117,7 +71,7 @@ static bool find_paces(fast *fast, status *status)
 {
     const graph *graph = fast->replay.graph;
     memset(fast->wave_of, -1, (size_t)graph->connections.count * sizeof(int));
-    shorten(fast, 1);
+    abridge(&fast->plan, 1);
     fast->replay.transmit = count_hop;
     fast->replay.mode = REPLAY_HOPS;
     fast->replay.rounds = 1;
@@ -133,14 +87,20 @@ static void send_at_pace(replay *replay, int connection, double ready_us, double
     replay_deliver(replay, connection, *free_us);
 }
 
-/* When the first and the last of the plan's rounds are over. */
-typedef struct timing {
-    double first_us, last_us;
-} timing;
-
-/* Replays as many rounds as the replay is set to, and extends them to the plan's. */
-static bool time_rounds(fast *fast, timing *timing, status *status)
+/* At most `wanted`, if the plan can settle in that, and a multiple of SLOTS short of the plan's. */
+static int64_t choose_rounds(const abridgement *plan, double wanted)
 {
+    const int64_t rounds = plan->graph->geometry.rounds;
+    const int64_t skipped = round_up(rounds - (int64_t)MIN((double)rounds, wanted), SLOTS);
+    return MAX(plan->fewest_rounds, rounds - skipped);
+}
+
+static bool time_at_paces(void *context, double affordable, timing *timing, status *status)
+{
+    fast *fast = context;
+    fast->replay.transmit = send_at_pace;
+    fast->replay.mode = REPLAY_MEAN_SIZES;
+    fast->replay.rounds = choose_rounds(&fast->plan, MIN(affordable, MOST_ROUNDS));
     if (!replay_all(fast, status))
         return false;
     const int64_t replayed = fast->replay.rounds, last = replayed - 1;
@@ -153,94 +113,156 @@ static bool time_rounds(fast *fast, timing *timing, status *status)
     return true;
 }
 
-/* A round that fills every connection's slots has settled by the second. */
-static int64_t fewest_rounds(const graph *graph)
-{
-    bool fills_slots = true;
-    for (int i = 0; i < graph->connections.count; i++)
-        fills_slots &= graph->connections.items[i].traffic.messages_per_round >= SLOTS;
-    return MIN(graph->geometry.rounds, fills_slots ? 2 : SETTLED_ROUNDS);
-}
-
-static bool time_plan(fast *fast, timing *timing, status *status)
+/* Gives each connection its links to itself. Returns whether that changed any pace. */
+static bool clear_the_way(fast *fast)
 {
     const graph *graph = fast->replay.graph;
-    const double whole_steps = shorten(fast, fast->long_loop);
-    const double affordable = comfortable_steps / MAX(whole_steps, 1);
-    const int64_t fewest = fewest_rounds(graph), most = MIN(graph->geometry.rounds, MOST_ROUNDS);
-    fast->replay.transmit = send_at_pace;
-    fast->replay.mode = REPLAY_MEAN_SIZES;
-    const int64_t skipped =
-        round_up(graph->geometry.rounds - MIN(most, (int64_t)affordable), SLOTS);
-    fast->replay.rounds = MAX(fewest, graph->geometry.rounds - skipped);
-    if (!fast->long_loop || affordable >= (double)fewest)
-        return time_rounds(fast, timing, status);
+    double messages = 0, total_us = 0;
+    bool changed = false;
+    for (int i = 0; i < graph->connections.count; i++) {
+        const connection *connection = &graph->connections.items[i];
+        const route *route = graph_route(graph, i);
+        const pace paced = fast->paces[i];
+        const double count =
+            (double)connection->traffic.messages_per_round * (double)graph->geometry.rounds;
+        messages += route->link_count ? count : 0;
+        total_us +=
+            count * paced.us_per_message + (double)connection->traffic.bytes * paced.us_per_byte;
+        pace *alone = &fast->paces[i];
+        if (paced.us_per_byte > 0)
+            alone->us_per_byte = route->inflation / route_bytes_per_us(graph, connection->route);
+        if (paced.us_per_message > 0)
+            alone->us_per_message =
+                route->toll_bytes / route_bytes_per_us(graph, route->toll_route);
+        changed |= paced.us_per_byte + paced.us_per_message >
+                       (alone->us_per_byte + alone->us_per_message) * (1 + 1e-9) ||
+                   paced.us_per_byte > alone->us_per_byte * (1 + 1e-9);
+    }
+    fast->message_us = total_us / MAX(messages, 1);
+    return changed;
+}
 
-    /* Replay two lengths of the long loops, the second as long as is affordable. */
-    const double short_steps = shorten(fast, FEWEST_REPEATS);
-    const double steps_per_repeat =
-        (whole_steps - short_steps) / (fast->long_loop - FEWEST_REPEATS);
-    const double spare_repeats =
-        (comfortable_steps / (double)fewest - 2 * short_steps) / steps_per_repeat;
-    const int extra = MAX((int)spare_repeats / SLOTS * SLOTS, FEWEST_EXTRA_REPEATS);
-    struct timing shorter;
-    if (!time_rounds(fast, &shorter, status))
+/* ---- With tides ---- */
+
+static bool replay_tides(fast *fast, int64_t rounds, double *time_us, status *status)
+{
+    replay *replay = &fast->replay;
+    replay->rounds = rounds;
+    replay->round_ends_us = NULL;
+    replay->mode = REPLAY_MEAN_SIZES;
+    tides_restart(fast->tides, fast->quantum_us);
+    const bool replayed = replay_messages(replay, fast->tides, status);
+    *time_us = replay->end_us;
+    return replayed;
+}
+
+/* The last rounds of a replay meet less traffic than the others, so the slope is between two. */
+static bool time_with_tides(void *context, double affordable, timing *timing, status *status)
+{
+    fast *fast = context;
+    const int64_t all = fast->replay.graph->geometry.rounds;
+    const double wanted = MIN(affordable / 3, 4.0 * MAX(fast->waves, SLOTS));
+    const int64_t fewer = choose_rounds(&fast->plan, wanted);
+    const int64_t more = fewer + (fewer < SLOTS ? fewer : fewer / SLOTS * SLOTS);
+    double shorter_us = 0;
+    *timing = (struct timing){0};
+    if (all <= fewer + more)
+        return replay_tides(fast, all, &timing->last_us, status);
+    if (!replay_tides(fast, fewer, &shorter_us, status) ||
+        !replay_tides(fast, more, &timing->last_us, status))
         return false;
-    shorten(fast, FEWEST_REPEATS + extra);
-    if (!time_rounds(fast, timing, status))
-        return false;
-    const double further = (double)(fast->long_loop - FEWEST_REPEATS - extra) / extra;
-    timing->first_us += further * (timing->first_us - shorter.first_us);
-    timing->last_us += further * (timing->last_us - shorter.last_us);
+    timing->last_us +=
+        (timing->last_us - shorter_us) * (double)(all - more) / (double)(more - fewer);
     return true;
 }
 
-static bool check_work(fast *fast, status *status)
-{
-    const double steps = shorten(fast, FEWEST_REPEATS + FEWEST_EXTRA_REPEATS) *
-                         (double)fewest_rounds(fast->replay.graph);
-    if (steps > most_steps)
-        return decline(status, "the fast engine would replay %.2g steps, past the limit of %.2g",
-                       steps, most_steps);
-    return true;
-}
-
-static bool estimate(fast *fast, double *time_us, status *status)
+/* Returns 0 if tides would take too long. */
+static double choose_quantum(fast *fast, double time_us)
 {
     const graph *graph = fast->replay.graph;
-    memcpy(fast->steps, graph->steps.items, (size_t)graph->steps.count * sizeof(step));
-    fast->long_loop = find_long_loop(graph);
-    if (!shortens_evenly(fast, fast->wave_of))
-        fast->long_loop = 0;
+    const double rounds = (double)graph->geometry.rounds;
+    const double least =
+        least_steps(&fast->plan) * MIN(3 * (double)fast->plan.fewest_rounds, rounds);
+    const double whole = abridge(&fast->plan, fast->plan.long_loop) * rounds;
+    const double replayed_us = time_us * MIN(MAX(least, comfortable_tide_steps) / whole, 1);
+    const double quantum_us = MAX(fine_quantum * fast->message_us,
+                                  replayed_us * graph->routes.count / most_solved_routes);
+    return least <= most_tide_steps && quantum_us <= coarse_quantum * fast->message_us ? quantum_us
+                                                                                       : 0;
+}
 
+/* ---- Together ---- */
+
+static bool refine(fast *fast, double least_us, estimate *estimate, status *status)
+{
+    const graph *graph = fast->replay.graph;
     timing timing;
-    if (!check_work(fast, status) || !find_paces(fast, status) || !time_plan(fast, &timing, status))
+    if (estimate->time_us <= close_ratio * least_us)
+        return true;
+    fast->quantum_us = choose_quantum(fast, estimate->time_us);
+    if (fast->quantum_us == 0) {
+        if (estimate->time_us > loose_ratio * least_us)
+            snprintf(estimate->caveat, sizeof estimate->caveat,
+                     "rough: it is too large to follow each message; if none collided, it would be "
+                     "%.0f%% less",
+                     100 * (1 - least_us / estimate->time_us));
+        return true;
+    }
+    if (!((fast->tides = tides_create(graph)) || out_of_memory(status)) ||
+        !extend_loops(&fast->plan, comfortable_tide_steps, time_with_tides, fast, &timing, status))
+        return false;
+    estimate->time_us = MAX(timing.last_us, least_us);
+    return true;
+}
+
+static bool estimate_time(fast *fast, estimate *estimate, status *status)
+{
+    const graph *graph = fast->replay.graph;
+    const double steps = least_steps(&fast->plan) * (double)fast->plan.fewest_rounds;
+    if (steps > most_steps)
+        return decline(status,
+                       "the fast engine would replay %.2g steps, in about %.0f minutes, past the "
+                       "limit of %.2g",
+                       steps, steps / 2e7 / 60, most_steps);
+    timing paced, alone;
+    build_network(graph);
+    if (!find_paces(fast, status) ||
+        !extend_loops(&fast->plan, comfortable_steps, time_at_paces, fast, &paced, status))
         return false;
 
     /* Paces hold within a wave. Later rounds overlap the waves, and then no round can take less
      * than its part of the busiest link's load. */
     const double rounds = (double)graph->geometry.rounds;
-    const double crowded_us = timing.first_us + graph->bound_us * (rounds - 1) / rounds;
-    *time_us = MAX(MAX(timing.last_us, crowded_us), graph->bound_us);
-    return true;
+    const double crowded_us = paced.first_us + graph->bound_us * (rounds - 1) / rounds;
+    estimate->time_us = MAX(MAX(paced.last_us, crowded_us), graph->bound_us);
+    if (estimate->time_us <= close_ratio * graph->bound_us)
+        return true;
+    alone = paced;
+    if (clear_the_way(fast) &&
+        !extend_loops(&fast->plan, comfortable_steps, time_at_paces, fast, &alone, status))
+        return false;
+    return refine(fast, MAX(alone.last_us, graph->bound_us), estimate, status);
 }
 
-bool fast_engine(const graph *graph, double *time_us, status *status)
+bool fast_engine(const graph *graph, estimate *estimate, status *status)
 {
     const size_t connections = (size_t)graph->connections.count + 1;
     fast fast = {
-        .steps = calloc((size_t)graph->steps.count + 1, sizeof(step)),
         .wave_of = calloc(connections, sizeof(int)),
         .paces = calloc(connections, sizeof(pace)),
         .wire_free_us = calloc(connections, sizeof(double)),
     };
-    fast.replay = (replay){
-        .graph = graph, .engine = &fast, .steps = fast.steps, .round_ends_us = fast.round_ends_us};
-    const bool timed = ((fast.steps && fast.wave_of && fast.paces && fast.wire_free_us) ||
-                        out_of_memory(status)) &&
-                       estimate(&fast, time_us, status);
+    const bool prepared =
+        abridgement_create(&fast.plan, graph, status) &&
+        ((fast.wave_of && fast.paces && fast.wire_free_us) || out_of_memory(status));
+    fast.replay = (replay){.graph = graph,
+                           .engine = &fast,
+                           .steps = fast.plan.steps,
+                           .round_ends_us = fast.round_ends_us};
+    const bool timed = prepared && estimate_time(&fast, estimate, status);
+    tides_free(fast.tides);
     replay_free(&fast.replay);
-    free(fast.steps);
+    free(fast.plan.steps);
     free(fast.wave_of);
     free(fast.paces);
     free(fast.wire_free_us);

@@ -44,20 +44,21 @@ static bool is_head_of_another(const port *port)
     return is_head && port->sender != port->receiver;
 }
 
-static bool add_connection(joiner *joiner, const port *port, traffic traffic)
+static bool add_connection(joiner *joiner, const port *port, traffic traffic, status *status)
 {
     graph *graph = joiner->graph;
     const int gpus = graph->view->ranks_of[graph->view->node_of[port->sender]].size;
     const connection connection = {
-        .route = route_for(graph, &joiner->route_numbers, port),
+        .route = route_for(graph, &joiner->route_numbers, port, status),
         .senders = port->kind == CONNECTION_REDUCTION ? gpus : 1,
         .receivers = port->kind == CONNECTION_MULTICAST ? gpus : 1,
         .traffic = traffic,
     };
     if (view_crosses_racks(graph->view, port->sender, port->receiver))
         graph->cross_rack_bytes += traffic.bytes;
-    return connection.route != NO_ROUTE && array_append(&graph->connections, connection) &&
-           array_append(&joiner->claims, (claims){*port, 0});
+    return connection.route != NO_ROUTE && ((array_append(&graph->connections, connection) &&
+                                             array_append(&joiner->claims, (claims){*port, 0})) ||
+                                            out_of_memory(status));
 }
 
 static bool add_terminal(joiner *joiner, const port *leg, traffic traffic, status *status)
@@ -65,9 +66,10 @@ static bool add_terminal(joiner *joiner, const port *leg, traffic traffic, statu
     graph *graph = joiner->graph;
     const port port = whole_connection(*leg);
     const int number = numbering_get(&joiner->connection_numbers, port_connection_key(&port));
-    if (number < 0 ||
-        (number == graph->connections.count && !add_connection(joiner, &port, traffic)))
+    if (number < 0)
         return out_of_memory(status);
+    if (number == graph->connections.count && !add_connection(joiner, &port, traffic, status))
+        return false;
 
     const int64_t here = traffic.messages_per_round;
     const int64_t there = graph->connections.items[number].traffic.messages_per_round;
@@ -149,7 +151,7 @@ static bool add_lanes(joiner *joiner)
  * a connection's, with its slots in the replay. */
 static bool check_memory(const tutti_plan *plan, int ranks, status *status)
 {
-    const int64_t port_bytes = 150, step_bytes = 2 * sizeof(step), lane_bytes = 64;
+    const int64_t port_bytes = 200, step_bytes = 2 * sizeof(step), lane_bytes = 64;
     int64_t bytes = plan->steps.count * step_bytes + plan->lanes.count * lane_bytes;
     for (int i = 0; i < plan->ports.count; i++)
         bytes += plan->ports.items[i].kind <= CONNECTION_SIGNALS ? port_bytes : port_bytes / 8;
@@ -196,11 +198,12 @@ static bool check_ends(const joiner *joiner, status *status)
     return true;
 }
 
-bool graph_create(graph *graph, const call *call, const tutti_view *view, const fabric *fabric,
+bool graph_create(graph *graph, const call *call, const tutti_view *view, fabric *fabric,
                   status *status)
 {
     graph->view = view;
     graph->fabric = fabric;
+    graph->protocol = call->protocol;
     joiner joiner = {.graph = graph};
     bool created = true;
     for (int rank = 0; created && rank < view->ranks; rank++)

@@ -10,7 +10,7 @@ enum { NO_ROUTE = -1 };
 typedef struct route {
     int first_link, link_count; /* in the graph's `route_links` */
     int toll_route;             /* the one link that each message holds first, or NO_ROUTE */
-    bool streams;
+    bool streams, varies;
     double latency_us, inflation, toll_bytes;
 } route;
 
@@ -29,7 +29,8 @@ typedef struct terminal {
 
 /* The operands of its steps are buffers, as in any plan, or indices of terminals. */
 typedef struct graph {
-    const fabric *fabric;
+    struct fabric *fabric;
+    enum protocol protocol;
     const tutti_view *view;
     geometry geometry;
     ARRAY(lane) lanes;
@@ -48,7 +49,7 @@ typedef struct graph {
 } graph;
 
 /* The call must be settled. `graph` is all zeros, and needs graph_free() even after a failure. */
-bool graph_create(graph *graph, const call *call, const tutti_view *view, const fabric *fabric,
+bool graph_create(graph *graph, const call *call, const tutti_view *view, fabric *fabric,
                   status *status);
 void graph_free(graph *graph);
 

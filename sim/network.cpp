@@ -83,28 +83,34 @@ void network_add_link(int link, double bytes_per_us)
         zone->get_iface()->create_link(std::to_string(link), bytes_per_us)->seal()->get_impl();
 }
 
-void network_share(const flow *flows, int count, double *bytes_per_us)
+tap *network_tap(const int *links, int link_count)
 {
-    /* The solver takes a share that is many orders below the others for none at all. */
-    const double least_weight = 1e-3;
-    double most_bytes = 0;
-    for (int i = 0; i < count; i++)
-        most_bytes = std::max(most_bytes, flows[i].bytes);
-
     engine->seal_platform();
-    std::vector<kernel::resource::Action *> actions;
-    for (int i = 0; i < count; i++) {
-        network_start_flow({flows[i].links, flows[i].link_count, 1}, {});
-        actions.push_back(&model->get_started_action_set()->back());
-        actions.back()->set_sharing_penalty(1 /
-                                            std::max(flows[i].bytes / most_bytes, least_weight));
-    }
-    model->next_occurring_event(s4u::Engine::get_clock());
-    for (kernel::resource::Action *action : actions)
-        *bytes_per_us++ = action->get_rate();
-    /* Ending a flow takes time in proportion to how many there are; suspending it does not. */
-    for (kernel::resource::Action *action : actions)
+    network_start_flow({links, link_count, 1}, {});
+    kernel::resource::Action *action = &model->get_started_action_set()->back();
+    action->suspend();
+    return reinterpret_cast<tap *>(action);
+}
+
+void network_weigh(tap *tap, double weight)
+{
+    auto *action = reinterpret_cast<kernel::resource::Action *>(tap);
+    if (weight == 0) {
         action->suspend();
+        return;
+    }
+    action->resume();
+    action->set_sharing_penalty(1 / weight);
+}
+
+void network_solve(void)
+{
+    model->next_occurring_event(s4u::Engine::get_clock());
+}
+
+double network_bytes_per_us(const tap *tap)
+{
+    return reinterpret_cast<const kernel::resource::Action *>(tap)->get_rate();
 }
 
 void network_start_flow(flow flow, callback then)

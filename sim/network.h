@@ -19,9 +19,14 @@ typedef struct flow {
     double bytes;
 } flow;
 
-/* The rates that these flows get if they share the links in proportion to their bytes. The clock
- * does not move, and the flows are gone afterwards. */
-void network_share(const flow *flows, int count, double *bytes_per_us);
+/* A tap is a flow that never ends, for asking SimGrid about rates while its clock stands still.
+ * Open taps share the links in proportion to their weights. One starts closed, with a weight of 0.
+ */
+typedef struct tap tap;
+tap *network_tap(const int *links, int link_count);
+void network_weigh(tap *tap, double weight);
+void network_solve(void);
+double network_bytes_per_us(const tap *tap);
 
 typedef struct callback {
     void (*call)(void *subject);

@@ -94,11 +94,6 @@ static void finish_with(replay *replay, int terminal, const work *work)
     }
 }
 
-/* What stays the same from step to step. */
-typedef struct costs {
-    double step_us, us_per_byte, mean_piece_bytes;
-} costs;
-
 static double step_bytes(const replay *replay, const costs *costs, const lane *lane,
                          const step *step, const cursor *at)
 {
@@ -126,7 +121,8 @@ static void run_lane(replay *replay, const costs *costs, int index)
                 return;
 
         work work = {.bytes = step_bytes(replay, costs, lane, step, &walker->at)};
-        work.writing_us = work.bytes * costs->us_per_byte;
+        work.writing_us =
+            work.bytes * (costs->us_per_byte + (step->sources - 1) * costs->us_per_reduced_byte);
         work.end_us = walker->free_us += costs->step_us + work.writing_us;
         for (int i = 0; i < count; i++)
             if (operands[i] >= 0)
@@ -141,20 +137,24 @@ static void run_lane(replay *replay, const costs *costs, int index)
     replay->unfinished--;
 }
 
+static costs costs_of(const graph *graph)
+{
+    const machine *machine = graph->fabric->machine;
+    const geometry *geometry = &graph->geometry;
+    const lane_costs lane = graph->protocol == PROTOCOL_LL      ? machine->ll
+                            : graph->protocol == PROTOCOL_LL128 ? machine->ll128
+                                                                : machine->simple;
+    const double pieces = (double)geometry->rounds * geometry->segment_blocks * geometry->channels;
+    return (costs){lane.step_us, 1 / lane.bytes_per_us, 1 / machine->reduce_bytes_per_us,
+                   (double)geometry->segment_bytes / pieces};
+}
+
 void replay_run(replay *replay)
 {
-    const machine *machine = replay->graph->fabric->machine;
-    const geometry *geometry = &replay->graph->geometry;
-    const double pieces = (double)geometry->rounds * geometry->segment_blocks * geometry->channels;
-    costs costs = {0};
-    if (replay->mode != REPLAY_HOPS)
-        costs = (struct costs){machine->step_us, 1 / machine->lane_bytes_per_us,
-                               (double)geometry->segment_bytes / pieces};
-
     while (replay->runnable != NO_LANE) {
         const int lane = replay->runnable;
         replay->runnable = replay->walkers[lane].next;
-        run_lane(replay, &costs, lane);
+        run_lane(replay, &replay->costs, lane);
     }
 }
 
@@ -182,6 +182,7 @@ bool replay_start(replay *replay, status *status)
                                 view_tours(graph->view).members,
                                 graph->spans.items,
                                 lanes};
+    replay->costs = timed ? costs_of(graph) : (costs){0};
     replay->end_us = timed && lanes ? graph->fabric->machine->launch_us : 0;
     replay->runnable = lanes ? 0 : NO_LANE;
     replay->unfinished = lanes;

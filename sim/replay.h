@@ -14,6 +14,11 @@ typedef enum replay_mode {
     REPLAY_HOPS,       /* launches, steps and latencies take no time */
 } replay_mode;
 
+/* What stays the same from step to step. */
+typedef struct costs {
+    double step_us, us_per_byte, us_per_reduced_byte, mean_piece_bytes;
+} costs;
+
 typedef struct replay replay;
 
 /* Hands over a connection's next message, which may start to cross its links at `ready_us`. The
@@ -33,6 +38,7 @@ struct replay {
     double *round_ends_us; /* if not NULL, gets the time at which each round is over everywhere */
 
     program program;
+    struct costs costs;
     struct walker *walkers; /* by lane */
     struct queue *queues;   /* by connection */
     unsigned *counts;       /* by terminal: the messages that it has finished with */

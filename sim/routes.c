@@ -3,18 +3,16 @@
 #include "numbers.h"
 #include "plan/view.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 typedef enum route_kind { DIRECT, REDUCTION, MULTICAST, TOLL } route_kind;
 
-static uint64_t route_key(route_kind kind, int from, int to)
+/* `flow` is 0 for the first between its ends, which serves all unless routes vary. */
+static uint64_t route_key(route_kind kind, int from, int to, int flow)
 {
-    return ((uint64_t)kind << 2 * RANK_BITS) + ((uint64_t)from << RANK_BITS) + (uint64_t)to;
-}
-
-static gpu_address address_of(const tutti_view *view, int rank)
-{
-    return (gpu_address){view->node_of[rank], view->place_of[rank]};
+    return (((uint64_t)flow * 4 + kind) << 2 * RANK_BITS) + ((uint64_t)from << RANK_BITS) +
+           (uint64_t)to;
 }
 
 static bool add_route(graph *graph, route route, const int *links)
@@ -26,41 +24,64 @@ static bool add_route(graph *graph, route route, const int *links)
     return array_append(&graph->routes, route);
 }
 
-/* Gives the newest route its toll, which all of a sender's routes share. */
-static bool add_toll(graph *graph, numbering *numbers, int sender, int link)
+/* Gives the newest route its toll, which all of a NIC's routes share. */
+static bool add_toll(graph *graph, numbering *numbers, int link)
 {
-    const int toll = numbering_get(numbers, route_key(TOLL, sender, 0));
+    const int toll = numbering_get(numbers, route_key(TOLL, 0, link, 0));
     graph->routes.items[graph->routes.count - 1].toll_route = toll;
     return toll >= 0 && (toll < graph->routes.count ||
                          add_route(graph, (route){.link_count = 1, .toll_route = NO_ROUTE}, &link));
 }
 
-int route_for(graph *graph, numbering *numbers, const port *port)
+static route route_of_path(const graph *graph, const path *path)
+{
+    /* The flags take half of LL's bytes, and 8 in 128 of LL128's. */
+    static const double inflations[] = {
+        [PROTOCOL_SIMPLE] = 1, [PROTOCOL_LL] = 2, [PROTOCOL_LL128] = 16.0 / 15};
+    const bool flushes = path->is_remote && graph->protocol == PROTOCOL_SIMPLE;
+    return (route){.link_count = path->link_count,
+                   .toll_route = NO_ROUTE,
+                   .streams = path->streams,
+                   .varies = path->varies,
+                   .latency_us =
+                       path->latency_us + (flushes ? graph->fabric->machine->flush_us : 0),
+                   .inflation = path->inflation * inflations[graph->protocol],
+                   .toll_bytes = path->toll_bytes};
+}
+
+int route_for(graph *graph, numbering *numbers, const port *port, status *status)
 {
     const route_kind kind = port->kind == CONNECTION_REDUCTION   ? REDUCTION
                             : port->kind == CONNECTION_MULTICAST ? MULTICAST
                                                                  : DIRECT;
-    const int number = numbering_get(numbers, route_key(kind, port->sender, port->receiver));
-    if (number < graph->routes.count)
-        return number < 0 ? NO_ROUTE : number;
+    const int flow = 1 + port->tag * MOST_CHANNELS + port->channel;
+    int number = numbering_get(numbers, route_key(kind, port->sender, port->receiver, 0));
+    if (number >= 0 && number < graph->routes.count && graph->routes.items[number].varies)
+        number = numbering_get(numbers, route_key(kind, port->sender, port->receiver, flow));
+    if (number >= 0 && number < graph->routes.count)
+        return number;
 
     path path;
-    const gpu_address from = address_of(graph->view, port->sender);
-    if (kind == DIRECT)
-        fabric_path(graph->fabric, from, address_of(graph->view, port->receiver), &path);
-    else
-        fabric_switch_path(graph->fabric, from, kind == MULTICAST, &path);
-
-    const route route = {.link_count = path.link_count,
-                         .toll_route = NO_ROUTE,
-                         .streams = path.streams,
-                         .latency_us = path.latency_us,
-                         .inflation = path.inflation,
-                         .toll_bytes = path.toll_bytes};
-    const bool added =
-        add_route(graph, route, path.links) &&
-        (path.toll_link == NO_LINK || add_toll(graph, numbers, port->sender, path.toll_link));
+    const tutti_group node = graph->view->ranks_of[graph->view->node_of[port->sender]];
+    if (kind != DIRECT)
+        fabric_switch_path(graph->fabric, port->sender, node.members, node.size, kind == MULTICAST,
+                           &path);
+    else if (!fabric_path(graph->fabric, port->sender, port->receiver, (uint64_t)flow, &path,
+                          status))
+        return NO_ROUTE;
+    const bool added = (number >= 0 && add_route(graph, route_of_path(graph, &path), path.links) &&
+                        (path.toll_link == NO_LINK || add_toll(graph, numbers, path.toll_link))) ||
+                       out_of_memory(status);
     return added ? number : NO_ROUTE;
+}
+
+double route_bytes_per_us(const graph *graph, int route)
+{
+    const flow flow = flow_along(graph, route, 0);
+    double slowest = INFINITY;
+    for (int i = 0; i < flow.link_count; i++)
+        slowest = MIN(slowest, graph->fabric->bytes_per_us[flow.links[i]]);
+    return slowest;
 }
 
 double connection_wire_bytes(const graph *graph, int connection)
@@ -83,7 +104,7 @@ static void load_route(graph *graph, const route *route, double bytes)
 
 bool load_links(graph *graph)
 {
-    const int links = fabric_link_count(graph->fabric);
+    const int links = graph->fabric->link_count;
     graph->link_loads = calloc((size_t)links, sizeof *graph->link_loads);
     if (!graph->link_loads)
         return false;
@@ -95,8 +116,7 @@ bool load_links(graph *graph)
                        connection_toll_bytes(graph, connection));
     }
     for (int link = 0; link < links; link++) {
-        const double busy_us =
-            graph->link_loads[link] / fabric_link_bytes_per_us(graph->fabric, link);
+        const double busy_us = graph->link_loads[link] / graph->fabric->bytes_per_us[link];
         graph->bound_us = MAX(graph->bound_us, busy_us);
     }
     return true;
@@ -105,11 +125,11 @@ bool load_links(graph *graph)
 void build_network(const graph *graph)
 {
     const double precision_us = 1e-7;
-    const int links = fabric_link_count(graph->fabric);
+    const int links = graph->fabric->link_count;
     network_create(links, precision_us);
     for (int link = 0; link < links; link++)
         if (graph->link_loads[link] > 0)
-            network_add_link(link, fabric_link_bytes_per_us(graph->fabric, link));
+            network_add_link(link, graph->fabric->bytes_per_us[link]);
 }
 
 flow flow_along(const graph *graph, int route, double bytes)

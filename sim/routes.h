@@ -4,9 +4,12 @@
 #include "graph.h"
 #include "network.h"
 
-/* The route of a connection, added to the graph if `numbers` has not seen it. NO_ROUTE when there
- * is no memory. */
-int route_for(graph *graph, numbering *numbers, const port *port);
+/* The route of a connection, added to the graph if `numbers` has not seen it. NO_ROUTE on failure.
+ */
+int route_for(graph *graph, numbering *numbers, const port *port, status *status);
+
+/* Of its slowest link. */
+double route_bytes_per_us(const graph *graph, int route);
 
 /* What a connection puts on its route's links, and on its toll link, in a whole collective. */
 double connection_wire_bytes(const graph *graph, int connection);

@@ -12,12 +12,19 @@ typedef struct prediction {
     double time_us;
     double bound_us; /* what the busiest link needs for its load */
     int64_t cross_rack_bytes;
+    char caveat[128]; /* or empty */
 } prediction;
 
 /* Declines in a build without SimGrid. */
 bool sim_is_present(status *status);
 
-/* Works in a child process, because SimGrid's clock cannot be reset. `view` describes the fabric's
- * layout. On failure the prediction holds whatever was settled by then. */
-bool simulate(const call *call, const tutti_view *view, const fabric *fabric, engine engine,
-              prediction *prediction, status *status);
+typedef struct question {
+    struct blueprint cluster;
+    struct call call;
+    bool follows_nccl; /* in what the call leaves open */
+    enum engine engine;
+} question;
+
+/* Works in a child process, because SimGrid's clock cannot be reset. On failure the prediction
+ * holds whatever was settled by then. */
+bool simulate(const question *question, prediction *prediction, status *status);

@@ -8,16 +8,14 @@ bool sim_is_present(status *status)
                            "build afresh");
 }
 
-bool simulate(const call *call, const tutti_view *view, const fabric *fabric, engine engine,
-              prediction *prediction, status *status)
+bool simulate(const question *question, prediction *prediction, status *status)
 {
-    (void)view, (void)fabric;
-    *prediction = (struct prediction){.call = *call, .engine = engine};
+    *prediction = (struct prediction){.call = question->call, .engine = question->engine};
     return sim_is_present(status);
 }
 
-bool virtual_run(troupe *troupe, const tutti_view *view, const fabric *fabric, status *status)
+bool virtual_run(troupe *troupe, const blueprint *cluster, status *status)
 {
-    (void)troupe, (void)view, (void)fabric;
+    (void)troupe, (void)cluster;
     return sim_is_present(status);
 }

@@ -1,8 +1,14 @@
 #include "waves.h"
 
+#include "isolate.h"
+#include "numbers.h"
 #include "routes.h"
 
 #include <stdlib.h>
+
+/* Ending a flow takes SimGrid time in proportion to how many there are. So taps are only closed,
+ * and a large wave is solved in a child process, which takes its memory with it. */
+enum { MOST_TAPS_KEPT = 4000 };
 
 /* The flows of one wave. Connections on the same route are one flow, and so finish together. */
 typedef struct wave {
@@ -11,6 +17,7 @@ typedef struct wave {
     flow *flows;
     double *rates;
     int count;
+    bool is_apart;
 } wave;
 
 /* A message's toll and its payload come one after the other, and so are shared separately. */
@@ -37,15 +44,41 @@ static void add_flow(wave *wave, int connection, part part)
     wave->flows[wave->flow_of_route[route] - 1].bytes += bytes;
 }
 
-static void share(wave *wave, const int *members, int count, part part, pace *paces)
+static bool solve(const void *context, void *rates, status *status)
+{
+    /* The solver takes a share that is many orders below the others for none at all. */
+    const double least_weight = 1e-3;
+    const wave *wave = context;
+    tap **taps = calloc((size_t)wave->count, sizeof(tap *));
+    if (!taps)
+        return out_of_memory(status);
+    double most_bytes = 0;
+    for (int i = 0; i < wave->count; i++)
+        most_bytes = MAX(most_bytes, wave->flows[i].bytes);
+    for (int i = 0; i < wave->count; i++) {
+        taps[i] = network_tap(wave->flows[i].links, wave->flows[i].link_count);
+        network_weigh(taps[i], MAX(wave->flows[i].bytes / most_bytes, least_weight));
+    }
+    network_solve();
+    for (int i = 0; i < wave->count; i++)
+        ((double *)rates)[i] = network_bytes_per_us(taps[i]);
+    for (int i = 0; !wave->is_apart && i < wave->count; i++)
+        network_weigh(taps[i], 0);
+    free(taps);
+    return true;
+}
+
+static bool share(wave *wave, const int *members, int count, part part, pace *paces, status *status)
 {
     const graph *graph = wave->graph;
     wave->count = 0;
     for (int i = 0; i < count; i++)
         add_flow(wave, members[i], part);
-    if (wave->count == 0)
-        return;
-    network_share(wave->flows, wave->count, wave->rates);
+    wave->is_apart = wave->count > MOST_TAPS_KEPT;
+    if (wave->count && !(wave->is_apart ? isolate("SimGrid", solve, wave, wave->rates,
+                                                  (size_t)wave->count * sizeof(double), status)
+                                        : solve(wave, wave->rates, status)))
+        return false;
 
     for (int i = 0; i < count; i++) {
         const int route = route_of(graph, members[i], part);
@@ -61,6 +94,7 @@ static void share(wave *wave, const int *members, int count, part part, pace *pa
     for (int i = 0; i < count; i++)
         if (route_of(graph, members[i], part) != NO_ROUTE)
             wave->flow_of_route[route_of(graph, members[i], part)] = 0;
+    return true;
 }
 
 static int compare_waves(const void *a, const void *b, void *wave_of)
@@ -74,21 +108,24 @@ bool share_by_wave(const graph *graph, const int *wave_of, pace *paces, status *
     const int connections = graph->connections.count;
     const size_t routes = (size_t)graph->routes.count + 1;
     int *by_wave = calloc((size_t)connections + 1, sizeof *by_wave);
-    wave wave = {graph, calloc(routes, sizeof(int)), calloc(routes, sizeof(flow)),
-                 calloc(routes, sizeof(double)), 0};
+    wave wave = {graph,
+                 calloc(routes, sizeof(int)),
+                 calloc(routes, sizeof(flow)),
+                 calloc(routes, sizeof(double)),
+                 0,
+                 false};
 
-    const bool shared =
+    bool shared =
         (by_wave && wave.flow_of_route && wave.flows && wave.rates) || out_of_memory(status);
     if (shared) {
         for (int i = 0; i < connections; i++)
             by_wave[i] = i;
         qsort_r(by_wave, (size_t)connections, sizeof *by_wave, compare_waves, (void *)wave_of);
-        build_network(graph);
-        for (int first = 0, end = 0; first < connections; first = end) {
+        for (int first = 0, end = 0; shared && first < connections; first = end) {
             while (end < connections && wave_of[by_wave[end]] == wave_of[by_wave[first]])
                 end++;
-            share(&wave, &by_wave[first], end - first, PAYLOADS, paces);
-            share(&wave, &by_wave[first], end - first, TOLLS, paces);
+            shared = share(&wave, &by_wave[first], end - first, PAYLOADS, paces, status) &&
+                     share(&wave, &by_wave[first], end - first, TOLLS, paces, status);
         }
     }
     free(by_wave);

@@ -11,5 +11,5 @@ typedef struct pace {
     double us_per_byte, us_per_message;
 } pace;
 
-/* `wave_of` and `paces` are by connection, and `paces` starts as zeros. */
+/* `wave_of` and `paces` are by connection, and `paces` starts as zeros. The network must exist. */
 bool share_by_wave(const graph *graph, const int *wave_of, pace *paces, status *status);

@@ -1,8 +1,10 @@
 #include "check.h"
 
 #include <CUnit/Basic.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static char current_case[256];
@@ -16,8 +18,15 @@ static void start_test(void)
 
 static bool add_suite(const char *name, CU_TestInfo *tests)
 {
-    CU_SuiteInfo suites[] = {{name, NULL, NULL, start_test, NULL, tests}, CU_SUITE_INFO_NULL};
-    return CU_initialize_registry() == CUE_SUCCESS && CU_register_suites(suites) == CUE_SUCCESS;
+    const char *only = getenv("TUTTI_TEST");
+    CU_pSuite suite = CU_initialize_registry() == CUE_SUCCESS
+                          ? CU_add_suite_with_setup_and_teardown(name, NULL, NULL, start_test, NULL)
+                          : NULL;
+    for (; suite && tests->pName; tests++)
+        if ((!only || fnmatch(only, tests->pName, FNM_EXTMATCH) == 0) &&
+            !CU_add_test(suite, tests->pName, tests->pTestFunc))
+            return false;
+    return suite;
 }
 
 static int conclude(void)

@@ -14,7 +14,8 @@ enum { EXIT_SKIPPED = 77 };
 #function, function \
     }
 
-/* Runs the tests, which end with CU_TEST_INFO_NULL, and returns the exit status. */
+/* Runs the tests, which end with CU_TEST_INFO_NULL, and returns the exit status. If $TUTTI_TEST
+ * is set, it runs only those whose names match that pattern. */
 int run_suite(const char *name, CU_TestInfo *tests);
 
 /* The same, printing only failures. */

@@ -78,7 +78,7 @@ static void every_preset_loads(void)
     CHECK_EQUAL(machine.gpus, 1);
     CHECK_EQUAL(machine.nic_bytes_per_us, 50000);
     CHECK_EQUAL(machine.nic_latency_us, 1);
-    CHECK_EQUAL(machine.launch_us + machine.step_us + machine.message_us + machine.spine_latency_us,
+    CHECK_EQUAL(machine.launch_us + machine.simple.step_us + machine.message_us + machine.hop_us,
                 0);
 }
 

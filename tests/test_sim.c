@@ -23,6 +23,9 @@ typedef struct setup {
     int64_t bytes, chunk_bytes;
     int channels;
     enum collective collective;
+    const char *fabric; /* or the machine's */
+    enum routing routing;
+    enum protocol protocol;
 } setup;
 
 static shape single_gpus(int nodes)
@@ -42,16 +45,22 @@ static bool try_predict(const setup *setup, engine engine, prediction *predictio
     }
 
     cluster cluster = cluster_of(setup->shape);
-    cluster.view->switch_reduces = machine.switch_reduces;
-    const fabric fabric = {&machine, &cluster.layout, MAX(setup->oversubscription, 1)};
     call call = {.collective = setup->collective,
                  .ranks = cluster.view->ranks,
-                 .type = TYPE_INT8,
+                 .type = setup->algorithm ? TYPE_INT8 : TYPE_FLOAT32,
                  .algorithm = setup->algorithm,
+                 .protocol = setup->protocol,
                  .channels = setup->channels,
                  .chunk_bytes = setup->chunk_bytes};
     call_set_bytes(&call, setup->bytes);
-    const bool predicted = simulate(&call, cluster.view, &fabric, engine, prediction, status);
+    const question question = {{&machine, &cluster.layout, setup->shape.topology,
+                                setup->fabric ? (fabric_kind)name_index(setup->fabric, fabric_name)
+                                              : (fabric_kind)machine.fabric,
+                                setup->routing, MAX(setup->oversubscription, 1), setup->shape.seed},
+                               call,
+                               !setup->algorithm,
+                               engine};
+    const bool predicted = simulate(&question, prediction, status);
     cluster_free(&cluster);
     return predicted;
 }

@@ -15,25 +15,16 @@ typedef struct ring {
     tutti_group tour;
 } ring;
 
-static inline int ring_position(const tutti_view *view, const tutti_order *order, int channel,
-                                int rank)
-{
-    const int node = view->node_of[rank], entry = channel % order->tour_count;
-    return order->ranks_before[node] +
-           tutti_wrap(view->place_of[rank] - entry, view->ranks_of[node].size);
-}
-
 static inline tutti_group ring_tour(const tutti_order *order, int channel)
 {
     return order->tours[channel % order->tour_count];
 }
 
 /* The channel's ring through every rank. */
-static inline ring ring_through(const tutti_view *view, const tutti_order *order, int channel,
-                                int rank)
+static inline ring ring_through(const tutti_order *order, int channel, int rank)
 {
     const tutti_group tour = ring_tour(order, channel);
-    const int at = ring_position(view, order, channel, rank);
+    const int at = order->positions[channel % order->tour_count][rank];
     return (ring){.size = tour.size,
                   .at = at,
                   .prev = tutti_peer(tutti_member(tour, at - 1)),

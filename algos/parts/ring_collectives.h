@@ -8,7 +8,7 @@ static inline void ring_all_reduce(tutti_plan *plan, const tutti_job *job, const
 {
     tutti_cut(plan, view->ranks);
     for (int channel = 0; channel < job->channels; channel++) {
-        const ring r = ring_through(view, order, channel, job->rank);
+        const ring r = ring_through(order, channel, job->rank);
         tutti_lane(plan, channel);
         ring_reduce(plan, r, tutti_input(), TUTTI_TO(tutti_output(), r.next));
         ring_share(plan, r);
@@ -18,8 +18,9 @@ static inline void ring_all_reduce(tutti_plan *plan, const tutti_job *job, const
 static inline void ring_reduce_scatter(tutti_plan *plan, const tutti_job *job,
                                        const tutti_view *view, const tutti_order *order)
 {
+    (void)view;
     for (int channel = 0; channel < job->channels; channel++) {
-        ring r = ring_through(view, order, channel, job->rank);
+        ring r = ring_through(order, channel, job->rank);
         r.tour = ring_tour(order, channel);
         tutti_lane(plan, channel);
         ring_reduce(plan, r, tutti_input(), TUTTI_TO(tutti_output()));
@@ -29,8 +30,9 @@ static inline void ring_reduce_scatter(tutti_plan *plan, const tutti_job *job,
 static inline void ring_all_gather(tutti_plan *plan, const tutti_job *job, const tutti_view *view,
                                    const tutti_order *order)
 {
+    (void)view;
     for (int channel = 0; channel < job->channels; channel++) {
-        ring r = ring_through(view, order, channel, job->rank);
+        ring r = ring_through(order, channel, job->rank);
         r.tour = ring_tour(order, channel);
         tutti_lane(plan, channel);
         ring_steps(plan, r, 0, 1, TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_output(), r.next));
@@ -43,7 +45,7 @@ static inline void ring_broadcast(tutti_plan *plan, const tutti_job *job, const 
 {
     tutti_pipeline(plan, view->ranks);
     for (int channel = 0; channel < job->channels; channel++) {
-        const ring r = ring_through(view, order, channel, job->rank);
+        const ring r = ring_through(order, channel, job->rank);
         const bool is_last = tutti_member(ring_tour(order, channel), r.at + 1) == job->root;
         tutti_lane(plan, channel);
         tutti_step(plan, tutti_block(0),
@@ -57,7 +59,7 @@ static inline void ring_reduce_to_root(tutti_plan *plan, const tutti_job *job,
 {
     tutti_pipeline(plan, view->ranks);
     for (int channel = 0; channel < job->channels; channel++) {
-        const ring r = ring_through(view, order, channel, job->rank);
+        const ring r = ring_through(order, channel, job->rank);
         const bool is_first = tutti_member(ring_tour(order, channel), r.at - 1) == job->root;
         tutti_lane(plan, channel);
         tutti_step(plan, tutti_block(0),

@@ -1,25 +1,34 @@
-# NVIDIA DGX H100: 8 H100s on NVSwitch, each with a 400 Gb/s InfiniBand NIC.
-#
-# "NCCL" marks a figure from the cost model of NCCL 2.28 (graph/tuning.cc) for the Simple protocol.
-# "Fitted" ones come from the published nccl-tests run that is named.
 node:
   gpus: 8
-rack:
-  nodes: 32 # a 64-port leaf switch has 32 ports facing down
 gpu:
-  channels: 16 # what NCCL uses between such nodes
-  launch: 8.4us # NCCL's base latency
-  step: 1.7us # NCCL gives 3.4 µs for a ring's NVLink hop; half is assumed to be the GPU's
-  lane_rate: 36.7GB/s # NCCL's limit for one channel on Hopper
+  channels: 24
+  launch: 5us
+  step: 1.7us
+  lane_rate: 36GB/s
+  reduce_rate: 200GB/s
+ll:
+  step: 0.2us
+  lane_rate: 5GB/s
+ll128:
+  step: 0.5us
+  lane_rate: 20GB/s
 nvlink:
-  rate: 362GB/s # of the nominal 450; fitted to the 8 GiB ring reduce-scatter of NVIDIA/nccl#1047
-  latency: 1.7us # the other half of the hop
+  rate: 362GB/s
+  latency: 0.5us
 nvswitch:
   reduces: true
-  efficiency: 0.85 # NCCL's figure for Hopper
+  efficiency: 0.85
+  latency: 2us
 nic:
   rate: 400Gb/s
-  latency: 12.1us # NCCL's 14 µs for a network hop, less gpu.step and message_cost
-  message_cost: 0.2us # assumed: it leaves 49 GB/s, as in the ring of NVIDIA/nccl-tests#309
-spine:
-  latency: 0.6us # assumed: two more switches and their cables
+  latency: 4us
+  flush: 8us
+  message_cost: 0.2us
+fabric:
+  kind: rails
+  hop: 0.3us
+rack:
+  nodes: 32
+nccl:
+  generation: hopper
+  nvlink_rate: 360GB/s

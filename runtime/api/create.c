@@ -126,7 +126,7 @@ tutti_result tutti_comm_split(tutti_comm **child, tutti_comm *parent, int color,
         *child = NULL;
     if (!child || !parent)
         return refuse(TUTTI_INVALID, "the %s is NULL", parent ? "place for the child" : "parent");
-    config config;
+    config config = {0};
     station_lock(parent->station);
     const tutti_result result = split(child, parent, color, key, options, &config);
     station_unlock(parent->station);

@@ -58,7 +58,7 @@ enum { TAG_OF_SENDS, TAG_OF_ALLTOALLV };
 
 /* ---- For `tutti run`. These take the lock. ---- */
 
-tutti_result comm_create(tutti_comm **comm, const invitation *invitation, int rank, int ranks,
+tutti_result comm_create(tutti_comm **created, const invitation *invitation, int rank, int ranks,
                          const config *config);
 
 /* Runs the call as it is, whatever the options say. */

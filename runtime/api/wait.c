@@ -39,7 +39,7 @@ static void watch_device(station *station, uint64_t ticket)
         if (now_s < since_s + watch_s)
             env->yield();
         else
-            env->sleep(&(atomic_uint){0}, 0, now_s + nap_s);
+            pause_until(now_s + nap_s);
     }
     station_lock(station);
 }

@@ -25,7 +25,7 @@ double audit_tend(tutti_comm *comm, double now_s)
     audit *audit = &comm->audit;
     if (audit->told == comm->history.latest || comm->ranks == 1)
         return INFINITY;
-    audit->due_s = audit->due_s ? audit->due_s : now_s + TICK_S;
+    audit->due_s = audit->due_s > 0 ? audit->due_s : now_s + TICK_S;
     if (now_s < audit->due_s)
         return audit->due_s;
     *audit = (struct audit){.told = comm->history.latest};

@@ -124,7 +124,7 @@ double gathers_tend(tutti_comm *comm, double now_s)
         gather *gather = &comm->gathers.items[i];
         if (comm->station->queue.finished < gather->after_ticket)
             continue;
-        gather->started_s = gather->started_s ? gather->started_s : now_s;
+        gather->started_s = gather->started_s > 0 ? gather->started_s : now_s;
         if (!gather->is_sent && !gather->unheard[0] && !gather->unheard[1]) {
             gather->is_sent = true;
             if (comm->rank == 0) {

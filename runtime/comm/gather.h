@@ -32,7 +32,7 @@ struct gather {
 };
 
 /* For the latest call in the history. Only the fields above `sequence` are read. */
-void gather_start(tutti_comm *comm, const gather *gather, const void *item);
+void gather_start(tutti_comm *comm, const gather *given, const void *item);
 
 /* NULL if it is over or has not begun. */
 gather *gather_numbered(const tutti_comm *comm, uint64_t sequence);

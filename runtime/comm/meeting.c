@@ -222,7 +222,7 @@ static double mind_host(tutti_comm *comm, double now_s)
         comm_suspect_loss(comm, meeting->host, error);
         return INFINITY;
     }
-    meeting->retry_s = meeting->retry_s ? meeting->retry_s : now_s + knock_s;
+    meeting->retry_s = meeting->retry_s > 0 ? meeting->retry_s : now_s + knock_s;
     if (now_s < meeting->retry_s)
         return meeting->retry_s;
     knock(comm);
@@ -234,13 +234,13 @@ static double mind_clock(tutti_comm *comm, double now_s)
     meeting *meeting = comm->meeting;
     const double timeout_s =
         queue_timeout_s(&comm->station->queue, comm, 0, comm->config.timeout_s);
-    if (!meeting->overdue_s && now_s < comm->created_s + timeout_s)
+    if (meeting->overdue_s == 0 && now_s < comm->created_s + timeout_s)
         return comm->created_s + timeout_s;
     if (meeting->host == comm->rank) {
         host_give_up(comm, timeout_s);
         return INFINITY;
     }
-    if (!meeting->overdue_s) {
+    if (meeting->overdue_s == 0) {
         meeting->overdue_s = now_s;
         outlets_post(&comm->station->outlets, &meeting->sponsor,
                      (frame){FRAME_OVERDUE, comm->rank, meeting->sponsor_id,

@@ -115,9 +115,9 @@ double overlay_tend(tutti_comm *comm, double now_s)
         else if (error)
             comm_suspect_loss(comm, neighbour->rank, error);
     }
-    overlay->verdict_s = !dead.count          ? 0
-                         : overlay->verdict_s ? overlay->verdict_s
-                                              : now_s + last_words_s;
+    overlay->verdict_s = !dead.count              ? 0
+                         : overlay->verdict_s > 0 ? overlay->verdict_s
+                                                  : now_s + last_words_s;
     if (!dead.count || now_s < overlay->verdict_s)
         return dead.count ? overlay->verdict_s : INFINITY;
 

@@ -72,6 +72,9 @@ bool comm_settle(const tutti_comm *comm, call *call, int *most_lanes, status *st
     const device *device = comm->station->device;
     const struct call asked = *call;
     *most_lanes = 1;
+    if (call->protocol > PROTOCOL_SIMPLE)
+        return decline(status, "the %s protocol can only be simulated",
+                       protocol_name((int)call->protocol));
     for (preferences preferences = device->preferences;;) {
         bool uses_switch = false;
         *call = asked;
@@ -92,6 +95,7 @@ bool comm_settle(const tutti_comm *comm, call *call, int *most_lanes, status *st
 typedef struct listed {
     int64_t turn;
     struct connection *connection;
+    int index;
 } listed;
 
 static int compare_turns(const void *a, const void *b)
@@ -114,14 +118,15 @@ static bool list_connections(const tutti_comm *comm, tutti_plan *plan, listed *l
         prepared->task.uses_hub |= uses_hub;
         list[i] = (listed){
             (int64_t)MIN(ahead, comm->ranks - ahead) * comm->ranks + ahead,
-            connection_for(station, port, peer, uses_hub ? SLOTS_ON_HUB : slot_bytes, status)};
+            connection_for(station, port, peer, uses_hub ? SLOTS_ON_HUB : slot_bytes, status), 0};
         if (!list[i].connection)
             return false;
+        list[i].index = list[i].connection->index;
         prepared->uses_network |= !station->peers[peer].is_near;
     }
     for (int *operand = plan->operands.items;
-         operand && operand < plan->operands.items + plan->operands.count; operand++)
-        *operand = *operand < 0 ? *operand : list[*operand].connection->index;
+         plan->ports.count > 0 && operand < plan->operands.items + plan->operands.count; operand++)
+        *operand = *operand < 0 ? *operand : list[*operand].index;
 
     qsort(list, (size_t)plan->ports.count, sizeof *list, compare_turns);
     bool are_open = true;

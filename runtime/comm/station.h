@@ -89,4 +89,4 @@ void station_buzz(station *station);
 void station_stir(station *station, double by_s);
 
 /* The progress thread. */
-void *station_progress(void *station);
+void *station_progress(void *context);

@@ -166,8 +166,8 @@ void verdict_give(tutti_comm *comm, const charge *charge, const testimony *testi
         comm_out_of_memory(comm);
         return;
     }
-    hearing hearing = {charge, testimonies, comm->ranks, .named = {room},
-                       .failure = {.culprits = {room + comm->ranks}}};
+    hearing hearing = {charge, testimonies, comm->ranks, .named = {.items = room},
+                       .failure = {.culprits = {.items = room + comm->ranks}}};
     deliberate(&hearing);
     comm_fail(comm, hearing.failure.result, &hearing.failure.culprits, "%s",
               hearing.failure.message);

@@ -38,9 +38,9 @@ double vigil_tend(tutti_comm *comm, double now_s)
     } else if (peer != TUTTI_NOBODY && !vigil->outlet) {
         vigil->outlet = outlet_hold(&station->outlets, &station->peers[peer].address);
     } else if (peer != TUTTI_NOBODY && error_means_gone(outlet_error(vigil->outlet))) {
-        vigil->gone_s = vigil->gone_s ? vigil->gone_s : now_s;
+        vigil->gone_s = vigil->gone_s > 0 ? vigil->gone_s : now_s;
     }
-    if (vigil->gone_s && now_s >= vigil->gone_s + last_data_s)
+    if (vigil->gone_s > 0 && now_s >= vigil->gone_s + last_data_s)
         comm_suspect(comm, 0, TUTTI_RANK_LOST, comm_rank_of(comm, peer),
                      "rank %d has died or left, while rank %d waits for it",
                      comm_rank_of(comm, peer), comm->rank);

@@ -44,9 +44,9 @@ bool pair_open(pair *pair, nic *nic, status *status)
             ? errno
             : ibv_modify_qp(pair->queues, &start,
                             IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-    for (uint64_t i = 0; !error && i < SLOTS; i++)
+    for (uint64_t i = 0; pair->queues && !error && i < SLOTS; i++)
         error = await_note(pair, i);
-    return !error ||
+    return (pair->queues && !error) ||
            fail(status, "cannot create a queue pair on %s: %s", nic->port.name, strerror(error));
 }
 

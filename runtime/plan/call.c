@@ -39,6 +39,12 @@ const char *type_name(int type)
     return types[type].name;
 }
 
+const char *protocol_name(int protocol)
+{
+    static const char *const names[] = {"auto", "simple", "ll", "ll128", NULL};
+    return names[protocol];
+}
+
 const char *op_name(int op)
 {
     static const char *const names[OP_COUNT + 1] = {"sum", "prod", "min", "max", "avg"};

@@ -29,6 +29,10 @@ typedef struct counts {
     int64_t from_to[];              /* row by row */
 } counts;
 
+/* How a receiver knows that data has come: by a count that follows a fence, or by a flag in every 8
+ * or 128 bytes. */
+typedef enum protocol { PROTOCOL_AUTO, PROTOCOL_SIMPLE, PROTOCOL_LL, PROTOCOL_LL128 } protocol;
+
 typedef struct call {
     enum collective collective;
     int ranks, root;
@@ -44,6 +48,7 @@ typedef struct call {
 
     /* NULL or 0 leaves these to call_settle(). */
     const tutti_algorithm *algorithm;
+    enum protocol protocol;
     int channels;
     int64_t chunk_bytes;
 
@@ -56,6 +61,7 @@ typedef struct call {
 const char *collective_name(int collective);
 const char *type_name(int type);
 const char *op_name(int op);
+const char *protocol_name(int protocol);
 
 int type_bytes(data_type type);
 bool collective_reduces(collective collective);

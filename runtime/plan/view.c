@@ -8,14 +8,16 @@ enum {
     MOST_TOURS = 32, /* as many as there are usually channels to take them */
     ORDERS = 2,
     TABLES_BY_RANK = 4,
-    TABLES_BY_NODE = 4 + ORDERS,
+    TABLES_BY_NODE = 4,
 };
 
 /* A view and all that it points to, in one allocation. The tables of ints follow the groups. */
 typedef struct storage {
     tutti_view view;
     tutti_order orders[ORDERS];
+    bool is_mesh;
     tutti_group tours[ORDERS][MOST_TOURS];
+    const int *positions[ORDERS][MOST_TOURS];
     tutti_group groups[]; /* of each node, and then of each rack */
 } storage;
 
@@ -25,9 +27,30 @@ static int *take(int **pool, int count)
     return *pool - count;
 }
 
-static int tour_count(const tutti_view *view)
+/* A lone mesh needs tours that share its links evenly as rings. They start at place 0, and zigzag
+ * over the others. With an odd number of those, that takes both directions. */
+static int count_tours(const tutti_view *view, bool is_mesh)
 {
-    return MIN(view->largest_node, MOST_TOURS);
+    const int others = view->ranks - 1;
+    return MIN(is_mesh && view->nodes == 1 && others > 1 ? others * (1 + others % 2)
+                                                         : view->largest_node,
+               MOST_TOURS);
+}
+
+/* 0, 1, -1, 2, -2 and so on. Its steps all differ, so its rotations share no link. */
+static int zigzag(int turn)
+{
+    return turn % 2 ? (turn + 1) / 2 : -turn / 2;
+}
+
+static int place_on_tour(const storage *storage, int size, int tour, int turn)
+{
+    if (!storage->is_mesh || size < 3)
+        return tour + turn;
+    if (storage->view.nodes > 1)
+        return tour + zigzag(turn);
+    return turn ? 1 + tutti_wrap(tour + zigzag(turn - 1) * (tour < size - 1 ? 1 : -1), size - 1)
+                : 0;
 }
 
 /* Fills in the nodes' groups. */
@@ -83,18 +106,20 @@ static const tutti_order *order_nodes(storage *storage, int index, const int *no
                                       int **pool)
 {
     const tutti_view *view = &storage->view;
-    int *ranks_before = take(pool, view->nodes);
-    for (int tour = 0; tour < tour_count(view); tour++) {
-        int *members = take(tours, view->ranks), ranks = 0;
+    const int count = count_tours(view, storage->is_mesh);
+    for (int tour = 0; tour < count; tour++) {
+        int *members = take(tours, view->ranks), *positions = take(pool, view->ranks), ranks = 0;
         storage->tours[index][tour] = (tutti_group){members, view->ranks};
+        storage->positions[index][tour] = positions;
         for (int position = 0; position < view->nodes; position++) {
             const tutti_group node = view->ranks_of[nodes[position]];
-            ranks_before[nodes[position]] = ranks;
-            for (int turn = 0; turn < node.size; turn++)
-                members[ranks++] = tutti_member(node, tour + turn);
+            for (int turn = 0; turn < node.size; turn++, ranks++) {
+                members[ranks] = tutti_member(node, place_on_tour(storage, node.size, tour, turn));
+                positions[members[ranks]] = ranks;
+            }
         }
     }
-    storage->orders[index] = (tutti_order){storage->tours[index], tour_count(view), ranks_before};
+    storage->orders[index] = (tutti_order){storage->tours[index], count, storage->positions[index]};
     return &storage->orders[index];
 }
 
@@ -102,7 +127,7 @@ static void fill(storage *storage, const int *rank_nodes, const int *node_racks)
 {
     tutti_view *view = &storage->view;
     int *pool = (int *)&storage->groups[view->nodes + view->racks];
-    int *tours = take(&pool, ORDERS * tour_count(view) * view->ranks);
+    int *tours = take(&pool, ORDERS * count_tours(view, storage->is_mesh) * view->ranks);
     int *numbered = take(&pool, view->nodes);
     for (int node = 0; node < view->nodes; node++)
         numbered[node] = node;
@@ -131,13 +156,17 @@ static bool count_members(tutti_view *view, const int *rank_nodes, const int *no
     return true;
 }
 
-tutti_view *view_of_ranks(int ranks, const int *rank_nodes, const int *node_racks, status *status)
+tutti_view *view_of_hardware(int ranks, const int *rank_nodes, const int *node_racks,
+                             interconnect interconnect, status *status)
 {
-    tutti_view view = {.ranks = ranks, .smallest_node = ranks, .switch_reduces = true};
+    tutti_view view = {
+        .ranks = ranks, .smallest_node = ranks, .switch_reduces = interconnect == REDUCING_SWITCH};
     storage *storage = NULL;
     if (count_members(&view, rank_nodes, node_racks)) {
-        const int64_t ints = (TABLES_BY_RANK + ORDERS * tour_count(&view)) * (int64_t)ranks +
-                             TABLES_BY_NODE * (int64_t)view.nodes;
+        const int64_t ints =
+            (TABLES_BY_RANK + 2 * ORDERS * count_tours(&view, interconnect == MESH)) *
+                (int64_t)ranks +
+            TABLES_BY_NODE * (int64_t)view.nodes;
         storage =
             calloc(1, sizeof *storage + (size_t)(view.nodes + view.racks) * sizeof(tutti_group) +
                           (size_t)ints * sizeof(int));
@@ -147,6 +176,7 @@ tutti_view *view_of_ranks(int ranks, const int *rank_nodes, const int *node_rack
         return NULL;
     }
     storage->view = view;
+    storage->is_mesh = interconnect == MESH;
     fill(storage, rank_nodes, node_racks);
     return &storage->view;
 }
@@ -177,5 +207,5 @@ tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks,
 tutti_group view_tours(const tutti_view *view)
 {
     return (tutti_group){view->by_number->tours[0].members,
-                         ORDERS * tour_count(view) * view->ranks};
+                         ORDERS * view->by_number->tour_count * view->ranks};
 }

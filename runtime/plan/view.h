@@ -10,10 +10,20 @@ enum {
     MOST_RANKS = 1 << RANK_BITS,
 };
 
+/* What joins the ranks of a node. */
+typedef enum interconnect { REDUCING_SWITCH, PLAIN_SWITCH, MESH } interconnect;
+
 /* Rank r is on node `rank_nodes[r]`, and node i stands in rack `node_racks[i]`. Both are numbered
- * from 0 without gaps. Its switch reduces, as every executor's does. Returns NULL on failure;
- * free() releases the view. */
-tutti_view *view_of_ranks(int ranks, const int *rank_nodes, const int *node_racks, status *status);
+ * from 0 without gaps. Returns NULL on failure; free() releases the view. */
+tutti_view *view_of_hardware(int ranks, const int *rank_nodes, const int *node_racks,
+                             interconnect interconnect, status *status);
+
+/* Every executor can do a switch's work. */
+static inline tutti_view *view_of_ranks(int ranks, const int *rank_nodes, const int *node_racks,
+                                        status *status)
+{
+    return view_of_hardware(ranks, rank_nodes, node_racks, REDUCING_SWITCH, status);
+}
 
 /* The same, where node i holds the next `node_ranks[i]` ranks. */
 tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks, status *status);

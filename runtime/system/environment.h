@@ -51,6 +51,13 @@ typedef struct environment {
 TUTTI_API extern const environment *tutti_private_environment;
 #define env tutti_private_environment
 
+/* It may return early. */
+static inline void pause_until(double until_s)
+{
+    atomic_uint unwatched = 0;
+    env->sleep(&unwatched, 0, until_s);
+}
+
 static inline void descriptor_close(int *descriptor)
 {
     if (*descriptor != NO_DESCRIPTOR)

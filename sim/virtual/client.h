@@ -11,6 +11,6 @@
 bool client_is_actor(void);
 
 /* As pthread_create() and pthread_join(). */
-int client_spawn(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+int client_spawn(pthread_t *id, const pthread_attr_t *attributes, void *(*run)(void *),
                  void *argument);
-int client_join(pthread_t thread, void **result);
+int client_join(pthread_t id, void **result);

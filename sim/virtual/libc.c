@@ -63,7 +63,7 @@ TUTTI_API int clock_nanosleep(clockid_t clock, int flags, const struct timespec 
         return REAL(clock_nanosleep)(clock, flags, time, left);
     const double until_s = seconds_of(time) + (flags & TIMER_ABSTIME ? 0 : env->now_s());
     do
-        env->sleep(&(atomic_uint){0}, 0, until_s);
+        pause_until(until_s);
     while (env->now_s() < until_s);
     return 0;
 }

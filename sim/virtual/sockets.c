@@ -84,7 +84,12 @@ static void release(stream *stream)
 static const path *path_of(const stream *stream)
 {
     static path path;
-    fabric_path(stream->sender->fabric, stream->sender->gpu, stream->receiver->gpu, &path);
+    /* Streams take the management network where the fabric has no way. */
+    if (!fabric_path(stream->sender->fabric, stream->sender->rank, stream->receiver->rank, 0, &path,
+                     &(status){0})) {
+        path.link_count = 0;
+        path.latency_us = stream->sender->fabric->machine->nic_latency_us;
+    }
     return &path;
 }
 

@@ -9,8 +9,8 @@
 
 /* A rank's place on the network. */
 typedef struct terminal {
-    const struct fabric *fabric;
-    gpu_address gpu;
+    struct fabric *fabric;
+    int rank;
     callback on_news; /* something may have become ready */
     ARRAY(struct socket *) descriptors;
     uint32_t last_port;

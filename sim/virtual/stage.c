@@ -169,10 +169,10 @@ static void strike(void *subject)
 
 static void perform(stage *stage, const fabric *fabric)
 {
-    network_create(fabric_link_count(fabric), PRECISION_US);
-    for (int link = 0; link < fabric_link_count(fabric); link++)
-        if (isfinite(fabric_link_bytes_per_us(fabric, link)))
-            network_add_link(link, fabric_link_bytes_per_us(fabric, link));
+    network_create(fabric->link_count, PRECISION_US);
+    for (int link = 0; link < fabric->link_count; link++)
+        if (isfinite(fabric->bytes_per_us[link]))
+            network_add_link(link, fabric->bytes_per_us[link]);
     socket_listen(&stage->processes[0].terminal, virtual_invitation().address.port);
     fate fate = {stage, 0};
     strike(&fate);
@@ -181,24 +181,24 @@ static void perform(stage *stage, const fabric *fabric)
     network_run();
 }
 
-bool virtual_run(troupe *troupe, const tutti_view *view, const fabric *fabric, status *status)
+bool virtual_run(troupe *troupe, const blueprint *cluster, status *status)
 {
     stage stage = {troupe, calloc((size_t)troupe->ranks, sizeof(process)), {0}};
     if (!stage.processes)
         return out_of_memory(status);
     keep_to_one_core();
-    bool started = fabric_check(fabric, &stage.status) && preload_client(&stage.status);
+    fabric fabric;
+    bool started = fabric_create(&fabric, cluster, &stage.status) && preload_client(&stage.status);
     for (int rank = 0; started && rank < troupe->ranks; rank++) {
         process *process = &stage.processes[rank];
-        *process = (struct process){&stage, rank,
-                                    .terminal = {fabric,
-                                                 {view->node_of[rank], view->place_of[rank]},
-                                                 .on_news = {threads_notify, process}}};
+        *process = (struct process){
+            &stage, rank, .terminal = {&fabric, rank, .on_news = {threads_notify, process}}};
         started = start_process(process, &stage.status);
     }
     if (started)
-        perform(&stage, fabric);
+        perform(&stage, &fabric);
     end_all(&stage);
+    fabric_free(&fabric);
     free(stage.processes);
     *status = stage.status;
     return !status->code;

@@ -14,4 +14,4 @@ static inline invitation virtual_invitation(void)
 }
 
 /* Starts the ranks, and returns when the troupe is over. A process can do this once. */
-bool virtual_run(troupe *troupe, const tutti_view *view, const fabric *fabric, status *status);
+bool virtual_run(troupe *troupe, const blueprint *cluster, status *status);

@@ -59,7 +59,7 @@ static int be_rank(char **argv, int rank, int ranks, board *board)
             ((i == -1 || i == calls - 1) && cudaDeviceSynchronize());
         start_ns = i == -1 ? now_ns() : start_ns;
     }
-    board->total_ns += (now_ns() - start_ns) / calls;
+    board->total_ns += calls > 0 ? (now_ns() - start_ns) / calls : 0;
     sleep(1); /* for the others to finish with this rank's proxy */
     return error;
 }

@@ -63,7 +63,7 @@ static void a_long_wait_overrides_a_short_default(void)
 static void receives_in_a_circle_say_who_waits_for_whom(void)
 {
     tutti_comm *comm = fresh(long_s);
-    tutti_request request;
+    tutti_request request = {0};
     if (rank < 3)
         tutti_recv(comm, output(0), 1, TUTTI_INT32, (rank + 1) % 3, stream(0), &request);
     pause_s(0.3);

@@ -47,11 +47,12 @@ static inline int tutti_member(tutti_group group, int position)
 }
 
 /* Ways to visit every rank, node by node. They take the nodes in the same order, but tour t enters
- * each node at place t and wraps round it, so that different tours use different NICs. */
+ * each node at place t, so that different tours use different NICs. Where a node's GPUs are linked
+ * pair by pair, the tours also spread evenly over those links. */
 typedef struct tutti_order {
     const tutti_group *tours;
     int tour_count;
-    const int *ranks_before; /* by node: how many ranks the nodes ahead of it hold */
+    const int *const *positions; /* by tour, and then by rank */
 } tutti_order;
 
 /* Where the ranks are. It is the same on every rank. Nodes are numbered in the order of their

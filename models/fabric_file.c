@@ -1,0 +1,81 @@
+/* Any graph of switches, in YAML. Names are host lists, and an entry joins each to each:
+ *
+ *   nodes:
+ *     - gpu[01-16] leaf1
+ *   links:
+ *     - leaf[1-2] spine[1-4] 8 400Gb/s     # how many cables, and their rate; either may be left
+ * out
+ */
+#include "hostlist.h"
+#include "keys.h"
+#include "layout.h"
+#include "numbers.h"
+#include "text.h"
+#include "topology.h"
+#include "units.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct entry {
+    struct topology *topology;
+    struct cable cable;
+    const char *uppers;
+} entry;
+
+static bool join_upper(void *context, const char *name, status *status)
+{
+    entry *entry = context;
+    cable *cable = &entry->cable;
+    return topology_switch(entry->topology, name, &cable->upper, status) &&
+           ((!cable->is_from_node && cable->lower == cable->upper) ||
+            topology_connect(entry->topology, *cable, status));
+}
+
+static bool join_lower(void *context, const char *name, status *status)
+{
+    entry *entry = context;
+    if (!entry->cable.is_from_node &&
+        numbering_find(&entry->topology->node_names, hash_bytes(name, strlen(name))) >= 0)
+        return reject(status, "%.64s is a node; only switches go under links", name);
+    return (entry->cable.is_from_node ? topology_node : topology_switch)(
+               entry->topology, name, &entry->cable.lower, status) &&
+           hostlist_expand(entry->uppers, MOST_NODES, join_upper, entry, status);
+}
+
+static const char *key_name(int key)
+{
+    static const char *const names[] = {"nodes", "links", NULL};
+    return names[key];
+}
+
+static bool read_entry(void *topology, const key_value *given, status *status)
+{
+    char text[4096], *rest;
+    int key;
+    if (!name_find("key", given->key, key_name, &key, status))
+        return false;
+    snprintf(text, sizeof text, "%s", given->value);
+    const char *lowers = strtok_r(text, " \t", &rest), *uppers = strtok_r(NULL, " \t", &rest);
+    if (!uppers || strlen(given->value) >= sizeof text)
+        return reject(status, "'%.64s' is not two lists of names, such as 'leaf[1-2] spine1'",
+                      given->value);
+    entry entry = {topology, {.is_from_node = key == 0, .count = 1}, uppers};
+    for (const char *word; (word = strtok_r(NULL, " \t", &rest));) {
+        int64_t count = entry.cable.count;
+        if (word[strspn(word, "0123456789")] || *rest == 'G' || *rest == 'M' || *rest == 'T'
+                ? !parse_rate(given->value + (word - text), &entry.cable.bytes_per_us, status)
+                : !parse_count(word, 1, 1 << 16, &count, status))
+            return false;
+        entry.cable.count = (int)count;
+        if (entry.cable.bytes_per_us > 0)
+            break;
+    }
+    return hostlist_expand(lowers, MOST_NODES, join_lower, &entry, status);
+}
+
+bool fabric_file_read(topology *topology, const char *path, const char *text, status *status)
+{
+    topology->has_rails = true;
+    return keys_read_text(path, text, strlen(text), read_entry, topology, status);
+}

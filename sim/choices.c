@@ -1,0 +1,93 @@
+#include "choices.h"
+
+#include "exec/hub.h"
+#include "nccl.h"
+#include "numbers.h"
+#include "plan/algorithms.h"
+#include "plan/selector.h"
+#include "plan/view.h"
+#include "text.h"
+
+#include <stdlib.h>
+
+/* The payload of one of NCCL's slots. */
+static const int64_t slot_bytes[] = {[PROTOCOL_AUTO] = 512 * KIB,
+                                     [PROTOCOL_SIMPLE] = 512 * KIB,
+                                     [PROTOCOL_LL] = 32 * KIB,
+                                     [PROTOCOL_LL128] = 512 * KIB};
+
+tutti_view *view_of_fabric(const fabric *fabric, status *status)
+{
+    const layout *layout = fabric->layout;
+    const machine *machine = fabric->machine;
+    int *rank_domains = calloc((size_t)(layout->ranks + fabric->domains), sizeof(int));
+    if (!rank_domains) {
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    int *domain_racks = rank_domains + layout->ranks;
+    for (int rank = 0; rank < layout->ranks; rank++) {
+        const int node = fabric->gpus[rank].node;
+        rank_domains[rank] = fabric->node_domains[node];
+        domain_racks[rank_domains[rank]] = layout->node_racks[node];
+    }
+    tutti_view *view = view_of_hardware((int)layout->ranks, rank_domains, domain_racks,
+                                        machine->is_mesh          ? MESH
+                                        : machine->switch_reduces ? REDUCING_SWITCH
+                                                                  : PLAIN_SWITCH,
+                                        status);
+    free(rank_domains);
+    return view;
+}
+
+/* That the ranks of the largest domain have between them. */
+static int count_nics(const tutti_view *view, const fabric *fabric)
+{
+    const int per_node = fabric->layout->largest_node;
+    return (int)divide_up(view->largest_node, per_node) *
+           MIN(per_node, machine_nics(fabric->machine));
+}
+
+static nccl_pattern pattern_of(collective collective)
+{
+    return collective == ALL_REDUCE || collective == BARRIER          ? NCCL_ALL_REDUCE
+           : collective == ALL_GATHER || collective == REDUCE_SCATTER ? NCCL_GATHER_OR_SCATTER
+           : collective_has_root(collective)                          ? NCCL_ROOTED
+                                                                      : NCCL_POINT_TO_POINT;
+}
+
+static void follow_nccl(call *call, const tutti_view *view, const fabric *fabric)
+{
+    static const protocol protocols[] = {PROTOCOL_LL, PROTOCOL_LL128, PROTOCOL_SIMPLE,
+                                         PROTOCOL_AUTO};
+    nccl_question question = {
+        .pattern = pattern_of(call->collective),
+        .bytes = call_bytes(call),
+        .ranks = view->ranks,
+        .nodes = view->nodes,
+        .largest_node = view->largest_node,
+        .nics = count_nics(view, fabric),
+        .can_use_switch = view->switch_reduces && view->smallest_node == view->largest_node &&
+                          (call->collective == ALL_GATHER || hub_reduces(call->type, call->op)),
+        .channels = call->channels};
+    while (protocols[question.protocol] != call->protocol)
+        question.protocol++;
+    const nccl_choice choice = nccl_choose(fabric->machine, &question);
+    call->algorithm = built_in_algorithms[name_index(choice.algorithm, algorithm_name)];
+    call->protocol = protocols[choice.protocol];
+    call->channels = choice.channels;
+    call->chunk_bytes = call->chunk_bytes ? call->chunk_bytes : choice.chunk_bytes;
+}
+
+bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, const fabric *fabric,
+                       status *status)
+{
+    const machine *machine = fabric->machine;
+    if (follows_nccl)
+        follow_nccl(call, view, fabric);
+    const int for_nics = machine->channels_per_nic * count_nics(view, fabric);
+    const preferences preferences = {view->nodes > 1 ? MIN(machine->channels, for_nics)
+                                                     : machine->channels,
+                                     slot_bytes[call->protocol]};
+    return call_settle(call, view, preferences, status);
+}

@@ -1,0 +1,11 @@
+/* What an algorithm sees of a simulated cluster, and what `auto` and `nccl` choose there. */
+#pragma once
+
+#include "fabric.h"
+#include "plan/call.h"
+
+/* An NVLink domain is one node. NULL on failure; free() releases the view. */
+tutti_view *view_of_fabric(const fabric *fabric, status *status);
+
+bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, const fabric *fabric,
+                       status *status);

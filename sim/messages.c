@@ -1,0 +1,88 @@
+#include "messages.h"
+
+#include <stdlib.h>
+
+/* What a connection's oldest message is doing until its next event. */
+typedef enum stage { IDLE, WAITING, PAYING_TOLL, CROSSING } stage;
+
+typedef struct wire {
+    struct exchange *exchange;
+    enum stage stage;
+    unsigned queued, crossed;
+    struct {
+        double ready_us, bytes;
+    } messages[SLOTS];
+} wire;
+
+typedef struct exchange {
+    struct replay *replay;
+    struct carrier *carrier;
+    wire wires[]; /* by connection */
+} exchange;
+
+static void handle(void *subject);
+
+static void take_next(wire *wire)
+{
+    carrier *carrier = wire->exchange->carrier;
+    wire->stage = wire->crossed == wire->queued ? IDLE : WAITING;
+    if (wire->stage == WAITING)
+        carrier->set_timer(carrier, wire->messages[wire->crossed % SLOTS].ready_us,
+                           (callback){handle, wire});
+}
+
+static void transmit(replay *replay, int connection, double ready_us, double bytes)
+{
+    exchange *exchange = replay->engine;
+    wire *wire = &exchange->wires[connection];
+    wire->exchange = exchange;
+    wire->messages[wire->queued % SLOTS].ready_us = ready_us;
+    wire->messages[wire->queued % SLOTS].bytes = bytes;
+    wire->queued++;
+    if (wire->stage == IDLE)
+        take_next(wire);
+}
+
+/* Moves a connection's oldest message on to the next stage that takes any time. */
+static void handle(void *subject)
+{
+    wire *wire = subject;
+    replay *replay = wire->exchange->replay;
+    carrier *carrier = wire->exchange->carrier;
+    const graph *graph = replay->graph;
+    const int connection = (int)(wire - wire->exchange->wires);
+    const callback again = {handle, wire};
+    const route *route = graph_route(graph, connection);
+    const double bytes = wire->messages[wire->crossed % SLOTS].bytes * route->inflation;
+
+    if (wire->stage == WAITING && route->toll_route != NO_ROUTE) {
+        wire->stage = PAYING_TOLL;
+        carrier->carry(carrier, route->toll_route, route->toll_bytes, again);
+    } else if (wire->stage != CROSSING && bytes > 0 && route->link_count > 0) {
+        wire->stage = CROSSING;
+        carrier->carry(carrier, graph->connections.items[connection].route, bytes, again);
+    } else {
+        wire->crossed++;
+        take_next(wire);
+        replay_deliver(replay, connection, carrier->now_us(carrier));
+        replay_run(replay);
+    }
+}
+
+bool replay_messages(replay *replay, carrier *carrier, status *status)
+{
+    exchange *exchange =
+        calloc(1, sizeof *exchange + (size_t)replay->graph->connections.count * sizeof(wire));
+    if (!exchange)
+        return out_of_memory(status);
+    *exchange = (struct exchange){replay, carrier};
+    replay->engine = exchange;
+    replay->transmit = transmit;
+    const bool started = replay_start(replay, status);
+    if (started)
+        replay_run(replay);
+    const bool finished =
+        started && carrier->run(carrier, status) && replay_check_finished(replay, status);
+    free(exchange);
+    return finished;
+}
