@@ -7,6 +7,8 @@
 
 typedef enum algorithm { TREE, RING, NVLS, NVLS_TREE, PAT, ALGORITHMS } algorithm;
 
+enum { MOST_HEADS = 32 };
+
 /* What NCCL's search of a node's topology comes to. */
 typedef struct graph {
     const struct machine *machine;
@@ -57,7 +59,8 @@ static bool is_offered(const graph *graph, algorithm algorithm, nccl_protocol pr
     case NVLS:
         return has_nvls && call->nodes == 1 && call->pattern != NCCL_ROOTED;
     case NVLS_TREE:
-        return has_nvls && call->nodes > 1 && call->pattern == NCCL_ALL_REDUCE;
+        return has_nvls && call->nodes > 1 && graph->heads <= MOST_HEADS &&
+               call->pattern == NCCL_ALL_REDUCE;
     case PAT:
         return call->largest_node == 1 && call->pattern == NCCL_GATHER_OR_SCATTER &&
                protocol == NCCL_SIMPLE;

@@ -18,16 +18,16 @@
  * 20 million. */
 static const double comfortable_steps = 2e6, most_steps = 4e9;
 
-/* The same with tides, where a second is about 3 million; and how many routes SimGrid may be asked
+/* The same with tides, where a second is about a million; and how many routes SimGrid may be asked
  * to solve for, over all the times that it is asked. */
-static const double comfortable_tide_steps = 1e6, most_tide_steps = 3e6, most_solved_routes = 1e7;
+static const double comfortable_tide_steps = 5e5, most_tide_steps = 3e6, most_solved_routes = 1e7;
 
 /* Bounds that are this close need no refining, and this far apart are worth a word. */
 static const double close_ratio = 1.01, loose_ratio = 1.1;
 
 /* The quantum, as a part of the time that a message takes: what is ample, and what is just enough.
  */
-static const double fine_quantum = 1.0 / 64, coarse_quantum = 0.5;
+static const double fine_quantum = 1.0 / 32, coarse_quantum = 0.5;
 
 enum { MOST_ROUNDS = 1024 };
 
@@ -40,7 +40,7 @@ typedef struct fast {
     double round_ends_us[MOST_ROUNDS];
 
     carrier *tides;
-    double message_us; /* the mean, at its pace */
+    double message_us, lone_message_us; /* the mean: at its pace, and with its links to itself */
     double quantum_us;
 } fast;
 
@@ -117,7 +117,7 @@ static bool time_at_paces(void *context, double affordable, timing *timing, stat
 static bool clear_the_way(fast *fast)
 {
     const graph *graph = fast->replay.graph;
-    double messages = 0, total_us = 0;
+    double messages = 0, total_us = 0, alone_us = 0;
     bool changed = false;
     for (int i = 0; i < graph->connections.count; i++) {
         const connection *connection = &graph->connections.items[i];
@@ -134,11 +134,14 @@ static bool clear_the_way(fast *fast)
         if (paced.us_per_message > 0)
             alone->us_per_message =
                 route->toll_bytes / route_bytes_per_us(graph, route->toll_route);
+        alone_us +=
+            count * alone->us_per_message + (double)connection->traffic.bytes * alone->us_per_byte;
         changed |= paced.us_per_byte + paced.us_per_message >
                        (alone->us_per_byte + alone->us_per_message) * (1 + 1e-9) ||
                    paced.us_per_byte > alone->us_per_byte * (1 + 1e-9);
     }
     fast->message_us = total_us / MAX(messages, 1);
+    fast->lone_message_us = alone_us / MAX(messages, 1);
     return changed;
 }
 
@@ -149,7 +152,8 @@ static bool replay_tides(fast *fast, int64_t rounds, double *time_us, status *st
     replay *replay = &fast->replay;
     replay->rounds = rounds;
     replay->round_ends_us = NULL;
-    replay->mode = REPLAY_MEAN_SIZES;
+    replay->mode =
+        rounds == replay->graph->geometry.rounds ? REPLAY_EXACT_SIZES : REPLAY_MEAN_SIZES;
     tides_restart(fast->tides, fast->quantum_us);
     const bool replayed = replay_messages(replay, fast->tides, status);
     *time_us = replay->end_us;
@@ -185,7 +189,7 @@ static double choose_quantum(fast *fast, double time_us)
         least_steps(&fast->plan) * MIN(3 * (double)fast->plan.fewest_rounds, rounds);
     const double whole = abridge(&fast->plan, fast->plan.long_loop) * rounds;
     const double replayed_us = time_us * MIN(MAX(least, comfortable_tide_steps) / whole, 1);
-    const double quantum_us = MAX(fine_quantum * fast->message_us,
+    const double quantum_us = MAX(fine_quantum * fast->lone_message_us,
                                   replayed_us * graph->routes.count / most_solved_routes);
     return least <= most_tide_steps && quantum_us <= coarse_quantum * fast->message_us ? quantum_us
                                                                                        : 0;
@@ -195,20 +199,17 @@ static double choose_quantum(fast *fast, double time_us)
 
 static bool refine(fast *fast, double least_us, estimate *estimate, status *status)
 {
-    const graph *graph = fast->replay.graph;
     timing timing;
-    if (estimate->time_us <= close_ratio * least_us)
-        return true;
     fast->quantum_us = choose_quantum(fast, estimate->time_us);
     if (fast->quantum_us == 0) {
         if (estimate->time_us > loose_ratio * least_us)
             snprintf(estimate->caveat, sizeof estimate->caveat,
-                     "rough: it is too large to follow each message; if none collided, it would be "
+                     "rough: too large to follow each message; if none collided, it would be "
                      "%.0f%% less",
                      100 * (1 - least_us / estimate->time_us));
         return true;
     }
-    if (!((fast->tides = tides_create(graph)) || out_of_memory(status)) ||
+    if (!((fast->tides = tides_create(fast->replay.graph)) || out_of_memory(status)) ||
         !extend_loops(&fast->plan, comfortable_tide_steps, time_with_tides, fast, &timing, status))
         return false;
     estimate->time_us = MAX(timing.last_us, least_us);
@@ -235,13 +236,16 @@ static bool estimate_time(fast *fast, estimate *estimate, status *status)
     const double rounds = (double)graph->geometry.rounds;
     const double crowded_us = paced.first_us + graph->bound_us * (rounds - 1) / rounds;
     estimate->time_us = MAX(MAX(paced.last_us, crowded_us), graph->bound_us);
-    if (estimate->time_us <= close_ratio * graph->bound_us)
+    const bool errs_high = close_ratio * paced.last_us >= estimate->time_us;
+    if (errs_high && estimate->time_us <= close_ratio * graph->bound_us)
         return true;
     alone = paced;
     if (clear_the_way(fast) &&
         !extend_loops(&fast->plan, comfortable_steps, time_at_paces, fast, &alone, status))
         return false;
-    return refine(fast, MAX(alone.last_us, graph->bound_us), estimate, status);
+    const double least_us = MAX(alone.last_us, graph->bound_us);
+    return (errs_high && estimate->time_us <= close_ratio * least_us) ||
+           refine(fast, least_us, estimate, status);
 }
 
 bool fast_engine(const graph *graph, estimate *estimate, status *status)

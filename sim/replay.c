@@ -10,7 +10,7 @@ enum { NO_LANE = -1 };
 
 typedef struct walker {
     cursor at;
-    double free_us;
+    double free_us, arrived_us; /* the second is of its step's last source */
     int next; /* in the list that the lane is on: of runnable lanes, or of a queue's waiters */
 } walker;
 
@@ -60,7 +60,10 @@ static bool await(replay *replay, int lane, int terminal)
         return false;
     }
     const slot *slot = &queue->slots[count % SLOTS];
-    walker->free_us = MAX(walker->free_us, end->sends ? slot->free_us : slot->full_us);
+    if (end->sends || !end->carries_data || !replay->costs.has_flags)
+        walker->free_us = MAX(walker->free_us, end->sends ? slot->free_us : slot->full_us);
+    else
+        walker->arrived_us = MAX(walker->arrived_us, slot->full_us);
     return true;
 }
 
@@ -123,7 +126,9 @@ static void run_lane(replay *replay, const costs *costs, int index)
         work work = {.bytes = step_bytes(replay, costs, lane, step, &walker->at)};
         work.writing_us =
             work.bytes * (costs->us_per_byte + (step->sources - 1) * costs->us_per_reduced_byte);
-        work.end_us = walker->free_us += costs->step_us + work.writing_us;
+        work.end_us = walker->free_us =
+            costs->step_us + MAX(walker->free_us + work.writing_us, walker->arrived_us);
+        work.writing_us = MIN(work.writing_us, work.end_us - costs->step_us - walker->arrived_us);
         for (int i = 0; i < count; i++)
             if (operands[i] >= 0)
                 finish_with(replay, operands[i], &work);
@@ -146,7 +151,7 @@ static costs costs_of(const graph *graph)
                                                                 : machine->simple;
     const double pieces = (double)geometry->rounds * geometry->segment_blocks * geometry->channels;
     return (costs){lane.step_us, 1 / lane.bytes_per_us, 1 / machine->reduce_bytes_per_us,
-                   (double)geometry->segment_bytes / pieces};
+                   (double)geometry->segment_bytes / pieces, graph->protocol != PROTOCOL_SIMPLE};
 }
 
 void replay_run(replay *replay)
@@ -187,7 +192,7 @@ bool replay_start(replay *replay, status *status)
     replay->runnable = lanes ? 0 : NO_LANE;
     replay->unfinished = lanes;
     for (int i = 0; i < lanes; i++)
-        replay->walkers[i] = (walker){cursor_start(&graph->lanes.items[i]), replay->end_us,
+        replay->walkers[i] = (walker){cursor_start(&graph->lanes.items[i]), replay->end_us, 0,
                                       i + 1 < lanes ? i + 1 : NO_LANE};
     for (int i = 0; i < graph->connections.count; i++)
         replay->queues[i] = (queue){.waiters = NO_LANE,

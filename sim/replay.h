@@ -2,7 +2,8 @@
  * only in how they find when a message has crossed its links.
  *
  * A step starts when its lane is free, its messages have arrived and its sinks have a free slot.
- * It takes a fixed time and a time for each byte. A message arrives one latency after it has
+ * It takes a fixed time and a time for each byte. Where flags travel with the data, it works on a
+ * message while that arrives. A message arrives one latency after it has
  * crossed its links, and its slot is free one latency after the step that took it. */
 #pragma once
 
@@ -17,6 +18,7 @@ typedef enum replay_mode {
 /* What stays the same from step to step. */
 typedef struct costs {
     double step_us, us_per_byte, us_per_reduced_byte, mean_piece_bytes;
+    bool has_flags;
 } costs;
 
 typedef struct replay replay;

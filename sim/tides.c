@@ -23,7 +23,7 @@ typedef struct tide {
     int first, last, count; /* of its errands, by their marks */
     int weight;             /* that SimGrid knows of */
     bool is_listed;
-    double bytes_per_us;       /* of all its errands together */
+    double bytes_per_us;       /* of all its errands together; 0 until it has been solved for */
     double progress, since_us; /* the bytes that each has moved, and when that was */
     double due_us;
 } tide;
@@ -115,7 +115,9 @@ static void schedule(tides *tides, tide *tide)
     const double before_us = tide->due_us;
     const double left =
         tide->count ? tides->errands.items[tide->first].mark - tide->progress : INFINITY;
-    tide->due_us = tides->now_us + MAX(left, 0) * MAX(tide->count, 1) / tide->bytes_per_us;
+    tide->due_us = tide->bytes_per_us > 0
+                       ? tides->now_us + MAX(left, 0) * MAX(tide->count, 1) / tide->bytes_per_us
+                       : INFINITY;
     if (tide->due_us < before_us)
         push(tides, (event){tide->due_us, (int)(tide - tides->routes), NONE});
     else
@@ -180,8 +182,11 @@ static void solve(tides *tides)
     network_solve();
     for (int i = 0; i < kept; i++) {
         tide *tide = &tides->routes[tides->listed.items[i]];
+        const double bytes_per_us = network_bytes_per_us(tide->tap);
+        if (tide->bytes_per_us == 0) /* its first rate counts from when it started */
+            tide->bytes_per_us = bytes_per_us;
         catch_up(tides, tide);
-        tide->bytes_per_us = network_bytes_per_us(tide->tap);
+        tide->bytes_per_us = bytes_per_us;
         schedule(tides, tide);
     }
     tides->solved_us = tides->now_us;
@@ -191,9 +196,10 @@ static void solve(tides *tides)
 static bool run(carrier *carrier, status *status)
 {
     tides *tides = (struct tides *)carrier;
-    while (tides->has_memory && tides->heap.count) {
+    while (tides->has_memory && (tides->heap.count || tides->has_changed)) {
         const double solve_us = MAX(tides->now_us, tides->solved_us + tides->quantum_us);
-        if (tides->has_changed && tides->heap.items[0].at_us > solve_us + precision_us) {
+        if (tides->has_changed &&
+            (!tides->heap.count || tides->heap.items[0].at_us > solve_us + precision_us)) {
             tides->now_us = solve_us;
             solve(tides);
             continue;
@@ -237,7 +243,7 @@ void tides_restart(carrier *carrier, double quantum_us)
         tide->first = NONE;
         tide->progress = 0;
         tide->due_us = INFINITY;
-        tide->bytes_per_us = route_bytes_per_us(carrier->graph, route);
+        tide->bytes_per_us = 0;
     }
 }
 
