@@ -4,31 +4,29 @@
  * which makes this safe in place. */
 #include <tutti/plan.h>
 
-static void swap(tutti_plan *plan, int block, int to, int from)
+/* With `apart`, the receiving has a lane of its own, and so overlaps the next chunk's sending. */
+static void swap(tutti_plan *plan, int channel, bool apart, int block, int to, int from)
 {
     tutti_step(plan, tutti_block(block), TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_peer(to)));
+    if (apart)
+        tutti_lane(plan, channel);
     tutti_step(plan, tutti_block(block), TUTTI_FROM(tutti_peer(from)), TUTTI_TO(tutti_output()));
-}
-
-static void take_turns(tutti_plan *plan, const tutti_job *job, int ranks, int first, int step)
-{
-    for (int turn = first; turn < ranks; turn += step) {
-        const int partner = tutti_wrap(turn - job->rank, ranks);
-        if (partner != job->rank)
-            swap(plan, partner, partner, partner);
-        else if (!job->in_place)
-            tutti_step(plan, tutti_block(partner), TUTTI_FROM(tutti_input()),
-                       TUTTI_TO(tutti_output()));
-    }
 }
 
 static void alltoall(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
     const int lanes = tutti_parameter(plan, "lanes");
-    for (int channel = 0; channel < job->channels; channel++) {
-        for (int lane = 0; lane < lanes; lane++) {
-            tutti_lane(plan, channel);
-            take_turns(plan, job, view->ranks, lane, lanes);
+    const bool apart = !job->in_place && 2 * view->ranks <= lanes;
+    for (int i = 0; i < job->channels * lanes; i++) {
+        const int channel = i / lanes;
+        tutti_lane(plan, channel);
+        for (int turn = i % lanes; turn < view->ranks; turn += lanes) {
+            const int partner = tutti_wrap(turn - job->rank, view->ranks);
+            if (partner != job->rank)
+                swap(plan, channel, apart, partner, partner, partner);
+            else if (!job->in_place)
+                tutti_step(plan, tutti_block(partner), TUTTI_FROM(tutti_input()),
+                           TUTTI_TO(tutti_output()));
         }
     }
 }
@@ -37,7 +35,7 @@ static void sendrecv(tutti_plan *plan, const tutti_job *job, const tutti_view *v
 {
     for (int channel = 0; channel < job->channels; channel++) {
         tutti_lane(plan, channel);
-        swap(plan, 0, tutti_member(view->everyone, job->rank + 1),
+        swap(plan, channel, !job->in_place, 0, tutti_member(view->everyone, job->rank + 1),
              tutti_member(view->everyone, job->rank - 1));
     }
 }

@@ -61,6 +61,8 @@ static const parameter parameters[] = {
     {"nic.latency", FIELD(nic_latency_us), TIME, 0, "0us", "between GPUs on two nodes of a leaf"},
     {"nic.flush", FIELD(flush_us), TIME, 0, "0us",
      "added under Simple, which must learn that all of a message has landed"},
+    {"nic.scan_rate", FIELD(scan_bytes_per_us), RATE, 0, "unlimited",
+     "of payload, at which the proxy checks a message's flags under LL"},
     {"nic.message_cost", FIELD(message_us), TIME, 0, "0us",
      "how long each message holds the sender's NIC, besides its bytes"},
 

@@ -4,7 +4,7 @@
 #include "files.h"
 
 enum {
-    MACHINE_PARAMETERS = 32,
+    MACHINE_PARAMETERS = 33,
     MACHINE_VALUE_BYTES = 32,
 };
 
@@ -28,7 +28,7 @@ typedef struct machine {
     double switch_efficiency, switch_step_us;
 
     int gpus_per_nic, channels_per_nic;
-    double nic_bytes_per_us, nic_latency_us, flush_us, message_us;
+    double nic_bytes_per_us, nic_latency_us, flush_us, message_us, scan_bytes_per_us;
 
     int fabric, nodes_per_rack, racks_per_pod;
     double hop_us, pod_oversubscription;

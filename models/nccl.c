@@ -20,6 +20,12 @@ typedef struct graph {
     double nvlink_gbs, nic_gbs, ring_gbs;
 } graph;
 
+/* NCCL goes by a NIC's nominal rate, which is 100 Gb/s times a power of two, less 4%. */
+static double nominal_gbs(double achieved_gbs)
+{
+    return 12 * exp2(ceil(log2(achieved_gbs / 12.5) - 1e-9));
+}
+
 static graph search(const machine *machine, const nccl_question *call)
 {
     const double believed = machine->nccl.nvlink_bytes_per_us;
@@ -30,7 +36,7 @@ static graph search(const machine *machine, const nccl_question *call)
                    .heads = call->nodes > 1 ? call->nics : call->largest_node,
                    .nvlink_gbs =
                        (isfinite(believed) ? believed : machine->nvlink_bytes_per_us) / 1e3,
-                   .nic_gbs = machine->nic_bytes_per_us / 1e3};
+                   .nic_gbs = nominal_gbs(machine->nic_bytes_per_us / 1e3)};
     const int channels = call->nodes > 1
                              ? MIN(machine->channels, machine->channels_per_nic * call->nics)
                              : machine->channels;
@@ -213,6 +219,10 @@ static int64_t choose_chunk(const graph *graph, algorithm algorithm, nccl_protoc
     const int64_t share = call->bytes / channels, head_share = share / graph->heads;
     const int gpus = call->largest_node;
     int64_t chunk = slot_bytes[protocol];
+    if (call->pattern == NCCL_ROOTED)
+        return 0;
+    if (algorithm == RING && protocol == NCCL_SIMPLE)
+        return 2 * chunk; /* a message is a slice of two slots */
     if (algorithm == NVLS)
         return shrink(shrink(shrink(128 * KIB, head_share, 64, 64 * KIB), head_share, 8, 32 * KIB),
                       head_share, 2, 16 * KIB);

@@ -26,7 +26,7 @@ typedef struct nccl_question {
 typedef struct nccl_choice {
     const char *algorithm; /* as Tutti calls it */
     nccl_protocol protocol;
-    int channels; /* or 0 for Tutti's own choice */
+    int channels; /* each is 0 to leave it to Tutti */
     int64_t chunk_bytes;
 } nccl_choice;
 

@@ -72,24 +72,30 @@ static trunk *choose(const wiring *wiring, int from, const uint16_t *hops, uint6
     return best;
 }
 
-/* A dragonfly's direct trunks are thin. A flow goes by a random third group if that is less than
- * half as crowded, since it takes two hops. Returns where the flow has got to. */
+/* A dragonfly's direct trunks are thin. A flow looks at a few random third groups, and goes by one
+ * if that is less than half as crowded, since it takes two hops. Returns where the flow has got to.
+ */
 static int detour(const wiring *wiring, int from, int to, uint64_t hash, way *way)
 {
     const blueprint *blueprint = &wiring->blueprint;
-    const int groups = wiring->switches.count;
+    const int groups = wiring->switches.count, looks = 4;
     if (blueprint->topology || blueprint->kind != DRAGONFLY || blueprint->routing == ECMP ||
         groups < 3 || from == to)
         return from;
-    int via = (int)(hash % (uint64_t)(groups - 2));
-    via += via >= MIN(from, to);
-    via += via >= MAX(from, to);
     way->varies = true;
-    trunk *first = wiring_trunk(wiring, from, via);
-    const double around = fmax(crowding(first, from), crowding(wiring_trunk(wiring, via, to), via));
-    return 2 * around < crowding(wiring_trunk(wiring, from, to), from)
-               ? take(wiring, first, from, hash, way)
-               : from;
+    trunk *best = NULL;
+    double least = crowding(wiring_trunk(wiring, from, to), from) / 2;
+    for (int look = 0; look < looks; look++) {
+        int via = (int)(hash_in(hash, (uint64_t)look) % (uint64_t)(groups - 2));
+        via += via >= MIN(from, to);
+        via += via >= MAX(from, to);
+        trunk *first = wiring_trunk(wiring, from, via);
+        const double around =
+            fmax(crowding(first, from), crowding(wiring_trunk(wiring, via, to), via));
+        best = around < least ? first : best;
+        least = fmin(least, around);
+    }
+    return best ? take(wiring, best, from, hash, way) : from;
 }
 
 bool wiring_route(wiring *wiring, int from, int to, uint64_t flow, way *way, status *status)

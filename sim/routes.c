@@ -1,6 +1,7 @@
 #include "routes.h"
 
 #include "numbers.h"
+#include "plan/geometry.h"
 #include "plan/view.h"
 
 #include <math.h>
@@ -38,13 +39,17 @@ static route route_of_path(const graph *graph, const path *path)
     /* The flags take half of LL's bytes, and 8 in 128 of LL128's. */
     static const double inflations[] = {
         [PROTOCOL_SIMPLE] = 1, [PROTOCOL_LL] = 2, [PROTOCOL_LL128] = 16.0 / 15};
-    const bool flushes = path->is_remote && graph->protocol == PROTOCOL_SIMPLE;
+    const machine *machine = graph->fabric->machine;
+    const double proxy_us =
+        graph->protocol == PROTOCOL_SIMPLE ? machine->flush_us
+        : graph->protocol == PROTOCOL_LL
+            ? (double)largest_message_bytes(&graph->geometry) / machine->scan_bytes_per_us
+            : 0;
     return (route){.link_count = path->link_count,
                    .toll_route = NO_ROUTE,
                    .streams = path->streams,
                    .varies = path->varies,
-                   .latency_us =
-                       path->latency_us + (flushes ? graph->fabric->machine->flush_us : 0),
+                   .latency_us = path->latency_us + (path->is_remote ? proxy_us : 0),
                    .inflation = path->inflation * inflations[graph->protocol],
                    .toll_bytes = path->toll_bytes};
 }

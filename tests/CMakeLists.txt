@@ -4,12 +4,12 @@ add_library(checks STATIC check.c)
 target_link_libraries(checks PUBLIC tutti_base PkgConfig::cunit m)
 target_compile_options(checks PUBLIC -Wno-missing-field-initializers)
 
-add_library(test_support STATIC cluster.c mutants.c runs.c shell.c specimens.c)
+add_library(test_support STATIC cluster.c mutants.c predicting.c runs.c shell.c specimens.c)
 target_link_libraries(test_support PUBLIC checks tutti_analysis)
 target_compile_definitions(test_support PUBLIC
     BINARY_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
-foreach(suite models plan reduce verify run sim input store plugins faults launch topology
+foreach(suite models plan reduce verify run sim fabrics input store plugins faults launch topology
         verbs hosts hardware)
     add_executable(test_${suite} test_${suite}.c)
     target_link_libraries(test_${suite} PRIVATE test_support)
@@ -54,7 +54,7 @@ endfunction()
 foreach(suite models plan reduce verify launch topology)
     add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
-foreach(suite sim input store plugins)
+foreach(suite sim fabrics input store plugins)
     add_test_with(simgrid ${suite} test_${suite})
 endforeach()
 
@@ -80,4 +80,7 @@ endforeach()
 
 get_property(tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+set_tests_properties(verbs PROPERTIES PROCESSORS 2)
+set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirect
+    PROPERTIES RESOURCE_LOCK gpus)
 set_tests_properties(lifecycle_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped: ")

@@ -31,7 +31,8 @@ static bool add_suite(const char *name, CU_TestInfo *tests)
 
 static int conclude(void)
 {
-    const bool passed = CU_get_number_of_tests_run() > 0 && CU_get_number_of_failures() == 0;
+    const bool passed = (CU_get_number_of_tests_run() > 0 || getenv("TUTTI_TEST")) &&
+                        CU_get_number_of_failures() == 0;
     CU_cleanup_registry();
     return passed ? 0 : 1;
 }

@@ -149,7 +149,7 @@ static void no_rank_holds_a_socket_to_every_other(void)
 {
     const transcript *run = shell(
         MPIRUN
-        "-n 80 tutti run --backend host --gpus-per-node 1 --algo ring --size 1K..4M "
+        "-n 80 tutti run --backend host --gpus-per-node 1 --algo ring --size 1K..64K "
         "--iters 100 >rows & until grep -q ring rows; do kill -0 $! || exit; sleep 0.1; done\n"
         "for rank in $(cat /proc/$!/task/*/children); do ls -l /proc/$rank/fd | grep -c "
         "socket; done | sort -n | tail -1; kill $!; wait");

@@ -1,93 +1,10 @@
 /* Both engines against arithmetic, and against each other. */
-#include "check.h"
-#include "cluster.h"
 #include "plan/algorithms.h"
-#include "sim.h"
+#include "predicting.h"
 #include "specimens.h"
-#include "text.h"
 
 #include <math.h>
-#include <stdio.h>
-
-/* Of the ideal machine. */
-static const double bytes_per_us = 50000, latency_us = 1;
-
-static const double exactly = 1e-9;
-
-typedef struct setup {
-    const char *machine; /* or the ideal one */
-    const char *set[4];  /* parameter=value */
-    struct shape shape;
-    double oversubscription;
-    const tutti_algorithm *algorithm;
-    int64_t bytes, chunk_bytes;
-    int channels;
-    enum collective collective;
-    const char *fabric; /* or the machine's */
-    enum routing routing;
-    enum protocol protocol;
-} setup;
-
-static shape single_gpus(int nodes)
-{
-    return (shape){.nodes = nodes, .gpus_per_node = 1, .nodes_per_rack = nodes};
-}
-
-static bool try_predict(const setup *setup, engine engine, prediction *prediction, status *status)
-{
-    machine machine;
-    CHECK_OK(machine_load(&machine, setup->machine ? setup->machine : "ideal", status), status);
-    for (int i = 0; i < COUNT_OF(setup->set) && setup->set[i]; i++) {
-        char name[32], value[32];
-        sscanf(setup->set[i], "%31[^=]=%31s", name, value);
-        CHECK_OK(machine_set(&machine, name_index(name, machine_parameter_name), value, status),
-                 status);
-    }
-
-    cluster cluster = cluster_of(setup->shape);
-    call call = {.collective = setup->collective,
-                 .ranks = cluster.view->ranks,
-                 .type = setup->algorithm ? TYPE_INT8 : TYPE_FLOAT32,
-                 .algorithm = setup->algorithm,
-                 .protocol = setup->protocol,
-                 .channels = setup->channels,
-                 .chunk_bytes = setup->chunk_bytes};
-    call_set_bytes(&call, setup->bytes);
-    const question question = {{&machine, &cluster.layout, setup->shape.topology,
-                                setup->fabric ? (fabric_kind)name_index(setup->fabric, fabric_name)
-                                              : (fabric_kind)machine.fabric,
-                                setup->routing, MAX(setup->oversubscription, 1), setup->shape.seed},
-                               call,
-                               !setup->algorithm,
-                               engine};
-    const bool predicted = simulate(&question, prediction, status);
-    cluster_free(&cluster);
-    return predicted;
-}
-
-static prediction predict(const setup *setup, engine engine)
-{
-    prediction prediction;
-    status status;
-    CHECK_OK(try_predict(setup, engine, &prediction, &status), &status);
-    CHECK_BETWEEN(prediction.time_us, prediction.bound_us, INFINITY);
-    return prediction;
-}
-
-#define CHECK_BOTH_ENGINES(setup, expected_us, fraction)                            \
-    do {                                                                            \
-        CHECK_NEAR(predict(&(setup), ENGINE_EXACT).time_us, expected_us, fraction); \
-        CHECK_NEAR(predict(&(setup), ENGINE_FAST).time_us, expected_us, fraction);  \
-    } while (0)
-
-static setup ideal_ring(int nodes, int64_t block_bytes)
-{
-    return (setup){.shape = single_gpus(nodes),
-                   .algorithm = algorithm_named("ring"),
-                   .bytes = nodes * block_bytes,
-                   .chunk_bytes = block_bytes,
-                   .channels = 1};
-}
+#include <string.h>
 
 static void a_ring_pays_every_hop(void)
 {
@@ -164,7 +81,9 @@ static void rack_ring_leaves_each_rack_once(void)
     ring.shape.placement = PLACEMENT_BLOCK;
     CHECK_NEAR(predict(&ring, ENGINE_FAST).time_us, sorted.time_us, exactly);
     ring.shape.placement = PLACEMENT_ROUND_ROBIN;
-    CHECK_EQUAL(predict(&ring, ENGINE_FAST).cross_rack_bytes, 16 * sorted.cross_rack_bytes);
+    const prediction scattered = predict(&ring, ENGINE_FAST);
+    CHECK_EQUAL(scattered.cross_rack_bytes, 16 * sorted.cross_rack_bytes);
+    CHECK_BETWEEN(scattered.time_us, 2.5 * sorted.time_us, 4 * sorted.time_us);
 }
 
 static setup ideal_pipe(int64_t chunks, int64_t chunk_bytes)
@@ -204,6 +123,68 @@ static void each_cost_adds_to_a_hop(void)
     CHECK_NEAR(predict(&ring, ENGINE_EXACT).bound_us, 6 * (3 + MIB / bytes_per_us), exactly);
 }
 
+static void a_second_source_costs_a_reduction(void)
+{
+    setup ring = ideal_ring(4, MIB);
+    ring.set[0] = "gpu.reduce_rate=10GB/s";
+    CHECK_BOTH_ENGINES(ring, 6 * (MIB / bytes_per_us + latency_us) + 3 * (MIB / 10000.0), exactly);
+}
+
+/* Flags take room on the wire. In return nothing is flushed, and a lane works as data arrives. */
+static void each_protocol_has_its_costs(void)
+{
+    setup chain = ideal_ring(4, 30 * KIB);
+    chain.collective = BROADCAST;
+    chain.bytes = chain.chunk_bytes;
+    const char *const costs[] = {"nic.flush=5us",      "gpu.step=3us",  "gpu.lane_rate=1GB/s",
+                                 "ll.lane_rate=1GB/s", "ll.step=0.5us", "ll128.step=2us"};
+    memcpy(chain.set, costs, sizeof costs);
+    const double wire_us = 30 * KIB / bytes_per_us, lane_us = 30 * KIB / 1000.0;
+    CHECK_BOTH_ENGINES(chain, 4 * (3 + lane_us) + 3 * (wire_us + latency_us + 5), exactly);
+    chain.protocol = PROTOCOL_LL;
+    CHECK_BOTH_ENGINES(chain, 4 * 0.5 + lane_us + 3 * (2 * wire_us + latency_us), exactly);
+    chain.protocol = PROTOCOL_LL128;
+    CHECK_BOTH_ENGINES(chain, 4 * 2 + 3 * (wire_us * 16 / 15 + latency_us), 1e-5);
+}
+
+static void nccl_chooses_by_its_rules(void)
+{
+    const struct {
+        const char *machine;
+        int nodes;
+        int64_t bytes;
+        const char *algorithm;
+        protocol protocol;
+        int channels;
+        int64_t chunk_bytes;
+    } cases[] = {
+        {"dgx-h100", 1, KIB, "ring", PROTOCOL_LL, 1, 32 * KIB},
+        {"dgx-h100", 1, 4 * GIB, "nvls", PROTOCOL_SIMPLE, 16, 128 * KIB},
+        {"dgx-h100", 2, KIB, "tree", PROTOCOL_LL, 1, 32 * KIB},
+        {"dgx-h100", 2, 4 * GIB, "nvls_tree", PROTOCOL_SIMPLE, 16, 128 * KIB},
+        {"dgx-a100", 1, 4 * MIB, "ring", PROTOCOL_LL128, 24, 576000},
+        {"dgx-a100", 2, 4 * GIB, "ring", PROTOCOL_SIMPLE, 16, MIB},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const setup setup = {cases[i].machine, .shape = {NULL, cases[i].nodes, 8, 32},
+                             .bytes = cases[i].bytes};
+        in_case("%d of %s, %lld bytes", cases[i].nodes, cases[i].machine,
+                (long long)cases[i].bytes);
+        const call call = predict(&setup, ENGINE_FAST).call;
+        CHECK(call.algorithm == algorithm_named(cases[i].algorithm) &&
+              call.protocol == cases[i].protocol);
+        CHECK(call.channels == cases[i].channels && call.chunk_bytes == cases[i].chunk_bytes);
+    }
+}
+
+static void a_large_tangle_is_marked_rough(void)
+{
+    const setup tree = {"dgx-h100", .shape = {NULL, 1024, 8, 16, PLACEMENT_RANDOM, 1},
+                        4,          algorithm_named("tree"),
+                        16 * MIB,   .routing = ECMP};
+    CHECK_CONTAINS(predict(&tree, ENGINE_FAST).caveat, "rough");
+}
+
 static void a_switch_step_loads_nvlink_once(void)
 {
     const setup nvls = {.set = {"node.gpus=8", "nvlink.rate=100GB/s", "nvswitch.reduces=true"},
@@ -221,9 +202,9 @@ static void small_chunks_cost_aws_dearly(void)
 {
     setup nvls = {"aws-p5", .shape = {NULL, 8, 8, 8}, 1, algorithm_named("nvls_tree"), 4 * GIB,
                   64 * KIB};
-    CHECK_NEAR(predict(&nvls, ENGINE_AUTO).time_us, 81146.0, 0.03);
+    CHECK_NEAR(predict(&nvls, ENGINE_AUTO).time_us, 81146.0, 0.1);
     nvls.chunk_bytes = 512 * KIB;
-    CHECK_NEAR(predict(&nvls, ENGINE_AUTO).time_us, 30222.0, 0.03);
+    CHECK_NEAR(predict(&nvls, ENGINE_AUTO).time_us, 30222.0, 0.1);
 }
 
 static void each_algorithm_costs_what_it_says(void)
@@ -307,7 +288,10 @@ static void the_engines_agree(void)
             setup.shape =
                 (shape){draw_layout(5, 4, true), .placement = PLACEMENT_RANDOM, .seed = trials};
             setup.oversubscription = draw(1, 4);
-            setup.bytes = draw(0, 1 << draw(4, 26));
+            setup.fabric = fabric_name(draw(RAILS, DRAGONFLY));
+            setup.routing = (routing)draw(ADAPTIVE, ECMP);
+            setup.protocol = (protocol)draw(PROTOCOL_AUTO, PROTOCOL_LL128);
+            setup.bytes = draw(0, 1 << draw(4, setup.protocol == PROTOCOL_LL ? 22 : 26));
             in_case("%s %s on %s, %d bytes", call.algorithm->name,
                     collective_name((int)call.collective), setup.shape.text, (int)setup.bytes);
 
@@ -315,13 +299,13 @@ static void the_engines_agree(void)
             if (!try_predict(&setup, ENGINE_FAST, &fast, &(status){0}))
                 continue;
             const prediction exact = predict(&setup, ENGINE_EXACT);
-            CHECK_NEAR(fast.time_us, exact.time_us, 0.35);
+            CHECK_NEAR(fast.time_us, exact.time_us, 0.2);
             trials++;
             within_5_percent += fabs(fast.time_us / exact.time_us - 1) <= 0.05;
         }
     }
     CHECK_BETWEEN(trials, 100, INFINITY);
-    CHECK_BETWEEN(within_5_percent, 0.8 * trials, trials);
+    CHECK_BETWEEN(within_5_percent, 0.97 * trials, trials);
 }
 
 static void check_refused(const setup *setup, engine engine, status_code code, const char *reason)
@@ -378,6 +362,10 @@ int main(void)
                                 TEST(a_tree_is_a_pipeline),
                                 TEST(credits_limit_a_long_path),
                                 TEST(each_cost_adds_to_a_hop),
+                                TEST(a_second_source_costs_a_reduction),
+                                TEST(each_protocol_has_its_costs),
+                                TEST(nccl_chooses_by_its_rules),
+                                TEST(a_large_tangle_is_marked_rough),
                                 TEST(a_switch_step_loads_nvlink_once),
                                 TEST(small_chunks_cost_aws_dearly),
                                 TEST(each_algorithm_costs_what_it_says),

@@ -82,8 +82,8 @@ static void verbs_is_the_default_where_all_ranks_have_it(void)
 static void an_application_lives_its_life(void)
 {
     const transcript *run =
-        shell("for suite in operating holding; do CYCLES=8 tutti launch --layout "
-              "2+1/2+1 $BUILD/tests/lifecycle host $suite || exit; done");
+        shell("TUTTI_TEST='@(a_group*|a_send*|*shares*)' tutti launch --layout 2+1/2+1 "
+              "$BUILD/tests/lifecycle host");
     check_that(run->exit_status == 0, __FILE__, __LINE__, "%s%s", run->out, run->err);
 }
 

@@ -25,7 +25,7 @@ static void check_proved(const call *call, const tutti_view *view)
         CHECK_OK(status.code == STATUS_UNSUPPORTED && !must_be_served(call, view), &status);
 }
 
-/* As after a split, or `srun --distribution=cyclic`. */
+/* As after a split, or `srun --distribution=cyclic`. A mesh has tours of its own too. */
 static void a_nodes_ranks_need_not_be_consecutive(void)
 {
     for (int trial = 0; trial < 12; trial++) {
@@ -39,10 +39,12 @@ static void a_nodes_ranks_need_not_be_consecutive(void)
             nodes[other] = nodes[rank];
             nodes[rank] = displaced;
         }
-        tutti_view *view = view_of_ranks(ranks, nodes, cluster.view->rack_of, &(status){0});
+        tutti_view *view = view_of_hardware(ranks, nodes, cluster.view->rack_of,
+                                            trial % 3 ? REDUCING_SWITCH : MESH, &(status){0});
         for (call call = {0}; next_pairing(&call);) {
             draw_call(&call, ranks, 100000);
-            check_proved(&call, view);
+            if (view->switch_reduces || !strstr(call.algorithm->name, "nvls"))
+                check_proved(&call, view);
         }
         free(view);
         cluster_free(&cluster);

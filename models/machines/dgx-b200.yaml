@@ -1,34 +1,24 @@
-node:
-  gpus: 8
+# NVIDIA DGX B200: 8 B200s on NVSwitch, with the network of a dgx-h100.
+#
+# "Fitted" figures come from the runs in tests/bench/published/ on this machine and on one gb200-nvl72
+# rack. What is not given here is the dgx-h100's.
+like: dgx-h100
 gpu:
-  channels: 32
-  launch: 8us
-  step: 1.7us
-  lane_rate: 36GB/s
-  reduce_rate: 200GB/s
+  channels: 32 # assumed: NCCL's usual most
+  launch: 7.7us # fitted
+  step: 1.7us # fitted
+  lane_rate: 31.8GB/s # fitted
 ll:
-  step: 0.2us
-  lane_rate: 5GB/s
+  lane_rate: 7.3GB/s # fitted
 ll128:
-  step: 0.5us
-  lane_rate: 20GB/s
+  step: 1.3us # fitted
+  lane_rate: 9.8GB/s # fitted
 nvlink:
-  rate: 700GB/s
-  latency: 0.8us
+  rate: 707GB/s # fitted; the nominal rate is 900
+  latency: 1.13us # fitted
 nvswitch:
-  reduces: true
-  efficiency: 0.74
-  latency: 2us
-nic:
-  rate: 400Gb/s
-  latency: 4us
-  flush: 8us
-  message_cost: 0.2us
-fabric:
-  kind: rails
-  hop: 0.3us
-rack:
-  nodes: 32
+  efficiency: 0.763 # fitted
+  latency: 3.3us # fitted
 nccl:
   generation: blackwell
-  nvlink_rate: 720GB/s
+  nvlink_rate: 720GB/s # NCCL counts 18 links at about 40

@@ -1,4 +1,9 @@
+# NVIDIA GB200 NVL72: racks of 18 nodes of 4 GPUs, all 72 on one NVLink switch. Each GPU has a 400 Gb/s
+# NIC. Costs are those of the dgx-b200.
 like: dgx-b200
-node.gpus: 4
-nvlink.nodes: 18
-rack.nodes: 18
+node:
+  gpus: 4
+nvlink:
+  nodes: 18
+rack:
+  nodes: 18

@@ -1,0 +1,37 @@
+/* Asking the simulator, for the suites that check it against arithmetic. */
+#pragma once
+
+#include "check.h"
+#include "cluster.h"
+#include "sim.h"
+
+/* Of the ideal machine. */
+static const double bytes_per_us = 50000, latency_us = 1;
+
+static const double exactly = 1e-9;
+
+typedef struct setup {
+    const char *machine; /* or the ideal one */
+    const char *set[6];  /* parameter=value */
+    struct shape shape;
+    double oversubscription;
+    const tutti_algorithm *algorithm; /* or NCCL's choice */
+    int64_t bytes, chunk_bytes;
+    int channels;
+    enum collective collective;
+    const char *fabric; /* or the machine's */
+    enum routing routing;
+    enum protocol protocol;
+} setup;
+
+shape single_gpus(int nodes);
+setup ideal_ring(int nodes, int64_t block_bytes);
+
+bool try_predict(const setup *setup, engine engine, prediction *prediction, status *status);
+prediction predict(const setup *setup, engine engine);
+
+#define CHECK_BOTH_ENGINES(setup, expected_us, fraction)                            \
+    do {                                                                            \
+        CHECK_NEAR(predict(&(setup), ENGINE_EXACT).time_us, expected_us, fraction); \
+        CHECK_NEAR(predict(&(setup), ENGINE_FAST).time_us, expected_us, fraction);  \
+    } while (0)

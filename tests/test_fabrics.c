@@ -1,0 +1,192 @@
+/* Each kind of node and of network against arithmetic. */
+#include "predicting.h"
+#include "shell.h"
+#include "topology.h"
+
+#include <math.h>
+
+/* Of an all-reduce of a MiB a rank, on each hop of a ring of that many. */
+static double hop_bytes(int ranks)
+{
+    return 2.0 * (ranks - 1) * MIB;
+}
+
+static double bound_us(const setup *setup)
+{
+    return predict(setup, ENGINE_FAST).bound_us;
+}
+
+static setup ring_of(const char *layout, int ranks, int channels)
+{
+    setup ring = ideal_ring(ranks, MIB);
+    ring.shape = (shape){.text = layout};
+    ring.channels = channels;
+    return ring;
+}
+
+static void gpus_may_share_a_nic(void)
+{
+    setup ring = ring_of("4+4", 8, 4);
+    ring.set[0] = "node.gpus=4";
+    CHECK_NEAR(bound_us(&ring), hop_bytes(8) / 4 / bytes_per_us, exactly);
+    ring.set[1] = "nic.gpus=2";
+    CHECK_NEAR(bound_us(&ring), hop_bytes(8) / 2 / bytes_per_us, exactly);
+
+    /* Half a node has half its NICs. */
+    ring = ring_of("2+2", 4, 4);
+    ring.set[0] = "node.gpus=4";
+    CHECK_NEAR(bound_us(&ring), hop_bytes(4) / 2 / bytes_per_us, exactly);
+}
+
+static void rings_use_every_link_of_a_mesh(void)
+{
+    const struct {
+        const char *layout, *gpus;
+        int ranks, channels;
+        double share; /* of all a GPU's links */
+    } cases[] = {{"4", "node.gpus=4", 4, 6, 1},
+                 {"8", "node.gpus=8", 8, 14, 1},
+                 {"5", "node.gpus=5", 5, 4, 1},
+                 {"2", "node.gpus=4", 2, 4, 1.0 / 3},
+                 {"4+4", "node.gpus=4", 8, 4, 4.0 / 3}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        setup ring = ring_of(cases[i].layout, cases[i].ranks, cases[i].channels);
+        ring.set[0] = cases[i].gpus;
+        ring.set[1] = "nvlink.rate=3GB/s";
+        ring.set[2] = "nvlink.mesh=true";
+        in_case("%s", cases[i].layout);
+        CHECK_NEAR(bound_us(&ring), hop_bytes(cases[i].ranks) / 3000 / cases[i].share, 1e-3);
+    }
+}
+
+static void a_domain_spans_nodes_but_not_racks(void)
+{
+    setup ring = ring_of("1+1+1+1", 4, 1);
+    ring.set[0] = "nvlink.nodes=4";
+    ring.set[1] = "nvlink.rate=500GB/s";
+    CHECK_BOTH_ENGINES(ring, hop_bytes(4) / 500000, 1e-6);
+    ring.shape = (shape){.text = "1+1/1+1", .placement = PLACEMENT_ROUND_ROBIN};
+    CHECK_NEAR(bound_us(&ring), hop_bytes(4) / bytes_per_us, exactly);
+    CHECK_EQUAL(predict(&ring, ENGINE_FAST).cross_rack_bytes, 2 * hop_bytes(4));
+}
+
+/* With one channel, a rack's traffic has one rail's uplinks, and on one leaf it has them all. */
+static void rails_divide_the_uplinks(void)
+{
+    setup ring = ring_of("4/4", 8, 1);
+    ring.set[0] = "node.gpus=4";
+    ring.oversubscription = 8;
+    CHECK_NEAR(bound_us(&ring), hop_bytes(8) / (bytes_per_us / 2), exactly);
+    ring.fabric = "rails";
+    CHECK_NEAR(bound_us(&ring), hop_bytes(8) / (bytes_per_us / 8), exactly);
+    ring.shape.text = "4+4";
+    CHECK_NEAR(bound_us(&ring), hop_bytes(8) / bytes_per_us, exactly);
+}
+
+static void each_tier_adds_hops_and_has_its_own_uplinks(void)
+{
+    setup ring = ring_of("1/1", 2, 1);
+    ring.set[0] = "fabric.hop=10us";
+    ring.set[1] = "pod.racks=1";
+    const char *const fabrics[] = {"dragonfly", "leaf-spine", "three-tier"};
+    for (int i = 0; i < COUNT_OF(fabrics); i++) {
+        ring.fabric = fabrics[i];
+        CHECK_BOTH_ENGINES(ring, 2 * (MIB / bytes_per_us + latency_us + 10 * (1 << i)), exactly);
+    }
+    ring.oversubscription = 2;
+    ring.set[2] = "pod.oversubscription=3";
+    CHECK_NEAR(bound_us(&ring), 6 * hop_bytes(2) / bytes_per_us, exactly);
+}
+
+/* A ring's neighbours have an eighth of each other's uplinks, unless its flows go round. */
+static void a_dragonfly_needs_adaptive_routing(void)
+{
+    setup ring = ring_of("1/1/1/1/1/1/1/1/1", 9, 32);
+    ring.fabric = "dragonfly";
+    ring.routing = ECMP;
+    const double minimal_us = bound_us(&ring);
+    CHECK_NEAR(minimal_us, 8 * hop_bytes(9) / bytes_per_us, exactly);
+    ring.routing = ADAPTIVE;
+    CHECK_BETWEEN(bound_us(&ring), minimal_us / 8, minimal_us / 2);
+}
+
+/* Each rack sends two flows to two spines, so a quarter of the seeds have no collision. */
+static void ecmp_collides_as_its_seed_says(void)
+{
+    setup ring = ring_of("1+1/1+1", 4, 1);
+    ring.shape.placement = PLACEMENT_ROUND_ROBIN;
+    const double free_us = bound_us(&ring);
+    ring.routing = ECMP;
+    int lucky = 0;
+    for (ring.shape.seed = 0; ring.shape.seed < 100; ring.shape.seed++) {
+        const double us = bound_us(&ring);
+        lucky += us == free_us;
+        CHECK(us == free_us || us == 2 * free_us);
+        CHECK(ring.shape.seed > 3 || us == bound_us(&ring));
+    }
+    CHECK_BETWEEN(lucky, 12, 40);
+}
+
+/* In hops' worth of a NIC, with a ring dealt over the racks. */
+static double crowding_of(const char *file, int nodes, double oversubscription, routing routing)
+{
+    status status;
+    write_file("fabric", file);
+    topology *topology = topology_read("fabric", &status);
+    if (!CHECK_OK(topology, &status))
+        return NAN;
+    setup ring = ideal_ring(nodes, MIB);
+    ring.shape.topology = topology;
+    ring.shape.placement = PLACEMENT_ROUND_ROBIN;
+    ring.oversubscription = oversubscription;
+    ring.routing = routing;
+    prediction prediction;
+    const bool predicted = try_predict(&ring, ENGINE_FAST, &prediction, &status);
+    topology_free(topology);
+    return predicted ? prediction.bound_us * bytes_per_us / hop_bytes(nodes) : -1;
+}
+
+static void files_give_their_links(void)
+{
+    const char *rootless = "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\n";
+    CHECK_NEAR(crowding_of(rootless, 8, 1, ADAPTIVE), 1.0, exactly);
+    CHECK_NEAR(crowding_of(rootless, 8, 4, ADAPTIVE), 4.0, exactly);
+    CHECK_NEAR(crowding_of(rootless, 4, 4, ECMP), 2.0, exactly);
+    CHECK_NEAR(crowding_of("SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\n"
+                           "SwitchName=s1 Switches=a,b\nSwitchName=s2 Switches=a,b\n",
+                           8, 2, ADAPTIVE),
+               2.0, exactly);
+
+    CHECK_NEAR(crowding_of("nodes:\n- n[1-4] a\n- n[5-8] b\nlinks:\n- a,b s[1-3] 2 100Gb/s\n", 8, 1,
+                           ADAPTIVE),
+               4 / 1.5, exactly);
+    CHECK_NEAR(crowding_of("nodes: ['n[1-2] a 100 Gb/s']", 2, 1, ADAPTIVE), 4.0, exactly);
+    /* In a line of four switches, the ring's way back crosses all its links. */
+    CHECK_NEAR(
+        crowding_of("nodes: [n1 a, n2 b, n3 c, n4 d]\nlinks: [a b, b c 40Gb/s, c d]", 4, 1, ECMP),
+        10.0, exactly);
+    CHECK_EQUAL(crowding_of("nodes: [n1 a, n2 b]", 2, 1, ADAPTIVE), -1);
+
+    CHECK_NEAR(crowding_of(
+                   "Switch 8 \"S-1\" # \"MF0;a:X/U1\"\n[1] \"H-1\"[1] # \"n1 mlx5_0\" lid 1 4xNDR\n"
+                   "[2] \"S-2\"[2] # \"MF0;b:X/U1\" lid 2 2xEDR\n\n"
+                   "Switch 8 \"S-2\" # \"MF0;b:X/U1\"\n[1] \"H-2\"[1] # \"n2 mlx5_0\" lid 1 4xNDR\n"
+                   "[2] \"S-1\"[2] # \"MF0;a:X/U1\" lid 2 2xEDR\n",
+                   2, 1, ADAPTIVE),
+               8.0, exactly);
+}
+
+int main(void)
+{
+    return run_shell_suite("fabrics", (CU_TestInfo[]){
+                                          TEST(gpus_may_share_a_nic),
+                                          TEST(rings_use_every_link_of_a_mesh),
+                                          TEST(a_domain_spans_nodes_but_not_racks),
+                                          TEST(rails_divide_the_uplinks),
+                                          TEST(each_tier_adds_hops_and_has_its_own_uplinks),
+                                          TEST(a_dragonfly_needs_adaptive_routing),
+                                          TEST(ecmp_collides_as_its_seed_says),
+                                          TEST(files_give_their_links),
+                                          CU_TEST_INFO_NULL,
+                                      });
+}
