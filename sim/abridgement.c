@@ -37,6 +37,8 @@ static int find_long_loop(const graph *graph)
 double abridge(abridgement *plan, int repeats)
 {
     const graph *graph = plan->graph;
+    if (!plan->long_loop)
+        return plan->whole_steps;
     double steps = 0;
     for (int i = 0; i < graph->steps.count; i++) {
         const step *whole = &graph->steps.items[i];
@@ -81,16 +83,28 @@ static int64_t fewest_rounds(const graph *graph)
 
 bool abridgement_create(abridgement *plan, const graph *graph, status *status)
 {
-    *plan = (abridgement){graph, calloc((size_t)graph->steps.count + 1, sizeof(step)),
-                          find_long_loop(graph), fewest_rounds(graph)};
+    *plan =
+        (abridgement){graph, graph->steps.items, find_long_loop(graph), fewest_rounds(graph), 0};
+    for (int i = 0; i < graph->steps.count; i++)
+        plan->whole_steps += (double)graph->steps.items[i].repeats *
+                             step_passes(&graph->geometry, &graph->steps.items[i]);
+    if (!plan->long_loop)
+        return true;
+    plan->steps = calloc((size_t)graph->steps.count, sizeof(step));
     int *surplus = calloc((size_t)graph->connections.count + 1, sizeof *surplus);
     const bool created = (plan->steps && surplus) || out_of_memory(status);
-    if (created && graph->steps.count) {
+    if (created) {
         memcpy(plan->steps, graph->steps.items, (size_t)graph->steps.count * sizeof(step));
         plan->long_loop = shortens_evenly(plan, surplus) ? plan->long_loop : 0;
     }
     free(surplus);
     return created;
+}
+
+void abridgement_free(abridgement *plan)
+{
+    if (plan->steps != plan->graph->steps.items)
+        free(plan->steps);
 }
 
 double least_steps(abridgement *plan)

@@ -6,13 +6,15 @@
 
 typedef struct abridgement {
     const struct graph *graph;
-    step *steps;           /* a copy of the graph's, to shorten */
+    step *steps;           /* the graph's, or a copy to shorten */
     int long_loop;         /* the fewest repeats of a step that counts as long, or 0 */
     int64_t fewest_rounds; /* in which the plan settles */
+    double whole_steps;    /* in a round */
 } abridgement;
 
-/* It needs free(steps) even after a failure. */
+/* It needs abridgement_free() even after a failure. */
 bool abridgement_create(abridgement *plan, const graph *graph, status *status);
+void abridgement_free(abridgement *plan);
 
 /* Leaves the shortest long step with `repeats`, and returns how many steps a round then has. */
 double abridge(abridgement *plan, int repeats);

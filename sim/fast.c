@@ -14,9 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How many steps to replay at paces, if fewer would do, and the most that may be. A second is about
- * 20 million. */
-static const double comfortable_steps = 2e6, most_steps = 4e9;
+/* How many steps to replay at paces if fewer would do, the most for which all channels are
+ * replayed, and the most that may be. A second is about 10 million. */
+static const double comfortable_steps = 2e6, all_channels_steps = 5e6, most_steps = 4e9;
 
 /* The same with tides, where a second is about a million; and how many routes SimGrid may be asked
  * to solve for, over all the times that it is asked. */
@@ -38,6 +38,7 @@ typedef struct fast {
     pace *paces;
     double *wire_free_us; /* by connection */
     double round_ends_us[MOST_ROUNDS];
+    bool skips[MOST_CHANNELS];
 
     carrier *tides;
     double message_us, lone_message_us; /* the mean: at its pace, and with its links to itself */
@@ -76,6 +77,49 @@ static bool find_paces(fast *fast, status *status)
     fast->replay.mode = REPLAY_HOPS;
     fast->replay.rounds = 1;
     return replay_all(fast, status) && share_by_wave(graph, fast->wave_of, fast->paces, status);
+}
+
+static double busy_us(const graph *graph, int connection, pace pace)
+{
+    const traffic traffic = graph->connections.items[connection].traffic;
+    return (double)traffic.messages_per_round * (double)graph->geometry.rounds *
+               pace.us_per_message +
+           (double)traffic.bytes * pace.us_per_byte;
+}
+
+/* At their paces, channels have nothing to do with each other. The last to end is taken to be the
+ * one with the busiest connection, if the waves overlap, or with the most in the busiest of each
+ * wave. */
+static bool keep_slowest_channels(fast *fast, status *status)
+{
+    const graph *graph = fast->replay.graph;
+    const int channels = graph->geometry.channels;
+    double *busiest_us = calloc((size_t)fast->waves * (size_t)channels + 1, sizeof(double));
+    if (!busiest_us)
+        return out_of_memory(status);
+    for (int i = 0; i < graph->connections.count; i++) {
+        double *of_wave =
+            &busiest_us[MAX(fast->wave_of[i], 0) * channels + graph->connections.items[i].channel];
+        *of_wave = fmax(*of_wave, busy_us(graph, i, fast->paces[i]));
+    }
+    double most_us[2] = {0, 0};
+    int slowest[2] = {0, 0};
+    for (int channel = 0; channel < channels; channel++) {
+        double own_us[2] = {0, 0};
+        for (int wave = 0; wave < fast->waves; wave++) {
+            own_us[0] = fmax(own_us[0], busiest_us[wave * channels + channel]);
+            own_us[1] += busiest_us[wave * channels + channel];
+        }
+        for (int way = 0; way < 2; way++) {
+            slowest[way] = own_us[way] > most_us[way] ? channel : slowest[way];
+            most_us[way] = fmax(most_us[way], own_us[way]);
+        }
+        fast->skips[channel] = true;
+    }
+    fast->skips[slowest[0]] = fast->skips[slowest[1]] = false;
+    fast->replay.skips = fast->skips;
+    free(busiest_us);
+    return true;
 }
 
 static void send_at_pace(replay *replay, int connection, double ready_us, double bytes)
@@ -126,19 +170,15 @@ static bool clear_the_way(fast *fast)
         const double count =
             (double)connection->traffic.messages_per_round * (double)graph->geometry.rounds;
         messages += route->link_count ? count : 0;
-        total_us +=
-            count * paced.us_per_message + (double)connection->traffic.bytes * paced.us_per_byte;
+        total_us += busy_us(graph, i, paced);
         pace *alone = &fast->paces[i];
         if (paced.us_per_byte > 0)
             alone->us_per_byte = route->inflation / route_bytes_per_us(graph, connection->route);
         if (paced.us_per_message > 0)
             alone->us_per_message =
                 route->toll_bytes / route_bytes_per_us(graph, route->toll_route);
-        alone_us +=
-            count * alone->us_per_message + (double)connection->traffic.bytes * alone->us_per_byte;
-        changed |= paced.us_per_byte + paced.us_per_message >
-                       (alone->us_per_byte + alone->us_per_message) * (1 + 1e-9) ||
-                   paced.us_per_byte > alone->us_per_byte * (1 + 1e-9);
+        alone_us += busy_us(graph, i, *alone);
+        changed |= busy_us(graph, i, paced) > busy_us(graph, i, *alone) * (1 + 1e-9);
     }
     fast->message_us = total_us / MAX(messages, 1);
     fast->lone_message_us = alone_us / MAX(messages, 1);
@@ -187,7 +227,7 @@ static double choose_quantum(fast *fast, double time_us)
     const double rounds = (double)graph->geometry.rounds;
     const double least =
         least_steps(&fast->plan) * MIN(3 * (double)fast->plan.fewest_rounds, rounds);
-    const double whole = abridge(&fast->plan, fast->plan.long_loop) * rounds;
+    const double whole = fast->plan.whole_steps * rounds;
     const double replayed_us = time_us * MIN(MAX(least, comfortable_tide_steps) / whole, 1);
     const double quantum_us = MAX(fine_quantum * fast->lone_message_us,
                                   replayed_us * graph->routes.count / most_solved_routes);
@@ -224,10 +264,11 @@ static bool estimate_time(fast *fast, estimate *estimate, status *status)
         return decline(status,
                        "the fast engine would replay %.2g steps, in about %.0f minutes, past the "
                        "limit of %.2g",
-                       steps, steps / 2e7 / 60, most_steps);
+                       steps, steps / 1e7 / 60, most_steps);
     timing paced, alone;
     build_network(graph);
     if (!find_paces(fast, status) ||
+        (steps > all_channels_steps && !keep_slowest_channels(fast, status)) ||
         !extend_loops(&fast->plan, comfortable_steps, time_at_paces, fast, &paced, status))
         return false;
 
@@ -266,7 +307,7 @@ bool fast_engine(const graph *graph, estimate *estimate, status *status)
     const bool timed = prepared && estimate_time(&fast, estimate, status);
     tides_free(fast.tides);
     replay_free(&fast.replay);
-    free(fast.plan.steps);
+    abridgement_free(&fast.plan);
     free(fast.wave_of);
     free(fast.paces);
     free(fast.wire_free_us);

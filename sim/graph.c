@@ -52,6 +52,7 @@ static bool add_connection(joiner *joiner, const port *port, traffic traffic, st
         .route = route_for(graph, &joiner->route_numbers, port, status),
         .senders = port->kind == CONNECTION_REDUCTION ? gpus : 1,
         .receivers = port->kind == CONNECTION_MULTICAST ? gpus : 1,
+        .channel = port->channel,
         .traffic = traffic,
     };
     if (view_crosses_racks(graph->view, port->sender, port->receiver))

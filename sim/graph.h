@@ -18,7 +18,7 @@ typedef struct route {
  * several senders or several receivers. */
 typedef struct connection {
     int route;
-    int senders, receivers;
+    int senders, receivers, channel;
     traffic traffic;
 } connection;
 

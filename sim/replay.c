@@ -189,11 +189,20 @@ bool replay_start(replay *replay, status *status)
                                 lanes};
     replay->costs = timed ? costs_of(graph) : (costs){0};
     replay->end_us = timed && lanes ? graph->fabric->machine->launch_us : 0;
-    replay->runnable = lanes ? 0 : NO_LANE;
-    replay->unfinished = lanes;
-    for (int i = 0; i < lanes; i++)
-        replay->walkers[i] = (walker){cursor_start(&graph->lanes.items[i]), replay->end_us, 0,
-                                      i + 1 < lanes ? i + 1 : NO_LANE};
+    if (!timed)
+        replay->program.geometry.pieces_per_message = MOST_BLOCKS;
+    replay->runnable = NO_LANE;
+    replay->unfinished = 0;
+    for (int i = lanes - 1; i >= 0; i--) {
+        const lane *lane = &graph->lanes.items[i];
+        replay->walkers[i] = (walker){cursor_start(lane), replay->end_us, 0, replay->runnable};
+        if (replay->skips && replay->skips[lane->channel]) {
+            replay->walkers[i].at.round = replay->rounds;
+        } else {
+            replay->runnable = i;
+            replay->unfinished++;
+        }
+    }
     for (int i = 0; i < graph->connections.count; i++)
         replay->queues[i] = (queue){.waiters = NO_LANE,
                                     .senders = (uint8_t)graph->connections.items[i].senders,

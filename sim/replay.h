@@ -12,7 +12,7 @@
 typedef enum replay_mode {
     REPLAY_EXACT_SIZES,
     REPLAY_MEAN_SIZES, /* all pieces are of one size, which saves working each out */
-    REPLAY_HOPS,       /* launches, steps and latencies take no time */
+    REPLAY_HOPS,       /* launches, steps and latencies take no time, and a sweep is one pass */
 } replay_mode;
 
 /* What stays the same from step to step. */
@@ -28,13 +28,14 @@ typedef struct replay replay;
 typedef void transmitter(replay *replay, int connection, double ready_us, double bytes);
 
 struct replay {
-    /* The engine sets these before replay_start(), and may change the last three between runs. */
+    /* The engine sets these before replay_start(), and may change the last four between runs. */
     const graph *graph;
     transmitter *transmit;
     void *engine;
     replay_mode mode;
     const step *steps; /* the graph's, or a shortened copy */
     int64_t rounds;
+    const bool *skips; /* by channel, or NULL */
 
     double end_us;
     double *round_ends_us; /* if not NULL, gets the time at which each round is over everywhere */

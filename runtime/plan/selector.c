@@ -15,10 +15,6 @@ static const int64_t ring_hop_worth_bytes = 2 * MIB;
 /* One shot has a connection to every rank. */
 enum { MOST_ONE_SHOT_RANKS = 16 };
 
-/* In an all-to-all each channel has a connection to every peer, and works with this many at a time.
- */
-enum { PEERS_AT_ONCE = 16 };
-
 /* A ring pays for a hop at every rank, and a tree only for its depth. In return the ring moves no
  * more than it must, and keeps to its racks. That pays once its hops cost about a tenth of its
  * data. Within a node it has no more hops than a chain. */
@@ -68,8 +64,10 @@ bool call_settle(call *call, const tutti_view *view, preferences preferences, st
         call->algorithm = built_in_algorithms[name_index(choose_name(call, view), algorithm_name)];
     if (!call->protocol)
         call->protocol = PROTOCOL_SIMPLE;
+    /* Each channel has a connection to every peer, and works with several at a time. */
     if (call->collective == ALLTOALL || call->collective == ALLTOALLV)
-        preferences.channels = MAX(2 * preferences.channels / MIN(view->ranks, PEERS_AT_ONCE), 1);
+        preferences.channels =
+            MAX(MIN(2 * preferences.channels / view->ranks, preferences.channels), 1);
     if (call->algorithm->most_channels)
         preferences.channels = MIN(preferences.channels, call->algorithm->most_channels);
     if (!call->channels)
