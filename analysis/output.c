@@ -37,8 +37,11 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
         text_append(text, size, " in %.0f racks, %s placement", racks, row_text(row, "placement"));
     if (racks > 1 && strcmp(row_text(row, "placement"), "random") == 0)
         text_append(text, size, " with seed %.0f", row_number(row, "seed"));
-    if (racks > 1 && simulated)
-        text_append(text, size, ", uplinks at %g:1", row_number(row, "oversubscription"));
+    const double narrowing = row_number(row, "oversubscription");
+    if (racks > 1 && simulated && *row_text(row, "fabric"))
+        text_append(text, size, ", uplinks at %g:1", narrowing);
+    else if (racks > 1 && simulated && narrowing != 1)
+        text_append(text, size, ", uplinks narrowed %g times", narrowing);
     if (nodes > 1 && simulated)
         text_append(text, size, ", %s, %s routing",
                     row_text(row, *row_text(row, "fabric") ? "fabric" : "topology"),

@@ -14,6 +14,7 @@
 #include "topology.h"
 #include "units.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -61,16 +62,16 @@ static bool read_entry(void *topology, const key_value *given, status *status)
         return reject(status, "'%.64s' is not two lists of names, such as 'leaf[1-2] spine1'",
                       given->value);
     entry entry = {topology, {.is_from_node = key == 0, .count = 1}, uppers};
-    for (const char *word; (word = strtok_r(NULL, " \t", &rest));) {
-        int64_t count = entry.cable.count;
-        if (word[strspn(word, "0123456789")] || *rest == 'G' || *rest == 'M' || *rest == 'T'
-                ? !parse_rate(given->value + (word - text), &entry.cable.bytes_per_us, status)
-                : !parse_count(word, 1, 1 << 16, &count, status))
+    const char *word = strtok_r(NULL, " \t", &rest);
+    if (word && !word[strspn(word, "0123456789")] && !isalpha((unsigned char)*rest)) {
+        int64_t count;
+        if (!parse_count(word, 1, 1 << 16, &count, status))
             return false;
         entry.cable.count = (int)count;
-        if (entry.cable.bytes_per_us > 0)
-            break;
+        word = strtok_r(NULL, " \t", &rest);
     }
+    if (word && !parse_rate(given->value + (word - text), &entry.cable.bytes_per_us, status))
+        return false;
     return hostlist_expand(lowers, MOST_NODES, join_lower, &entry, status);
 }
 

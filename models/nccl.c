@@ -200,7 +200,7 @@ static int choose_channels(const graph *graph, algorithm algorithm, nccl_protoco
         return graph->generation < BLACKWELL ? 16 : graph->scale ? 32 : 24;
     const int64_t each =
         least_bytes[protocol] * (protocol == NCCL_LL && algorithm == RING ? call->ranks : 1);
-    return (int)MAX(MIN(call->bytes / each, 2 * graph->channels), 1);
+    return (int)MAX(MIN(call->bytes / each, 2 * (int64_t)graph->channels), 1);
 }
 
 /* Halves the chunk down to `least` while a channel would have fewer than so many. */

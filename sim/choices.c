@@ -16,7 +16,7 @@ static const int64_t slot_bytes[] = {[PROTOCOL_AUTO] = 512 * KIB,
                                      [PROTOCOL_LL] = 32 * KIB,
                                      [PROTOCOL_LL128] = 512 * KIB};
 
-tutti_view *view_of_fabric(const fabric *fabric, status *status)
+tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *status)
 {
     const layout *layout = fabric->layout;
     const machine *machine = fabric->machine;
@@ -31,10 +31,12 @@ tutti_view *view_of_fabric(const fabric *fabric, status *status)
         rank_domains[rank] = fabric->node_domains[node];
         domain_racks[rank_domains[rank]] = layout->node_racks[node];
     }
+    const bool switch_serves = machine->switch_reduces && (!collective_reduces(call->collective) ||
+                                                           hub_reduces(call->type, call->op));
     tutti_view *view = view_of_hardware((int)layout->ranks, rank_domains, domain_racks,
-                                        machine->is_mesh          ? MESH
-                                        : machine->switch_reduces ? REDUCING_SWITCH
-                                                                  : PLAIN_SWITCH,
+                                        machine->is_mesh ? MESH
+                                        : switch_serves  ? REDUCING_SWITCH
+                                                         : PLAIN_SWITCH,
                                         status);
     free(rank_domains);
     return view;
@@ -60,16 +62,15 @@ static void follow_nccl(call *call, const tutti_view *view, const fabric *fabric
 {
     static const protocol protocols[] = {PROTOCOL_LL, PROTOCOL_LL128, PROTOCOL_SIMPLE,
                                          PROTOCOL_AUTO};
-    nccl_question question = {
-        .pattern = pattern_of(call->collective),
-        .bytes = call_bytes(call),
-        .ranks = view->ranks,
-        .nodes = view->nodes,
-        .largest_node = view->largest_node,
-        .nics = count_nics(view, fabric),
-        .can_use_switch = view->switch_reduces && view->smallest_node == view->largest_node &&
-                          (call->collective == ALL_GATHER || hub_reduces(call->type, call->op)),
-        .channels = call->channels};
+    nccl_question question = {.pattern = pattern_of(call->collective),
+                              .bytes = call_bytes(call),
+                              .ranks = view->ranks,
+                              .nodes = view->nodes,
+                              .largest_node = view->largest_node,
+                              .nics = count_nics(view, fabric),
+                              .can_use_switch =
+                                  view->switch_reduces && view->smallest_node == view->largest_node,
+                              .channels = call->channels};
     while (protocols[question.protocol] != call->protocol)
         question.protocol++;
     const nccl_choice choice = nccl_choose(fabric->machine, &question);

@@ -5,7 +5,7 @@
 #include "plan/call.h"
 
 /* An NVLink domain is one node. NULL on failure; free() releases the view. */
-tutti_view *view_of_fabric(const fabric *fabric, status *status);
+tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *status);
 
 bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, const fabric *fabric,
                        status *status);

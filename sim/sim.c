@@ -41,7 +41,7 @@ static bool predict(const void *context, void *result, status *status)
     graph graph = {0};
     const bool predicted =
         fabric_create(&fabric, &question->cluster, status) &&
-        (view = view_of_fabric(&fabric, status)) &&
+        (view = view_of_fabric(&fabric, &question->call, status)) &&
         settle_for_fabric(&prediction->call, question->follows_nccl, view, &fabric, status) &&
         graph_create(&graph, &prediction->call, view, &fabric, status) &&
         run_engine(&graph, prediction, status);

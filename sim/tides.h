@@ -7,7 +7,7 @@
 
 /* The network must exist. NULL when there is no memory. */
 carrier *tides_create(const graph *graph);
-void tides_free(carrier *tides);
+void tides_free(carrier *carrier);
 
 /* Before each replay. */
-void tides_restart(carrier *tides, double quantum_us);
+void tides_restart(carrier *carrier, double quantum_us);

@@ -203,6 +203,8 @@ static void unsupported_is_an_error_only_when_nothing_ran(void)
     transcript = shell("tutti sim --layout 2+1 --size 1K --algo nvls_tree");
     CHECK_EQUAL(transcript->exit_status, 2);
     CHECK_CONTAINS(transcript->err, "the same number");
+    CHECK_CONTAINS(shell("tutti sim --size 1K --algo nvls --op prod")->err,
+                   "none for this type and operator");
     CHECK_CONTAINS(shell("tutti run --nodes 1024 --size 1K")->err, "8192 ranks are past the limit");
 }
 

@@ -97,6 +97,7 @@ static void a_bad_file_gets_its_line_and_the_cause(void)
         {"SwitchName=a Nodes=n1\nSwitchName=t Switches=a,b", "t.conf:2: the switch b has no line"},
         {"SwitchName=a Nodes=n1 Switches=b", "both Nodes and Switches"},
         {"nodes:\n  - n1 a\nlinks:\n  - a\n", "t.conf:4: 'a' is not two lists"},
+        {"nodes: [n1 a]\nlinks: [a b 2 100]", "t.conf:2: '100' is not a rate"},
         {"nodes: [n1 a]\nlinks: [n1 b]", "t.conf:2: n1 is a node"},
         {"nodes: [n1 a 400Gb]", "t.conf:1: "},
         {"node: [n1 a]", "unknown key 'node'"},

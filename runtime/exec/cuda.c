@@ -100,7 +100,9 @@ static bool describe(gpu *gpu, status *status)
     device->is_shared_fairly = attribute(gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
     gpu->needs_flush = attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
                        CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    /* On Grace, a flag in host memory comes by the coherent link and can overtake data on PCI. */
     device->can_expose = attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) &&
+                         !properties.pageableMemoryAccessUsesHostPageTables &&
                          (!gpu->needs_flush ||
                           attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
                               CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST);

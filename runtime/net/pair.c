@@ -20,7 +20,7 @@ static int await_note(pair *pair, uint64_t index)
     return ibv_post_recv(pair->queues, &request, &refused);
 }
 
-bool pair_open(pair *pair, nic *nic, status *status)
+bool pair_open(pair *pair, nic *nic, const verbs_settings *settings, status *status)
 {
     batch *batch = nic_make_room(nic, status);
     if (!batch)
@@ -37,6 +37,7 @@ bool pair_open(pair *pair, nic *nic, status *status)
                                      .qp_type = IBV_QPT_RC};
     struct ibv_qp_attr start = {.qp_state = IBV_QPS_INIT,
                                 .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+                                .pkey_index = (uint16_t)settings->partition_index,
                                 .port_num = nic->port.number};
     pair->queues = ibv_create_qp(nic->domain, &shape);
     int error =

@@ -22,7 +22,7 @@ typedef struct pair {
 port_address nic_address(const nic *nic);
 
 /* `pair` starts as zeros but for its id, and needs closing even after a failure. */
-bool pair_open(pair *pair, nic *nic, status *status);
+bool pair_open(pair *pair, nic *nic, const verbs_settings *settings, status *status);
 void pair_close(pair *pair);
 
 bool pair_connect(pair *pair, const nic *nic, const verbs_settings *settings,

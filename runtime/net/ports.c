@@ -19,6 +19,7 @@ static bool read_settings(verbs_settings *settings, status *status)
                                  .timeout = 18,
                                  .allows_gpudirect = true};
     return variable_count("TUTTI_GID_INDEX", 0, UINT8_MAX, &settings->gid_index, status) &&
+           variable_count("TUTTI_PKEY_INDEX", 0, UINT16_MAX, &settings->partition_index, status) &&
            variable_count("TUTTI_QUEUE_PAIRS", 1, MOST_QUEUE_PAIRS, &settings->queue_pairs,
                           status) &&
            variable_count("TUTTI_VERBS_TIMEOUT", 1, 31, &settings->timeout, status) &&

@@ -10,7 +10,7 @@ enum { MOST_QUEUE_PAIRS = 8, AUTOMATIC_GID = -1 };
 
 typedef struct verbs_settings {
     const char *nics; /* mlx5_0,mlx5_1:2, or NULL */
-    int gid_index, queue_pairs;
+    int gid_index, partition_index, queue_pairs;
     int timeout; /* 4.096 µs times two to this power */
     int traffic_class, service_level;
     bool allows_gpudirect, insists_on_gpudirect;

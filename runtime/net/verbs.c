@@ -91,7 +91,7 @@ static const char *choose_path(verbs *verbs)
     if (!device->can_expose ||
         !device->backend->reserve(device, MEMORY_EXPOSED, sample.bytes, (void **)&sample.start,
                                   NULL, &(status){0}))
-        return "pinned host memory, as the GPU has no GPUDirect RDMA";
+        return "pinned host memory, as the GPU has no GPUDirect RDMA that keeps order";
     for (nic *nic = verbs->nics.items; nic < verbs->nics.items + verbs->nics.count; nic++) {
         nic_try_gpudirect(nic, device, sample);
         if (!nic->gpudirect)
@@ -148,7 +148,7 @@ static bool verbs_offer(network *network, wire *wire, wire_address *own, status 
     }
     for (uint32_t i = 0; i < address.pair_count; i++) {
         line->pairs[i].id = first_id + i;
-        if (!pair_open(&line->pairs[i], line->nic, status))
+        if (!pair_open(&line->pairs[i], line->nic, &verbs->settings, status))
             return false;
         address.pair_numbers[i] = line->pairs[i].queues->qp_num;
     }
@@ -172,6 +172,9 @@ static bool verbs_join(network *network, wire *wire, const wire_address *other, 
 /* A credit may find that its sender has rightly left, so only a sender can tell of a loss. */
 static void lose(network *network, line *line, const char *cause)
 {
+    if (!line->wire->sends && !line->is_broken)
+        log_line(LOG_INFO, network->terms.rank, "a credit was lost; %s says: %s",
+                 line->nic->port.name, cause);
     if (line->wire->sends && !line->is_broken && !network->lost) {
         network->lost = line->wire;
         status_set(&network->trouble, STATUS_FAILED, "%s says: %s", line->nic->port.name, cause);

@@ -163,7 +163,8 @@ static bool add_port(const row *row, connection_kind kind, int peer, int tag, bo
     if (kind == CONNECTION_REDUCTION || kind == CONNECTION_MULTICAST) {
         const int node = plan->view->node_of[rank];
         if (!plan->view->switch_reduces && plan->view->ranks_of[node].size > 1)
-            tutti_decline(plan, "it needs a switch that reduces, and this machine has none");
+            tutti_decline(plan, "it needs a switch that reduces, and this machine has none for "
+                                "this type and operator");
         require(plan, plan->view->node_of[peer] == node, "rank %d is not on this node's switch",
                 peer);
     }
