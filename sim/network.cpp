@@ -101,8 +101,8 @@ void network_weigh(tap *tap, double weight)
     }
     action->resume();
     action->set_sharing_penalty(1 / weight);
-    /* Resuming tells the solver of the first link alone, which can leave the others overfilled. Lifting
-     * a bound that the flow does not have tells it of all. */
+    /* Resuming tells the solver of the first link alone, which can leave the others overfilled.
+     * Lifting a bound that the flow does not have tells it of all. */
     action->set_bound(-1);
 }
 

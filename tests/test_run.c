@@ -203,7 +203,7 @@ static void failures_end_every_rank(void)
     use_layout("3", PLACEMENT_BLOCK);
     check_fails(&sends_unasked, 60, "ends do not pair up");
     check_fails(&cuts_unevenly, 60, "rank 1 cuts 2");
-    check_fails(&crashes, 60, "rank 1 died");
+    check_fails(&crashes, 60, "died while crashes wrote the plan of rank 1");
     /* The limit covers start-up too, which takes CUDA a while. */
     check_fails(&deadlocks, tested == &cuda_backend ? 8 : 2, "which waits for rank");
     check_right(&(call){.count = 1000, .algorithm = algorithm_named("ring")}, 0);
