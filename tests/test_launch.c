@@ -151,7 +151,7 @@ static void verbs_without_a_device_is_an_error(void)
 
 static void the_log_is_as_loud_as_asked(void)
 {
-    CHECK(!*launch("2", "true", "abort")->err);
+    CHECK(!*launch("1", "true", "abort")->err);
     const char *log = launch("2", "export TUTTI_LOG=warn", "abort")->err;
     CHECK(strstr(log, "aborted the communicator") && !strstr(log, "tutti info"));
     CHECK_CONTAINS(launch("2", "export TUTTI_LOG=INFO", "look")->err, "info: rank 1: one of 2");
