@@ -1,6 +1,6 @@
 # Where is NVLSTree's best chunk? Small chunks fill a deep pipeline sooner, and large ones pay a
-# message's cost less often. So the best grows with the size and with that cost, which is high on AWS,
-# and shrinks with the nodes:
+# message's cost less often. So the best grows with the size and with that cost, which is high on AWS.
+# More nodes pull both ways:
 #
 #   SELECT machine, nodes, bytes, chunk_bytes, min(time_us) FROM results
 #   WHERE experiment = 'best-chunk' GROUP BY 1, 2, 3

@@ -24,7 +24,7 @@ bool try_predict(const setup *setup, engine engine, prediction *prediction, stat
     cluster cluster = cluster_of(setup->shape);
     call call = {.collective = setup->collective,
                  .ranks = cluster.view->ranks,
-                 .type = setup->algorithm ? TYPE_INT8 : TYPE_FLOAT32,
+                 .type = TYPE_FLOAT32,
                  .algorithm = setup->algorithm,
                  .protocol = setup->protocol,
                  .channels = setup->channels,

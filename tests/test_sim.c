@@ -257,7 +257,7 @@ static void rack_aware_traffic_grows_only_with_racks(void)
 
 static void awkward_inputs_are_simulated(void)
 {
-    const int64_t sizes[] = {0, 5, 10007, 5 * GIB};
+    const int64_t sizes[] = {0, 20, 40028, 20 * GIB};
     for (const char *const *layout = awkward_layouts; *layout; layout++) {
         cluster cluster = cluster_of((shape){.text = *layout});
         for (call call = {0}; next_pairing(&call);) {

@@ -39,6 +39,9 @@ static void a_row_can_be_repeated(void)
             "tutti sim --machine aws-p5 --nodes 6 --nodes-per-rack 2 --placement random --seed 7 "
             "--oversubscription 3:2 --size 3M --set 'nic.rate=100 Gb/s' --db b.db"),
         0));
+    /* The command names the algorithm that was chosen. */
+    CHECK_CONTAINS(row_text(first, "chosen_by"), "auto");
+    json_object_set_new(first, "chosen_by", json_null());
     CHECK(json_equal(json_array_get(rows_of(row_text(first, "command")), 0), first));
 
     /* Even after the preset has changed, since the parameters are a machine file. */
@@ -100,9 +103,11 @@ static void the_table_reads_like_nccl_tests(void)
     const transcript *transcript =
         shell("tutti sim --machine ideal --nodes 4 --algo ring --size 4M,8M "
               "--channels 1 --chunk 1M | grep -v '^#' | tr -s ' '");
-    CHECK(strcmp(transcript->out,
-                 " 4194304 1048576 float32 sum ring 1M 1 131.83 31.82 47.72 125.83 exact\n"
-                 " 8388608 2097152 float32 sum ring 1M 1 263.66 31.82 47.72 251.66 exact\n") == 0);
+    CHECK(
+        strcmp(transcript->out,
+               " 4194304 1048576 float32 sum ring simple 1M 1 131.83 31.82 47.72 125.83 exact\n"
+               " 8388608 2097152 float32 sum ring simple 1M 1 263.66 31.82 47.72 251.66 exact\n") ==
+        0);
 }
 
 int main(void)
