@@ -58,7 +58,7 @@ static void bad_settings_say_what_to_mend(void)
 {
     const char *const cases[][2] = {{"TUTTI_NICS=mlx5_0", "rxe0: TUTTI_NICS does not list it"},
                                     {"TUTTI_GID_INDEX=9", "rxe1: it has no GID 9"},
-                                    {"TUTTI_PKEY_INDEX=7", "cannot create a queue pair"},
+                                    {"TUTTI_PKEY_INDEX=0x", "TUTTI_PKEY_INDEX"},
                                     {"TUTTI_QUEUE_PAIRS=99", "TUTTI_QUEUE_PAIRS"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const transcript *run = shell("%s " RUN "--layout 1+1 --size 1K", cases[i][0]);
