@@ -3,8 +3,7 @@
  *   nodes:
  *     - gpu[01-16] leaf1
  *   links:
- *     - leaf[1-2] spine[1-4] 8 400Gb/s     # how many cables, and their rate; either may be left
- * out
+ *     - leaf[1-2] spine[1-4] 8 400Gb/s     # the cables' count and rate, each optional
  */
 #include "hostlist.h"
 #include "keys.h"
