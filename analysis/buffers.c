@@ -45,10 +45,12 @@ bool buffers_create(buffers *buffers, device *device, const call *call, int rank
     if (!buffers->period)
         return out_of_memory(status);
     buffers->seen = buffers->period + PATTERN_PERIOD * element;
-    if (!device->backend->allocate(device,
-                                   (size_t)(end + (misalignment + GUARD_ELEMENTS) * element),
-                                   (void **)&buffers->memory, status))
+    buffers->bytes = (size_t)(end + (misalignment + GUARD_ELEMENTS) * element);
+    void *memory;
+    if (call->registered ? !device->backend->create_buffer(buffers->bytes, &memory, status)
+                         : !device->backend->allocate(device, buffers->bytes, &memory, status))
         return false;
+    buffers->memory = memory;
     char *start = buffers->memory + misalignment * element;
     buffers->input = start + input_at;
     buffers->output = start + output_at;
@@ -138,7 +140,9 @@ bool buffers_count_wrong(const buffers *buffers, int64_t *wrong, status *status)
 
 void buffers_free(buffers *buffers)
 {
-    if (buffers->memory)
+    if (buffers->memory && buffers->call->registered)
+        buffers->device->backend->free_buffer(buffers->memory, &(status){0});
+    else if (buffers->memory)
         buffers->device->backend->release(buffers->device, buffers->memory);
     free(buffers->period);
 }

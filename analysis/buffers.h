@@ -10,6 +10,7 @@ typedef struct buffers {
     char *input, *output; /* in the backend's memory */
 
     char *memory, *guard; /* the guard follows the output, and must stay as it is */
+    size_t bytes;         /* of that memory */
     char *period, *seen;  /* in the process's */
     uint64_t seed;
 } buffers;

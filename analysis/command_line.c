@@ -66,6 +66,8 @@ static const char *resolved(const point *point, const outcome *outcome, option_i
         return collective_name((int)call->collective);
     case OPTION_IN_PLACE:
         return call->in_place ? "true" : "false";
+    case OPTION_REGISTER:
+        return call->registered ? "true" : NULL;
     case OPTION_PROTO:
         return protocol_name((int)call->protocol);
     case OPTION_FABRIC:

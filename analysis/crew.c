@@ -11,7 +11,7 @@ bool crew_configure(config *config, const tutti_view *view, int rank, int on_hos
     const tutti_options *options =
         TUTTI_OPTIONS(.backend = terms->backend == &cuda_backend ? TUTTI_CUDA : TUTTI_HOST,
                       .net = terms->net, .blocking = true, .timeout_s = terms->timeout_s,
-                      .node = node, .rack = rack, .algorithm = "auto");
+                      .node = node, .rack = rack, .algorithm = "auto", .protocol = "auto");
     int devices;
     if (!config_read(config, options, NULL, status) ||
         !config->backend->find(&devices, &config->gpu, status))

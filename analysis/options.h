@@ -29,6 +29,7 @@ typedef enum option_id {
     OPTION_ROOT,
     OPTION_COUNTS,
     OPTION_IN_PLACE,
+    OPTION_REGISTER,
     OPTION_ITERS,
     OPTION_TIMEOUT,
     OPTION_PROTO,

@@ -22,13 +22,13 @@ static bool measure(const tutti_comm *comm, const tutti_plan *plan, outline *out
     plan_traffic(plan, by_port);
     outline->geometry = plan->geometry;
     outline->needed_bytes = plan_scratch_bytes(plan);
-    const int64_t slot_bytes = connection_slot_bytes(station, plan);
     for (int i = 0; i < plan->ports.count; i++) {
         const port *port = &plan->ports.items[i];
         const uint64_t load =
             hash_in(port_connection_key(port), (uint64_t)by_port[i].messages_per_round);
         outline->balance += port->sends ? load : -load;
-        outline->needed_bytes += connection_bytes(station, port, port_peer(port), slot_bytes);
+        outline->needed_bytes += connection_bytes(
+            station, port_peer(port), connection_traits_for(station, plan, port, port_peer(port)));
         if (port->sends && view_crosses_racks(comm->view, port->sender, port->receiver))
             outline->cross_rack_bytes += by_port[i].bytes;
     }
@@ -40,7 +40,7 @@ static outline draw(tutti_comm *comm, call *call)
 {
     outline own = {0};
     tutti_plan plan = {0};
-    if (comm_settle(comm, call, &(int){0}, &own.status) &&
+    if (comm_settle(comm, call, &own.status) &&
         plan_write(&plan, call, comm->view, comm->rank, &own.status))
         measure(comm, &plan, &own);
     plan_free(&plan);

@@ -20,8 +20,9 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
     const double racks = row_number(row, "racks");
     const char *where = row_text(row, simulated ? "machine" : "hardware");
 
-    snprintf(text, size, "%s%s, %s%s%s", row_text(row, "collective"),
+    snprintf(text, size, "%s%s%s, %s%s%s", row_text(row, "collective"),
              row_number(row, "in_place") != 0 ? " in place" : "",
+             row_number(row, "registered") != 0 ? ", registered" : "",
              simulated ? "simulated" : row_text(row, "backend"), *where ? " on " : "", where);
     if (json_is_integer(json_object_get(row, "root")))
         text_append(text, size, ", root %.0f", row_number(row, "root"));

@@ -62,6 +62,8 @@ static void ignore_what_is_idle(point *point)
         ignore(point, OPTION_COUNTS);
     if (collective == BARRIER || point->values[OPTION_COUNTS])
         ignore(point, OPTION_SIZE);
+    if (!collective_is_symmetric(collective))
+        ignore(point, OPTION_REGISTER);
     if (collective == BARRIER) {
         ignore(point, OPTION_DTYPE);
         ignore(point, OPTION_IN_PLACE);
@@ -153,6 +155,7 @@ point experiment_point(const experiment *experiment, int index)
     ignore_what_is_idle(&point);
     take_parameters(&point);
 
+    call->registered = number_or(&point, OPTION_REGISTER, false);
     call->root = (int)number_or(&point, OPTION_ROOT, 0);
     call->type = (data_type)number_or(&point, OPTION_DTYPE, TYPE_FLOAT32);
     call->op = (reduction)number_or(&point, OPTION_OP, OP_SUM);

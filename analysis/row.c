@@ -106,7 +106,7 @@ json_t *row_create(const point *point, const layout *layout, const outcome *outc
         {"collective", json_string(collective_name((int)call->collective))},
         {"root", integer_if(values[OPTION_ROOT], call->root)},
         {"in_place", json_integer(call->in_place)},
-        {"registered", json_integer(0)},
+        {"registered", json_integer(call->registered)},
         {"algo", text_or_null(call->algorithm ? call->algorithm->name : NULL)},
         {"chosen_by",
          text_or_null(values[OPTION_ALGO]->algorithm ? NULL : values[OPTION_ALGO]->text)},

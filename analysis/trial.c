@@ -118,6 +118,14 @@ static bool add_up(const trial *trial, outcome *outcome, status *status)
     return outcome->measured;
 }
 
+static bool register_buffers(const trial *trial, status *status)
+{
+    const buffers *buffers = &trial->buffers;
+    return succeeded(tutti_comm_register(trial->comm, buffers->memory, buffers->bytes), status) &&
+           (window_at(trial->comm, buffers->memory)->state == WINDOW_USABLE ||
+            decline(status, "the buffers cannot be registered; TUTTI_LOG=warn says why"));
+}
+
 bool trial_run(tutti_comm **comm, const void *given, void *report, status *status)
 {
     const trial_order *order = given;
@@ -135,9 +143,12 @@ bool trial_run(tutti_comm **comm, const void *given, void *report, status *statu
     trial trial = {.order = order, .comm = *comm, .call = &outcome->call};
     const bool ran = buffers_create(&trial.buffers, trial.comm->station->device, trial.call,
                                     trial.comm->rank, order->misalignment, status) &&
+                     (!trial.call->registered || register_buffers(&trial, status)) &&
                      stopwatch_attach(trial.comm, status) && measure(&trial, status) &&
                      add_up(&trial, outcome, status);
     stopwatch_detach(trial.comm);
+    if (trial.call->registered)
+        tutti_comm_deregister(trial.comm, trial.buffers.memory);
     buffers_free(&trial.buffers);
     return ran;
 }

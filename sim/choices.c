@@ -89,6 +89,6 @@ bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, co
     const int for_nics = machine->channels_per_nic * count_nics(view, fabric);
     const preferences preferences = {view->nodes > 1 ? MIN(machine->channels, for_nics)
                                                      : machine->channels,
-                                     slot_bytes[call->protocol]};
+                                     slot_bytes[call->protocol], .is_gpu = true};
     return call_settle(call, view, preferences, status);
 }

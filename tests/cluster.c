@@ -77,6 +77,8 @@ void draw_call(call *call, int ranks, int most_count)
     call->count = call->collective == BARRIER ? 0 : draw(0, most_count >> draw(0, 10));
     call->seed = draw(0, 1000);
     call->in_place = call->collective != ALLTOALLV && draw(0, 1);
+    call->registered = collective_is_symmetric(call->collective) && draw(0, 1);
+    call->protocol = (protocol)draw(PROTOCOL_AUTO, PROTOCOL_LL);
     call->channels = draw(1, 4);
     call->chunk_bytes = MAX(draw(16, 1 << draw(8, 14)), call->count / 8);
 }
@@ -103,10 +105,11 @@ void in_case_of(const call *call, const tutti_view *view)
     for (int node = 0; node < view->nodes; node++)
         text_append(layout, sizeof layout, " %d@%d", view->ranks_of[node].size,
                     view->rack_of[node]);
-    in_case("%s %s, ranks@rack%s: %lld %s, %s, root %d, %d channels, chunk %lld%s",
+    in_case("%s %s, ranks@rack%s: %lld %s, %s, root %d, %d channels, chunk %lld, %s%s%s",
             call->algorithm->name, collective_name((int)call->collective), layout,
             (long long)call->count, type_name((int)call->type), op_name((int)call->op), call->root,
-            call->channels, (long long)call->chunk_bytes, call->in_place ? ", in place" : "");
+            call->channels, (long long)call->chunk_bytes, protocol_name((int)call->protocol),
+            call->in_place ? ", in place" : "", call->registered ? ", registered" : "");
 }
 
 const char *const awkward_layouts[] = {"1",           "2",   "1+1+1", "3+3", "7",

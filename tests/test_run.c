@@ -1,6 +1,7 @@
 /* test_run BACKEND: real ranks, with every element checked. */
 #include "check.h"
 #include "cluster.h"
+#include "exec/packets.h"
 #include "rig.h"
 #include "specimens.h"
 
@@ -80,6 +81,30 @@ static void every_type_and_operator(void)
                             .count = 70001,
                             .algorithm = algorithm_named("nvls_tree")},
                     0);
+    for (int i = 0; i < TYPE_COUNT * OP_COUNT; i++)
+        check_right(&(call){.type = (data_type)(i / OP_COUNT),
+                            .op = (reduction)(i % OP_COUNT),
+                            .count = 1001,
+                            .algorithm = algorithm_named("ring"),
+                            .protocol = PROTOCOL_LL},
+                    i % 3);
+}
+
+static void registered_buffers_are_used_directly(void)
+{
+    const collective collectives[] = {ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER};
+    use_layout("5", PLACEMENT_BLOCK);
+    for (int i = 0; i < 8 * COUNT_OF(collectives); i++) {
+        const call call = {collectives[i / 8],          .op = i & 1 ? OP_AVG : OP_MAX,
+                           .in_place = i & 2,           .registered = true,
+                           .count = i & 4 ? 3 : 300001, .algorithm = algorithm_named("two_shot"),
+                           .protocol = PROTOCOL_SIMPLE};
+        check_right(&call, i % 3);
+    }
+    /* Only a plan without slots takes such a chunk by itself. */
+    const outcome chosen =
+        run(&(call){.registered = true, .count = 32 * MIB, .type = TYPE_INT8, .channels = 1});
+    CHECK(chosen.measured && !chosen.wrong && chosen.call.chunk_bytes == 8 * MIB);
 }
 
 static void counts_may_be_empty_or_to_oneself(void)
@@ -156,6 +181,74 @@ static void floats_are_the_same_on_every_rank_and_run(void)
                          team_report(team, 0), bytes) == 0);
     }
     team_stop(team);
+}
+
+static void check_team(const char *layout, team_worker *work)
+{
+    status status;
+    use_layout(layout, PLACEMENT_BLOCK);
+    team *team = team_start(&(team_charter){current.view, {tested, 60}, work, 1, 1}, &status);
+    CHECK_OK(team && team_work(team, "", &status), &status);
+    team_stop(team);
+}
+
+/* Longer than a slot takes to be wiped twice, with long messages among the short. */
+static bool broadcast_for_laps(tutti_comm **comm, const void *order, void *report, status *status)
+{
+    (void)order, (void)report;
+    enum { LONG = 1000, TURNS = 2 * SLOTS * FLAG_MARK };
+    device *device = (*comm)->station->device;
+    const backend *backend = device->backend;
+    int values[LONG] = {0}, *buffer = NULL;
+    bool ran = backend->allocate(device, sizeof values, (void **)&buffer, status);
+    for (int turn = 0; ran && turn < TURNS; turn++) {
+        const call call = {BROADCAST,
+                           2,
+                           .type = TYPE_INT32,
+                           .in_place = true,
+                           .count = turn % 3 ? 1 : LONG,
+                           .algorithm = algorithm_named("ring"),
+                           .protocol = PROTOCOL_LL,
+                           .channels = 1};
+        values[call.count - 1] = (*comm)->rank ? -1 : turn;
+        ran = backend->copy(device, buffer, values, sizeof values, status) &&
+              succeeded(comm_run(*comm, &call, buffer, buffer, NULL), status) &&
+              succeeded(comm_drain(*comm), status) &&
+              backend->copy(device, values, buffer, sizeof values, status) &&
+              (values[call.count - 1] == turn || fail(status, "turn %d is wrong", turn));
+    }
+    backend->release(device, buffer);
+    return ran;
+}
+
+static void flags_wrap_round(void)
+{
+    check_team("2", broadcast_for_laps);
+}
+
+static bool sum_at_own_offset(tutti_comm **comm, const void *order, void *report, status *status)
+{
+    (void)order, (void)report;
+    const tutti_backend where = tested == &cuda_backend ? TUTTI_CUDA : TUTTI_HOST;
+    const size_t count = MIB;
+    float *buffer = NULL;
+    if (!succeeded(tutti_buffer_allocate((void **)&buffer, 2 * count * sizeof *buffer, where),
+                   status) ||
+        !succeeded(tutti_comm_register(*comm, buffer, 2 * count * sizeof *buffer), status))
+        return false;
+    tutti_request request;
+    float *own = buffer + tutti_comm_rank(*comm);
+    tutti_all_reduce(*comm, own, own, count, TUTTI_FLOAT32, TUTTI_SUM, NULL, &request);
+    const bool is_caught =
+        (tutti_wait(request, 0) == TUTTI_MISMATCH && strstr(tutti_error(), "registered at")) ||
+        fail(status, "it was not caught: %s", tutti_error());
+    return is_caught && succeeded(tutti_comm_deregister(*comm, buffer), status) &&
+           succeeded(tutti_buffer_free(buffer, where), status);
+}
+
+static void registered_buffers_must_line_up(void)
+{
+    check_team("3", sum_at_own_offset);
 }
 
 static void bytes_between_racks_are_counted(void)
@@ -236,6 +329,9 @@ int main(int argc, char **argv)
                                                   TEST(awkward_layouts_and_counts),
                                                   TEST(random_calls),
                                                   TEST(every_type_and_operator),
+                                                  TEST(registered_buffers_are_used_directly),
+                                                  TEST(flags_wrap_round),
+                                                  TEST(registered_buffers_must_line_up),
                                                   TEST(counts_may_be_empty_or_to_oneself),
                                                   TEST(more_than_two_to_the_31_elements),
                                                   TEST(floats_are_the_same_on_every_rank_and_run),

@@ -165,6 +165,24 @@ WRITER(misplaces)
                TUTTI_TO(tutti_output()));
 }
 
+static enum { WITH_BOTH, WITHOUT_ENTRY, WITHOUT_EXIT } handshake;
+
+/* Right out of place, given both signals. In place, each overwrites what the other reads. */
+WRITER(reads_its_peer)
+{
+    const tutti_place other = tutti_signal(OTHER), nobody = tutti_signal(tutti_peer(TUTTI_NOBODY));
+    const tutti_place entry = handshake == WITHOUT_ENTRY ? nobody : other;
+    const tutti_place exit = handshake == WITHOUT_EXIT ? nobody : other;
+    if (!job->registered) {
+        own_first(plan, job, view);
+        return;
+    }
+    tutti_lane(plan, 0);
+    STEP((nobody), (entry));
+    STEP((tutti_input_of(tutti_peers(view->everyone, 0, 2)), entry), (tutti_output(), exit));
+    STEP((exit), (nobody));
+}
+
 WRITER(does_nothing)
 {
     (void)plan, (void)job, (void)view;
@@ -182,6 +200,20 @@ static const char *fault_of(tutti_writer *writer, collective collective, bool in
     const bool proved = verify(&call, cluster.view, &last_proof, &status);
     cluster_free(&cluster);
     return proved ? "none" : status.code == STATUS_FAILED ? status.message : "unsupported";
+}
+
+static void direct_steps_need_an_entry_and_an_exit(void)
+{
+    handshake = WITH_BOTH;
+    CHECK_CONTAINS(fault_of(reads_its_peer, ALL_REDUCE, false), "none");
+    CHECK_CONTAINS(fault_of(reads_its_peer, ALL_REDUCE, true), "'s input, and nothing orders that");
+    handshake = WITHOUT_ENTRY;
+    CHECK_CONTAINS(
+        fault_of(reads_its_peer, ALL_REDUCE, false),
+        "rank 0, lane 0, step 0 reads rank 1's input before hearing that rank 1 has entered");
+    handshake = WITHOUT_EXIT;
+    CHECK_CONTAINS(fault_of(reads_its_peer, ALL_REDUCE, false), "can finish while rank");
+    CHECK(last_proof.call.registered);
 }
 
 static void faults_say_where_and_what(void)
@@ -310,6 +342,7 @@ int main(int argc, char **argv)
                                    TEST(a_nodes_ranks_need_not_be_consecutive),
                                    TEST(a_thousand_ranks_are_proved_and_ten_thousand_refused),
                                    TEST(faults_say_where_and_what),
+                                   TEST(direct_steps_need_an_entry_and_an_exit),
                                    TEST(a_race_may_exist_only_in_place),
                                    TEST(a_copy_onto_itself_is_no_race),
                                    TEST(a_chunk_left_open_is_proved_at_both_extremes),

@@ -71,6 +71,7 @@ static bool make_call(const tutti_comm *comm, arguments *given, call *call, stat
                           .op = (reduction)given->op,
                           .count = (int64_t)given->count,
                           .algorithm = has_own ? config->algorithm : NULL,
+                          .protocol = config->protocol,
                           .channels = config->channels,
                           .chunk_bytes = config->chunk_bytes};
     if (given->collective == BROADCAST && given->root != comm->rank)
@@ -88,13 +89,10 @@ static tutti_result issue(tutti_comm *comm, arguments given, void *stream, tutti
     if (!result) {
         call call;
         status status;
-        prepared *prepared =
-            make_call(comm, &given, &call, &status) ? prepare_call(comm, &call, &status) : NULL;
-        const operation operation = {.prepared = prepared,
-                                     .deed = deed_of(&call),
-                                     .input = given.input,
-                                     .output = given.output,
-                                     .stream = stream};
+        const operation operation =
+            make_call(comm, &given, &call, &status)
+                ? operation_for(comm, call, given.input, given.output, stream, &status)
+                : (struct operation){0};
         result = comm_submit(comm, &operation, &status, request);
     }
     station_unlock(comm->station);

@@ -60,7 +60,9 @@ tutti_result tutti_comm_destroy(tutti_comm *comm)
     if (!station->failed && (comm->phase < READY || comm->gathers.count)) {
         const char *business = comm->phase < READY         ? "set up"
                                : comm->phase == FINALIZING ? "finalized"
-                                                           : "split";
+                               : comm->gathers.items[0].deed.kind == DEED_REGISTER
+                                   ? "given a buffer"
+                                   : "split";
         station_unlock(station);
         return refuse(TUTTI_TOO_EARLY,
                       "destroy is too early: the communicator is still being %s; wait on it or "

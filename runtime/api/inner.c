@@ -1,15 +1,6 @@
 /* What `tutti run` needs beyond the public functions. */
 #include "inner.h"
 
-static operation operation_of(tutti_comm *comm, const call *call, const void *input, void *output,
-                              status *status)
-{
-    return (operation){.prepared = prepare_call(comm, call, status),
-                       .deed = deed_of(call),
-                       .input = input,
-                       .output = output};
-}
-
 tutti_result comm_run(tutti_comm *comm, const call *call, const void *input, void *output,
                       tutti_request *request)
 {
@@ -17,7 +8,7 @@ tutti_result comm_run(tutti_comm *comm, const call *call, const void *input, voi
     station_lock(comm->station);
     tutti_result result = comm_admit(comm, "a call");
     if (!result) {
-        const operation operation = operation_of(comm, call, input, output, &status);
+        const operation operation = operation_for(comm, *call, input, output, NULL, &status);
         result = comm_submit(comm, &operation, &status, request);
     }
     station_unlock(comm->station);
@@ -30,7 +21,7 @@ tutti_result comm_hold_back(tutti_comm *comm, const call *call, tutti_request *r
     station_lock(comm->station);
     tutti_result result = comm_admit(comm, "a call");
     if (!result) {
-        const operation operation = operation_of(comm, call, NULL, NULL, &status);
+        const operation operation = operation_for(comm, *call, NULL, NULL, NULL, &status);
         if (!operation.prepared || !comm_enqueue(comm, operation, &status))
             result = refuse_for(&status);
     }

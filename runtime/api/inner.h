@@ -38,6 +38,10 @@ tutti_result comm_await(tutti_comm *comm, goal goal, uint64_t ticket, double tim
 
 /* ---- Issuing ---- */
 
+/* It has no plan on failure. */
+operation operation_for(tutti_comm *comm, call call, const void *input, void *output, void *stream,
+                        status *status);
+
 /* Queues the operation, and leaves it to comm_hand_over() to see that it starts. */
 bool comm_enqueue(tutti_comm *comm, operation operation, status *status);
 
@@ -61,7 +65,7 @@ enum { TAG_OF_SENDS, TAG_OF_ALLTOALLV };
 tutti_result comm_create(tutti_comm **created, const invitation *invitation, int rank, int ranks,
                          const config *config);
 
-/* Runs the call as it is, whatever the options say. */
+/* Runs the call as it is, whatever the options say. It is registered if its buffers are. */
 tutti_result comm_run(tutti_comm *comm, const call *call, const void *input, void *output,
                       tutti_request *request);
 

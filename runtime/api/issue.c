@@ -1,6 +1,21 @@
 /* Putting operations on the queue, singly or in groups. */
 #include "inner.h"
 
+operation operation_for(tutti_comm *comm, call call, const void *input, void *output, void *stream,
+                        status *status)
+{
+    berth berth;
+    const bool found = windows_find(comm, &call, input, output, &berth, status);
+    operation operation = {.prepared = found ? prepare_call(comm, &call, status) : NULL,
+                           .deed = deed_of(&call),
+                           .input = input,
+                           .output = output,
+                           .stream = stream};
+    operation.deed.berth = berth.digest;
+    memcpy(operation.peers, berth.peers, sizeof operation.peers);
+    return operation;
+}
+
 bool comm_enqueue(tutti_comm *comm, operation operation, status *status)
 {
     operation.comm = comm;
@@ -21,6 +36,8 @@ tutti_result comm_hand_over(tutti_comm *comm, tutti_request *request)
         return comm_await(comm, has_streams ? GOAL_STARTED : GOAL_FINISHED, ticket,
                           TUTTI_DEFAULT_TIMEOUT);
     *request = (tutti_request){comm, ticket};
+    if (comm->station->queue.last_for_caller > comm->station->queue.started)
+        return comm_await(comm, GOAL_STARTED, ticket, TUTTI_DEFAULT_TIMEOUT);
     while (has_streams && queue_drive(comm->station, ticket))
         continue;
     queue_summon(comm->station);

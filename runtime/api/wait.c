@@ -22,6 +22,7 @@ static bool is_reached(const tutti_comm *comm, goal goal, uint64_t ticket)
 tutti_result comm_progress(tutti_comm *comm, goal goal, uint64_t ticket)
 {
     queue_retire(comm->station);
+    recordings_check(comm->station);
     if (is_reached(comm, goal, ticket))
         return TUTTI_OK;
     /* A thread that is still in a halted operation may yet touch its buffers. */
@@ -29,8 +30,11 @@ tutti_result comm_progress(tutti_comm *comm, goal goal, uint64_t ticket)
                                                                    : TUTTI_IN_PROGRESS;
 }
 
+/* The device never reports a recorded operation, so where there may be any it watches the oldest.
+ */
 static void watch_device(station *station, uint64_t ticket)
 {
+    ticket = station->queue.last_for_caller ? station->queue.first->ticket : ticket;
     const control *control = station->device->control;
     const double since_s = env->now_s();
     station_unlock(station);

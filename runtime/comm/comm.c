@@ -54,7 +54,11 @@ void comm_close(tutti_comm *comm)
     vigil_end(&comm->vigil);
     inquiry_free(comm);
     group_clear(comm);
+    recordings_drop(comm);
     plan_cache_free(station, &comm->plans);
+    while (comm->windows.count)
+        window_drop(comm, &comm->windows.items[comm->windows.count - 1]);
+    free(comm->windows.items);
     descriptor_close(&comm->reunion_listener);
     free(comm->overlay.neighbours.items);
     free(comm->gathers.items);

@@ -8,6 +8,7 @@
 #include "overlay.h"
 #include "station.h"
 #include "system/host.h"
+#include "windows.h"
 
 typedef enum phase { MEETING, INTRODUCING, READY, FINALIZING, FINALIZED } phase;
 
@@ -65,6 +66,7 @@ struct tutti_comm {
     struct failure failure;
 
     plan_cache plans;
+    windows windows;
     struct group group;
     uint64_t last_ticket;
     struct history history;

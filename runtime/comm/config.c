@@ -2,7 +2,6 @@
 
 #include "load/load.h"
 #include "numbers.h"
-#include "plan/algorithms.h"
 #include "plan/view.h"
 #include "system/log.h"
 #include "text.h"
@@ -32,18 +31,12 @@ void name_copy(char name[NAME_BYTES], const char *text)
                  (unsigned long long)hash_bytes(text, length));
 }
 
-static bool choose_algorithm(config *config, const char *name, status *status)
+static bool choose_protocol(config *config, const char *name, status *status)
 {
-    int index;
-    if (is_algorithm_file(name))
-        return (config->algorithm = algorithm_load(name, &(habitat){0}, status));
-    config->algorithm = NULL;
-    if (name_matches(name, "auto"))
-        return true;
-    if (!name_find("algorithm", name, algorithm_name, &index, status))
-        return false;
-    config->algorithm = built_in_algorithms[index];
-    return true;
+    int index = 0;
+    const bool found = name_find("protocol", name, protocol_name, &index, status);
+    config->protocol = (protocol)index;
+    return found && protocol_check_real(config->protocol, status);
 }
 
 const char *net_name(int net)
@@ -95,6 +88,8 @@ static bool read_environment(config *config, const tutti_options *options, statu
                               .timeout_s = default_timeout_s};
     name_copy(config->node, variable("TUTTI_NODE") ? variable("TUTTI_NODE") : "");
     const char *algorithm = options->algorithm ? NULL : variable("TUTTI_ALGO");
+    const char *protocol = options->protocol ? NULL : variable("TUTTI_PROTO");
+    const char *tuning = options->tuning ? NULL : variable("TUTTI_TUNING");
     const char *chunk = variable("TUTTI_CHUNK");
     int net = TUTTI_NET_DEFAULT;
     return read_logging(status) && read_timeout(config, status) &&
@@ -107,8 +102,12 @@ static bool read_environment(config *config, const tutti_options *options, statu
            variable_count("TUTTI_CHANNELS", 1, MOST_CHANNELS, &config->channels, status) &&
            (!chunk || parse_size(chunk, GRAIN_BYTES, GIB, &config->chunk_bytes, status) ||
             blame(status, "TUTTI_CHUNK")) &&
-           (!algorithm || choose_algorithm(config, algorithm, status) ||
+           (!algorithm || algorithm_find(algorithm, &config->algorithm, status) ||
             blame(status, "TUTTI_ALGO")) &&
+           (!protocol || choose_protocol(config, protocol, status) ||
+            blame(status, "TUTTI_PROTO")) &&
+           (!tuning || (config->tuning = tuning_load(tuning, status)) ||
+            blame(status, "TUTTI_TUNING")) &&
            (options->rack || rack_find(config->rack, status));
 }
 
@@ -118,7 +117,7 @@ static bool read_environment(config *config, const tutti_options *options, statu
  * fields that this version does not know at zero. */
 static bool copy_options(tutti_options *known, const tutti_options *given, status *status)
 {
-    const size_t first_size = offsetof(tutti_options, chunk_bytes) + sizeof given->chunk_bytes;
+    const size_t first_size = offsetof(tutti_options, tuning) + sizeof given->tuning;
     const size_t most_size = 4096;
     if (given->size < first_size || given->size > most_size)
         return reject(status, "options: size is %zu; set it to sizeof(tutti_options)", given->size);
@@ -188,8 +187,11 @@ bool config_read(config *config, const tutti_options *given, const struct config
         name_copy(config->node, options.node);
     if (options.rack)
         name_copy(config->rack, options.rack);
-    return (!options.algorithm || choose_algorithm(config, options.algorithm, status) ||
-            blame(status, "options")) &&
+    const bool chosen =
+        (!options.algorithm || algorithm_find(options.algorithm, &config->algorithm, status)) &&
+        (!options.protocol || choose_protocol(config, options.protocol, status)) &&
+        (!options.tuning || (config->tuning = tuning_load(options.tuning, status)));
+    return (chosen || blame(status, "options")) &&
            (!options.net || choose_net(config, (int)options.net, status)) &&
            choose_backend(config, options.backend, parent, status);
 }

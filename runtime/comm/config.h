@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/backend.h"
+#include "load/tuning.h"
 #include "net/transport.h"
 #include "system/variables.h"
 
@@ -18,6 +19,8 @@ typedef struct config {
     double timeout_s;
     char node[NAME_BYTES], rack[NAME_BYTES];
     const tutti_algorithm *algorithm;
+    const struct tuning *tuning; /* or NULL */
+    enum protocol protocol;
     int channels;
     int64_t chunk_bytes;
     int on_device, on_host; /* ranks of the parent, which are still there */

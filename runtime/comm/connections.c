@@ -7,30 +7,45 @@
 
 /* A connection's name, from its lowest bits up. */
 enum { SENDS_BITS = 1, SIZE_BITS = 5, KIND_BITS = 3, CHANNEL_BITS = 7 };
-static const uint32_t on_hub = UINT32_C(1) << 31;
+static const uint32_t flagged = UINT32_C(1) << 30, on_hub = UINT32_C(1) << 31;
 
 /* Slots come in two sizes, so that small messages to many peers do not take gigabytes, and yet most
  * calls find their connections open. Only a chunk above the backend's own gets another. */
 enum { SMALL_SLOT_RATIO = 16 };
 
-int64_t connection_slot_bytes(const station *station, const tutti_plan *plan)
+static int64_t slot_bytes_for(const tutti_plan *plan, int64_t usual_bytes, int small_ratio)
 {
     const int64_t needed = largest_message_bytes(&plan->geometry);
-    int64_t bytes = station->device->preferences.chunk_bytes;
-    if (needed <= bytes / SMALL_SLOT_RATIO)
-        return bytes / SMALL_SLOT_RATIO;
+    int64_t bytes = needed <= usual_bytes / small_ratio ? usual_bytes / small_ratio : usual_bytes;
     while (bytes < needed)
         bytes *= 2;
     return bytes;
 }
 
-static uint32_t name_of(const port *port, int64_t slot_bytes)
+/* Only messages through shared memory carry flags. The network and the switch gain nothing by them.
+ */
+connection_traits connection_traits_for(const station *station, const tutti_plan *plan,
+                                        const port *port, int peer)
 {
-    const int size = port->kind == CONNECTION_SIGNALS ? 0 : __builtin_ctzll((uint64_t)slot_bytes);
-    uint32_t name = (uint32_t)port->tag << CHANNEL_BITS | (uint32_t)port->channel;
-    name = name << KIND_BITS | port->kind;
+    connection_traits traits = {.kind = port->kind, .channel = port->channel, .sends = port->sends};
+    traits.is_flagged = port->kind == CONNECTION_MESSAGES && plan->call->protocol == PROTOCOL_LL &&
+                        station->peers[peer].is_near;
+    if (traits.is_flagged)
+        traits.slot_bytes = 2 * slot_bytes_for(plan, FLAGGED_CHUNK_BYTES, 1);
+    else if (port->kind != CONNECTION_SIGNALS)
+        traits.slot_bytes =
+            slot_bytes_for(plan, station->device->preferences.chunk_bytes, SMALL_SLOT_RATIO);
+    return traits;
+}
+
+static uint32_t name_of(connection_traits traits, int tag)
+{
+    const int size = traits.slot_bytes ? __builtin_ctzll((uint64_t)traits.slot_bytes) : 0;
+    uint32_t name = (uint32_t)tag << CHANNEL_BITS | (uint32_t)traits.channel;
+    name = name << KIND_BITS | traits.kind;
     name = name << SIZE_BITS | (uint32_t)size;
-    return name << SENDS_BITS | port->sends;
+    return name << SENDS_BITS | traits.sends | (traits.is_flagged ? flagged : 0) |
+           (traits.is_on_hub ? on_hub : 0);
 }
 
 connection_traits connection_traits_of(uint32_t name)
@@ -40,6 +55,7 @@ connection_traits connection_traits_of(uint32_t name)
                                .channel = (int)(name >> (SENDS_BITS + SIZE_BITS + KIND_BITS)) &
                                           ((1 << CHANNEL_BITS) - 1),
                                .is_on_hub = name & on_hub,
+                               .is_flagged = name & flagged,
                                .sends = name & 1,
                                .slot_bytes = size ? INT64_C(1) << size : 0};
 }
@@ -47,18 +63,16 @@ connection_traits connection_traits_of(uint32_t name)
 /* In shared memory, messages are stored into their receiver's slots. A switch reduction is the
  * exception: its sources stay with their senders, and the head loads them from there. Over the
  * network both ends have slots. */
-int64_t connection_own_slots_bytes(const station *station, int peer, uint32_t name)
+int64_t connection_own_slots_bytes(const station *station, int peer, connection_traits traits)
 {
-    const connection_traits traits = connection_traits_of(name);
     const bool has_slots =
         !station->peers[peer].is_near || traits.sends == (traits.kind == CONNECTION_REDUCTION);
     return has_slots && !traits.is_on_hub ? SLOTS * traits.slot_bytes : 0;
 }
 
-int64_t connection_bytes(const station *station, const port *port, int peer, int64_t slot_bytes)
+int64_t connection_bytes(const station *station, int peer, connection_traits traits)
 {
-    return 2 * (int64_t)sizeof(mailbox) +
-           connection_own_slots_bytes(station, peer, name_of(port, slot_bytes));
+    return 2 * (int64_t)sizeof(mailbox) + connection_own_slots_bytes(station, peer, traits);
 }
 
 connection *connection_named(station *station, int peer, uint32_t name, status *status)
@@ -83,13 +97,14 @@ connection *connection_named(station *station, int peer, uint32_t name, status *
     return connection;
 }
 
-connection *connection_for(station *station, const port *port, int peer, int64_t slot_bytes,
+connection *connection_for(station *station, int peer, int tag, connection_traits traits,
                            status *status)
 {
-    return connection_named(station, peer,
-                            slot_bytes == SLOTS_ON_HUB ? name_of(port, HUB_SLOT_BYTES) | on_hub
-                                                       : name_of(port, slot_bytes),
-                            status);
+    const int64_t most_slot_bytes = INT64_C(1) << ((1 << SIZE_BITS) - 1);
+    if (traits.slot_bytes <= most_slot_bytes)
+        return connection_named(station, peer, name_of(traits, tag), status);
+    status_set(status, STATUS_UNSUPPORTED, "a slot would be over 2 GiB; use a smaller chunk");
+    return NULL;
 }
 
 /* ---- Rounds ---- */

@@ -36,17 +36,23 @@ static inline bool connection_is_open(const connection *connection)
     return connection->is_joined && connection->is_confirmed;
 }
 
-/* The size of slot that a plan's connections get. */
-int64_t connection_slot_bytes(const struct station *station, const tutti_plan *plan);
+/* What the name of a connection says of it. */
+typedef struct connection_traits {
+    connection_kind kind;
+    int channel;
+    bool is_on_hub, is_flagged, sends;
+    int64_t slot_bytes;
+} connection_traits;
 
-/* The memory that a port's connection takes at this end. */
-int64_t connection_bytes(const struct station *station, const port *port, int peer,
-                         int64_t slot_bytes);
+/* Those of a port's connection, unless it is on the hub. */
+connection_traits connection_traits_for(const struct station *station, const tutti_plan *plan,
+                                        const port *port, int peer);
 
-enum { SLOTS_ON_HUB = -1 }; /* in place of their size */
+/* The memory that a connection takes at this end. */
+int64_t connection_bytes(const struct station *station, int peer, connection_traits traits);
 
 /* A port's connection, which need not be open. NULL on failure. */
-connection *connection_for(struct station *station, const port *port, int peer, int64_t slot_bytes,
+connection *connection_for(struct station *station, int peer, int tag, connection_traits traits,
                            status *status);
 
 /* Opens, a round at a time, those that the next operation needs. */
@@ -65,13 +71,6 @@ void connections_free(struct station *station);
 
 /* ---- Between connections.c and handshake.c ---- */
 
-typedef struct connection_traits {
-    connection_kind kind;
-    int channel;
-    bool is_on_hub, sends;
-    int64_t slot_bytes;
-} connection_traits;
-
 connection_traits connection_traits_of(uint32_t name);
 
 /* The name that the other end has for a connection. */
@@ -81,7 +80,8 @@ static inline uint32_t connection_far_name(uint32_t name)
 }
 
 connection *connection_named(struct station *station, int peer, uint32_t name, status *status);
-int64_t connection_own_slots_bytes(const struct station *station, int peer, uint32_t name);
+int64_t connection_own_slots_bytes(const struct station *station, int peer,
+                                   connection_traits traits);
 
 /* Makes this rank's halves of some connections to one peer, and offers them. */
 bool handshake_begin(struct station *station, connection *const *unmade, int count, status *status);

@@ -80,15 +80,16 @@ static void use_hub(const station *station, connection_traits traits, endpoint *
     const int head = is_head ? hub->place : station->peers[endpoint->peer].place;
     endpoint->slots =
         (is_head ? hub->all : hub->own) + hub_offset(head, multicasts, traits.channel);
-    endpoint->role = !is_head                          ? NOT_A_HEAD
-                     : endpoint->peer == station->self ? FOR_ALL_LEGS
-                                                       : SILENT_LEG;
+    endpoint->access = !is_head                          ? ACCESS_PLAIN
+                       : endpoint->peer == station->self ? ACCESS_ALL_LEGS
+                                                         : ACCESS_NONE;
 }
 
 static bool join(station *station, connection *connection, const half *other, far_side far,
                  status *status)
 {
     wire *wire = &connection->wire;
+    const connection_traits traits = connection_traits_of(connection->name);
     endpoint endpoint = {.inbox = wire->inbox,
                          .outbox = connection->outbox,
                          .peer_bell = &station->bell,
@@ -96,7 +97,8 @@ static bool join(station *station, connection *connection, const half *other, fa
                          .slot_bytes = wire->slot_bytes,
                          .peer = connection->peer,
                          .sends = wire->sends,
-                         .proxied = connection->outbox};
+                         .proxied = connection->outbox,
+                         .access = traits.is_flagged ? ACCESS_FLAGGED : ACCESS_PLAIN};
     if (endpoint.proxied) {
         if (!station->network->transport->join(station->network, wire, &other->wire, status) ||
             !(array_append(&station->connections.proxied, connection) || out_of_memory(status)))
@@ -104,10 +106,10 @@ static bool join(station *station, connection *connection, const half *other, fa
     } else {
         endpoint.outbox = (mailbox *)(far.arena + other->mailbox);
         endpoint.peer_bell = far.bell;
-        if (!connection_own_slots_bytes(station, connection->peer, connection->name))
+        if (!connection_own_slots_bytes(station, connection->peer, traits))
             endpoint.slots = far.arena + other->slots;
-        if (connection_traits_of(connection->name).is_on_hub)
-            use_hub(station, connection_traits_of(connection->name), &endpoint);
+        if (traits.is_on_hub)
+            use_hub(station, traits, &endpoint);
     }
     device *device = station->device;
     connection->is_joined =
@@ -189,7 +191,8 @@ static bool make_halves(station *station, connection *const *unmade, int count, 
     for (int i = 0; i < count; i++) {
         offer->halves[i].mailbox = i * (int64_t)each_bytes;
         offer->halves[i].slots = (int64_t)slots.bytes;
-        slots.bytes += (size_t)connection_own_slots_bytes(station, peer, unmade[i]->name);
+        slots.bytes += (size_t)connection_own_slots_bytes(station, peer,
+                                                          connection_traits_of(unmade[i]->name));
     }
     if (!reserve(station, peer, mailbox_bytes, offer, arena, &slots, status))
         return false;

@@ -14,8 +14,8 @@ deed deed_of(const call *call)
 
 const char *deed_name(const deed *deed)
 {
-    static const char *const others[] = {"set-up", "split", "finalize", "exchange",
-                                         "a send or receive"};
+    static const char *const others[] = {"set-up",   "split",    "finalize",
+                                         "exchange", "register", "a send or receive"};
     return deed->kind < COLLECTIVE_COUNT ? collective_name(deed->kind)
                                          : others[MIN(deed->kind, DEED_TRANSFERS) - DEED_SET_UP];
 }
@@ -34,6 +34,9 @@ deed_text deed_describe(const deed *deed)
         text_append(said.text, sizeof said.text, ", %s", op_name(deed->op));
     if (collective_has_root(deed->kind))
         text_append(said.text, sizeof said.text, ", root %d", deed->root);
+    if (deed->berth)
+        text_append(said.text, sizeof said.text, ", registered at place #%04x",
+                    (unsigned)(deed->berth >> 48));
     text_append(said.text, sizeof said.text, ")");
     return said;
 }
@@ -52,7 +55,8 @@ void history_add(history *history, const deed *deed)
     const uint64_t before = history_signature(history, history->latest);
     const uint64_t index = ++history->latest % HISTORY_LENGTH;
     history->entries[index].deed = *deed;
-    history->entries[index].signature = hash_in(hash_in(before, (uint64_t)deed->count), rest);
+    history->entries[index].signature =
+        hash_in(hash_in(before, (uint64_t)deed->count), rest ^ deed->berth);
 }
 
 const deed *history_deed(const history *history, uint64_t sequence)

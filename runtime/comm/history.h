@@ -4,7 +4,14 @@
 #include "plan/call.h"
 
 /* Beside the collectives. */
-enum { DEED_SET_UP = COLLECTIVE_COUNT, DEED_SPLIT, DEED_FINALIZE, DEED_EXCHANGE, DEED_TRANSFERS };
+enum {
+    DEED_SET_UP = COLLECTIVE_COUNT,
+    DEED_SPLIT,
+    DEED_FINALIZE,
+    DEED_EXCHANGE,
+    DEED_REGISTER,
+    DEED_TRANSFERS
+};
 
 /* What ranks must agree on in a call. It has no padding, and what does not apply is zero. */
 typedef struct deed {
@@ -12,6 +19,7 @@ typedef struct deed {
     int32_t root;
     uint16_t kind;
     uint8_t type, op;
+    uint64_t berth; /* a digest of where registered buffers are */
 } deed;
 
 deed deed_of(const call *call);

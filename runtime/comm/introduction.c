@@ -27,6 +27,8 @@ static uint64_t digest_terms(const config *config)
     uint64_t digest = hash_text(config->share, config->backend->name);
     digest = hash_text(digest, config->transport ? config->transport->name : "");
     digest = hash_text(digest, config->algorithm ? config->algorithm->name : "");
+    digest =
+        hash_in(hash_in(digest, config->protocol), config->tuning ? config->tuning->digest : 0);
     return hash_in(hash_in(digest, (uint64_t)config->channels), (uint64_t)config->chunk_bytes);
 }
 
@@ -39,7 +41,7 @@ static bool check_terms(tutti_comm *comm, const profile *profiles)
     if (others.count)
         comm_fail(comm, TUTTI_MISMATCH, &others,
                   "the options of %s differ from rank 0's; the backend, net, share, algorithm, "
-                  "channels and chunk must be the same",
+                  "protocol, channels, chunk and tuning table must be the same",
                   ranks_describe(&others).text);
     free(others.items);
     return !comm->station->failed;

@@ -18,16 +18,11 @@ static const int64_t largest_transfer_chunk_bytes = 128 * KIB;
 
 /* ---- Settling ---- */
 
-static bool is_of_switch(const port *port)
-{
-    return port->kind == CONNECTION_REDUCTION || port->kind == CONNECTION_MULTICAST;
-}
-
 /* A child that shares a station may have only some of the hub's ranks. */
 static bool is_on_hub(const tutti_comm *comm, const tutti_plan *plan, const port *port)
 {
     const hub *hub = &comm->station->device->hub;
-    return hub->all && is_of_switch(port) && port->tag == 0 && port->channel < HUB_CHANNELS &&
+    return hub->all && port_is_of_switch(port) && port->tag == 0 && port->channel < HUB_CHANNELS &&
            comm->view->ranks_of[comm->view->node_of[comm->rank]].size == hub->ranks &&
            largest_message_bytes(&plan->geometry) <= HUB_SLOT_BYTES &&
            (port->kind == CONNECTION_MULTICAST || hub_reduces(plan->call->type, plan->call->op));
@@ -38,12 +33,11 @@ static bool sample_plans(const tutti_comm *comm, const call *call, int *most_lan
 {
     tutti_plan plan = {0};
     bool written = true;
-    *most_lanes = 1;
     for (int rank = 0; written && rank < MIN(comm->ranks, SAMPLED_RANKS); rank++) {
         written = plan_write(&plan, call, comm->view, rank, status);
         *most_lanes = MAX(*most_lanes, plan.lanes.count);
         for (int i = 0; i < plan.ports.count; i++)
-            *uses_switch |= is_of_switch(&plan.ports.items[i]);
+            *uses_switch |= port_is_of_switch(&plan.ports.items[i]);
     }
     plan_free(&plan);
     return written;
@@ -67,26 +61,26 @@ static bool check_lanes(const device *device, int lanes, status *status)
                    lanes, device->most_lanes);
 }
 
-bool comm_settle(const tutti_comm *comm, call *call, int *most_lanes, status *status)
+bool comm_settle(const tutti_comm *comm, call *call, status *status)
 {
     const device *device = comm->station->device;
+    tuning_apply(comm->config.tuning, call, comm->view);
     const struct call asked = *call;
-    *most_lanes = 1;
-    if (call->protocol > PROTOCOL_SIMPLE)
-        return decline(status, "the %s protocol can only be simulated",
-                       protocol_name((int)call->protocol));
+    if (!protocol_check_real(call->protocol, status))
+        return false;
     for (preferences preferences = device->preferences;;) {
         bool uses_switch = false;
+        int most_lanes = 1;
         *call = asked;
         if (!call_settle(call, comm->view, preferences, status) ||
             (device->most_lanes < INT_MAX &&
-             !sample_plans(comm, call, most_lanes, &uses_switch, status)))
+             !sample_plans(comm, call, &most_lanes, &uses_switch, status)))
             return false;
         if (uses_switch && device->hub.ranks && fit_to_hub(&preferences))
             continue;
-        preferences.channels = (int)((int64_t)call->channels * device->most_lanes / *most_lanes);
-        if (*most_lanes <= device->most_lanes || asked.channels || preferences.channels == 0)
-            return check_lanes(device, *most_lanes, status);
+        preferences.channels = (int)((int64_t)call->channels * device->most_lanes / most_lanes);
+        if (most_lanes <= device->most_lanes || asked.channels || preferences.channels == 0)
+            return check_lanes(device, most_lanes, status);
     }
 }
 
@@ -109,16 +103,18 @@ static bool list_connections(const tutti_comm *comm, tutti_plan *plan, listed *l
                              prepared *prepared, status *status)
 {
     station *station = comm->station;
-    const int64_t slot_bytes = connection_slot_bytes(station, plan);
     for (int i = 0; i < plan->ports.count; i++) {
         const port *port = &plan->ports.items[i];
         const int ahead = tutti_wrap(port_peer(port) - comm->rank, comm->ranks);
         const int peer = comm->members[port_peer(port)].peer;
-        const bool uses_hub = is_on_hub(comm, plan, port);
-        prepared->task.uses_hub |= uses_hub;
-        list[i] = (listed){
-            (int64_t)MIN(ahead, comm->ranks - ahead) * comm->ranks + ahead,
-            connection_for(station, port, peer, uses_hub ? SLOTS_ON_HUB : slot_bytes, status), 0};
+        connection_traits traits = connection_traits_for(station, plan, port, peer);
+        traits.is_on_hub = is_on_hub(comm, plan, port);
+        traits.slot_bytes = traits.is_on_hub ? HUB_SLOT_BYTES : traits.slot_bytes;
+        prepared->task.uses_hub |= traits.is_on_hub;
+        if (traits.is_flagged)
+            prepared->task.mirror_bytes = traits.slot_bytes / 2;
+        list[i] = (listed){(int64_t)MIN(ahead, comm->ranks - ahead) * comm->ranks + ahead,
+                           connection_for(station, peer, port->tag, traits, status), 0};
         if (!list[i].connection)
             return false;
         list[i].index = list[i].connection->index;
@@ -180,11 +176,22 @@ static bool load_tables(device *device, const tutti_plan *plan, prepared *prepar
         at[i] = (char *)prepared->tables + tables[i].offset;
     prepared->task.program = (program){plan->geometry, at[LANES], at[STEPS],        at[OPERANDS],
                                        at[TOURS],      at[SPANS], plan->lanes.count};
+    prepared->task.table_bytes = (int)MIN(bytes, INT_MAX);
     return loaded;
 }
 
-static prepared *load(tutti_comm *comm, tutti_plan *plan, const call *call, int most_lanes,
-                      status *status)
+static bool lanes_share_a_channel(const tutti_plan *plan)
+{
+    bool is_taken[MOST_CHANNELS] = {0};
+    for (int i = 0; i < plan->lanes.count; i++) {
+        if (is_taken[plan->lanes.items[i].channel])
+            return true;
+        is_taken[plan->lanes.items[i].channel] = true;
+    }
+    return false;
+}
+
+static prepared *load(tutti_comm *comm, tutti_plan *plan, const call *call, status *status)
 {
     station *station = comm->station;
     prepared *prepared = malloc(sizeof *prepared);
@@ -196,7 +203,7 @@ static prepared *load(tutti_comm *comm, tutti_plan *plan, const call *call, int 
         .references = 1,
         .call = *call,
         .task = {.endpoints = station->connections.endpoints,
-                 .most_lanes = MAX(most_lanes, plan->lanes.count),
+                 .lanes_mingle = lanes_share_a_channel(plan),
                  .type = call->type,
                  .op = collective_reduces(call->collective) ? call->op : OP_SUM,
                  .ranks = comm->ranks,
@@ -222,46 +229,94 @@ void prepared_release(station *station, prepared *prepared)
         return;
     station->device->backend->release(station->device, prepared->tables);
     free(prepared->connections);
+    free(prepared->transfers);
     free(prepared);
 }
 
-/* ---- Collectives ---- */
+/* ---- The cache ---- */
+
+/* What a plan is written from. */
+typedef struct request {
+    struct call call;
+    const transfer *transfers;
+    int transfer_count, tag;
+} request;
 
 static bool is_same_call(const call *a, const call *b)
 {
     return a->count == b->count && a->collective == b->collective && a->type == b->type &&
            a->op == b->op && a->root == b->root && a->in_place == b->in_place &&
+           a->registered == b->registered && a->protocol == b->protocol &&
            a->algorithm == b->algorithm && a->channels == b->channels &&
            a->chunk_bytes == b->chunk_bytes && a->seed == b->seed && a->counts == b->counts &&
            memcmp(a->has_parameter, b->has_parameter, sizeof a->has_parameter) == 0 &&
            memcmp(a->parameters, b->parameters, sizeof a->parameters) == 0;
 }
 
+static bool answers(const prepared *prepared, const request *request)
+{
+    bool is_same = prepared->transfer_count == request->transfer_count &&
+                   prepared->tag == request->tag && is_same_call(&prepared->call, &request->call);
+    for (int i = 0; is_same && i < request->transfer_count; i++) {
+        const transfer *a = &prepared->transfers[i], *b = &request->transfers[i];
+        is_same = a->address == b->address && a->bytes == b->bytes && a->peer == b->peer &&
+                  a->sends == b->sends && a->type == b->type;
+    }
+    return is_same;
+}
+
 static prepared *write_call(tutti_comm *comm, const call *asked, status *status)
 {
     call call = *asked;
     tutti_plan plan = {0};
-    int most_lanes;
-    prepared *prepared = comm_settle(comm, &call, &most_lanes, status) &&
-                                 plan_write(&plan, &call, comm->view, comm->rank, status)
-                             ? load(comm, &plan, asked, most_lanes, status)
-                             : NULL;
+    prepared *prepared =
+        comm_settle(comm, &call, status) && plan_write(&plan, &call, comm->view, comm->rank, status)
+            ? load(comm, &plan, asked, status)
+            : NULL;
     if (prepared)
-        log_line(LOG_INFO, comm->rank, "%s of %lld bytes: %s, %d channels, chunks of %lld bytes",
+        log_line(LOG_INFO, comm->rank,
+                 "%s of %lld %sbytes: %s, %s, %d channels, chunks of %lld bytes",
                  collective_name((int)call.collective), (long long)call_bytes(&call),
-                 call.algorithm->name, call.channels, (long long)call.chunk_bytes);
+                 call.registered ? "registered " : "", call.algorithm->name,
+                 protocol_name((int)call.protocol), call.channels, (long long)call.chunk_bytes);
     plan_free(&plan);
     return prepared;
 }
 
-prepared *prepare_call(tutti_comm *comm, const call *call, status *status)
+static prepared *write_transfers(tutti_comm *comm, const request *request, status *status)
+{
+    const device *device = comm->station->device;
+    const transfer_terms terms = {
+        request->tag, device->transfer_channels,
+        MIN(device->preferences.chunk_bytes, largest_transfer_chunk_bytes), device->most_lanes};
+    const size_t bytes = (size_t)request->transfer_count * sizeof(transfer);
+    transfer *copy = malloc(bytes);
+    tutti_plan plan = {0};
+    prepared *prepared = NULL;
+    if ((copy || out_of_memory(status)) &&
+        plan_transfers(&plan, request->transfers, request->transfer_count, comm->view, comm->rank,
+                       terms, status))
+        prepared = load(comm, &plan, &request->call, status);
+    plan_free(&plan);
+    if (!prepared) {
+        free(copy);
+        return NULL;
+    }
+    prepared->transfers = memcpy(copy, request->transfers, bytes);
+    prepared->transfer_count = request->transfer_count;
+    prepared->tag = request->tag;
+    return prepared;
+}
+
+static prepared *prepare(tutti_comm *comm, const request *request, status *status)
 {
     plan_cache *cache = &comm->plans;
     int index = 0;
-    while (index < cache->count && !is_same_call(&cache->items[index]->call, call))
+    while (index < cache->count && !answers(cache->items[index], request))
         index++;
     if (index == cache->count) {
-        prepared *fresh = write_call(comm, call, status);
+        prepared *fresh = request->transfer_count ? write_transfers(comm, request, status)
+                                                  : write_call(comm, &request->call, status);
         if (fresh && cache->count == MOST_CACHED_PLANS) {
             index = --cache->count;
             prepared_release(comm->station, cache->items[index]);
@@ -276,29 +331,22 @@ prepared *prepare_call(tutti_comm *comm, const call *call, status *status)
     return found;
 }
 
+prepared *prepare_call(tutti_comm *comm, const call *call, status *status)
+{
+    return prepare(comm, &(request){.call = *call}, status);
+}
+
+prepared *prepare_transfers(tutti_comm *comm, const transfer *transfers, int count, int tag,
+                            status *status)
+{
+    return prepare(comm,
+                   &(request){{.collective = SENDRECV, .type = TYPE_UINT8}, transfers, count, tag},
+                   status);
+}
+
 void plan_cache_free(station *station, plan_cache *cache)
 {
     for (int i = 0; i < cache->count; i++)
         prepared_release(station, cache->items[i]);
     free(cache->items);
-}
-
-/* ---- Transfers ---- */
-
-prepared *prepare_transfers(tutti_comm *comm, const transfer *transfers, int count, int tag,
-                            status *status)
-{
-    const device *device = comm->station->device;
-    const transfer_terms terms = {
-        tag, device->transfer_channels,
-        MIN(device->preferences.chunk_bytes, largest_transfer_chunk_bytes), device->most_lanes};
-    tutti_plan plan = {0};
-    prepared *prepared = NULL;
-    /* Ranks that share a GPU must use blocks of one size, and know nothing of each other's lanes.
-     */
-    if (plan_transfers(&plan, transfers, count, comm->view, comm->rank, terms, status))
-        prepared = load(comm, &plan, &(call){.collective = SENDRECV, .type = TYPE_UINT8},
-                        device->most_lanes, status);
-    plan_free(&plan);
-    return prepared;
 }

@@ -10,7 +10,12 @@ struct station;
 
 typedef struct prepared {
     int references;
-    struct call call; /* as it was asked for */
+
+    /* What was asked for. */
+    struct call call;
+    transfer *transfers;
+    int transfer_count, tag;
+
     struct task task; /* but for what changes from run to run */
     void *tables;
     int64_t scratch_bytes;
@@ -31,7 +36,7 @@ static inline bool prepared_is_connected(const prepared *prepared)
 }
 
 /* Chooses what the call leaves open, alike on every rank. */
-bool comm_settle(const tutti_comm *comm, call *call, int *most_lanes, status *status);
+bool comm_settle(const tutti_comm *comm, call *call, status *status);
 
 /* Each returns a reference, or NULL on failure. Transfers with different tags never meet. */
 prepared *prepare_call(tutti_comm *comm, const call *call, status *status);

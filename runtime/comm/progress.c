@@ -76,7 +76,7 @@ static double tend(progress *progress, double now_s)
 
     deliver_mail(station);
     connections_tend(station);
-    const double queue_due_s = queue_tend(station, now_s);
+    const double queue_due_s = fmin(queue_tend(station, now_s), recordings_tend(station, now_s));
     const bool polls = queue_needs_polling(station);
     for (int i = 0; i < station->comms.count; i++) {
         const double due_s = comm_tend(station->comms.items[i], now_s);

@@ -18,11 +18,15 @@ double queue_timeout_s(const queue *queue, const tutti_comm *comm, uint64_t tick
     return isnan(shortest_s) ? otherwise_s : shortest_s;
 }
 
-static void give_patience(const station *station, double timeout_s)
+static uint64_t in_ns(double timeout_s)
 {
     const double longest_s = 1e9;
-    control_write(&station->device->control->patience_ns,
-                  (uint64_t)(1e9 * MIN(timeout_s + kernel_grace_s, longest_s)));
+    return (uint64_t)ceil(1e9 * MIN(timeout_s, longest_s));
+}
+
+static void give_patience(const station *station, double timeout_s)
+{
+    control_write(&station->device->control->patience_ns, in_ns(timeout_s + kernel_grace_s));
 }
 
 bool queue_add(station *station, const operation *given, status *status)
@@ -36,6 +40,11 @@ bool queue_add(station *station, const operation *given, status *status)
     *operation = *given;
     operation->ticket = operation->comm->last_ticket = ++queue->issued;
     operation->issued_s = env->now_s();
+    operation->caller = pthread_self();
+    if (station->device->backend->examine)
+        operation->stream_kind = station->device->backend->examine(station->device, given->stream);
+    if (operation->stream_kind != STREAM_PLAIN)
+        queue->last_for_caller = operation->ticket;
     *(queue->first ? &queue->last->next : &queue->first) = operation;
     queue->last = operation;
     if (!queue->unstarted)
@@ -66,16 +75,22 @@ static void release_old_scratch(station *station)
                                           queue->old_scratch.items[--queue->old_scratch.count]);
 }
 
+static bool is_over(const queue *queue, const operation *operation, uint64_t reported)
+{
+    return operation->ticket <= queue->started &&
+           (operation->ticket <= reported || operation->stream_kind == STREAM_RECORDS);
+}
+
 void queue_retire(station *station)
 {
     queue *queue = &station->queue;
     if (!queue->first || station->failed)
         return;
     const uint64_t reported = control_read(&station->device->control->finished);
-    const uint64_t finished = MIN(reported, queue->started);
-    if (finished == queue->finished)
+    if (!is_over(queue, queue->first, reported))
         return;
-    for (queue->finished = finished; queue->first && queue->first->ticket <= finished;) {
+    while (queue->first && is_over(queue, queue->first, reported)) {
+        queue->finished = queue->first->ticket;
         if (queue->first->comm->phase == FINALIZING)
             station_buzz(station);
         drop_first(station);
@@ -118,12 +133,18 @@ static bool start(station *station, const operation *operation, status *status)
 {
     queue *queue = &station->queue;
     device *device = station->device;
-    if (!make_scratch(station, operation->prepared->scratch_bytes, status))
+    const recording *recording = NULL;
+    if (operation->stream_kind == STREAM_RECORDS
+            ? !(recording = recording_add(station, operation, status))
+            : !make_scratch(station, operation->prepared->scratch_bytes, status))
         return false;
+    lease *lease = recording ? recording->lease : NULL;
     task task = operation->prepared->task;
+    task.replay_timeout_ns = recording ? in_ns(operation->comm->config.timeout_s) : 0;
+    memcpy(task.peers, operation->peers, sizeof task.peers);
     task.buffers[BUFFER_INPUT] = (char *)operation->input;
     task.buffers[BUFFER_OUTPUT] = operation->output;
-    task.buffers[BUFFER_SCRATCH] = queue->scratch;
+    task.buffers[BUFFER_SCRATCH] = recording ? recording->scratch : queue->scratch;
     task.ticket = operation->ticket;
     task.signature = operation->signature;
     task.ended_ns = queue->stopwatch ? &queue->stopwatch[task.ticket % LAPS] : NULL;
@@ -134,7 +155,7 @@ static bool start(station *station, const operation *operation, status *status)
 
     queue->is_driven = true;
     station_unlock(station);
-    const bool started = device->backend->start(device, &task, operation->stream, status);
+    const bool started = device->backend->start(device, &task, operation->stream, lease, status);
     station_lock(station);
     queue->is_driven = false;
     return started;
@@ -146,6 +167,8 @@ bool queue_drive(station *station, uint64_t ticket)
     if (!can_start(station) || queue->unstarted->ticket > ticket)
         return false;
     const operation *operation = queue->unstarted;
+    if (operation->stream_kind != STREAM_PLAIN && !pthread_equal(operation->caller, pthread_self()))
+        return false;
     status status;
     if (!start(station, operation, &status))
         station_blame_self(station, &status, 0);
@@ -206,7 +229,8 @@ void queue_summon(station *station)
 
 bool queue_needs_polling(const station *station)
 {
-    return station->queue.last_on_network > station->queue.finished && !station->failed;
+    return !station->failed && (station->queue.last_on_network > station->queue.finished ||
+                                recordings_use_network(station));
 }
 
 double queue_tend(station *station, double now_s)

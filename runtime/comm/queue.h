@@ -14,6 +14,9 @@ typedef struct operation {
     struct deed deed;
     const void *input;
     void *output, *stream;
+    struct whereabouts peers[BUFFER_SCRATCH];
+    enum stream_kind stream_kind;
+    pthread_t caller;                     /* which alone may start it, unless its stream is plain */
     uint64_t ticket, sequence, signature; /* sends and receives have no sequence number */
     double issued_s;
 } operation;
@@ -31,6 +34,7 @@ enum { LAPS = 1 << 12 };
 typedef struct queue {
     operation *first, *unstarted, *last;
     uint64_t issued, started, finished; /* tickets */
+    uint64_t last_for_caller;           /* that only its caller may start */
     uint64_t last_on_network;           /* of those started */
     double finished_s;
     bool is_driven;

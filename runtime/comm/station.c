@@ -85,6 +85,7 @@ void station_free(station *station)
     for (int i = 0; i < station->mail.count; i++)
         free(station->mail.items[i].payload);
     free(station->mail.items);
+    free(station->recordings.items);
     free(station->comms.items);
     free(station->peers);
     pthread_mutex_destroy(&station->lock);

@@ -8,6 +8,7 @@
 #include "config.h"
 #include "connections.h"
 #include "queue.h"
+#include "recordings.h"
 
 /* How late the progress thread may notice what it is not woken for. */
 #define TICK_S 0.1
@@ -50,6 +51,7 @@ typedef struct station {
     struct network *network; /* NULL if every peer is near */
     struct connections connections;
     struct queue queue;
+    recordings recordings;
 
     pthread_t progress;
     int buzzer;

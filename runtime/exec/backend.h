@@ -5,6 +5,8 @@
 #include "system/environment.h"
 #include "task.h"
 
+#include <stdlib.h>
+
 /* What another rank of the node needs to reach some memory. */
 typedef struct memory_handle {
     uint64_t words[12];
@@ -34,6 +36,20 @@ typedef struct sharing {
 } sharing;
 
 enum { AWAKE, ASLEEP };
+
+/* A caller's stream may name another in each thread, or only record what is put on it. */
+typedef enum stream_kind { STREAM_PLAIN, STREAM_OF_THREAD, STREAM_RECORDS } stream_kind;
+
+/* Says whether a recorded task can still be replayed. Either holder may outlive the other. */
+typedef struct lease {
+    atomic_int holders;
+} lease;
+
+static inline void lease_drop(void *lease)
+{
+    if (--((struct lease *)lease)->holders == 0)
+        free(lease);
+}
 
 typedef struct backend backend;
 
@@ -77,11 +93,19 @@ struct backend {
     void (*release)(device *device, void *memory);
 
     /* Zeroed memory, which like what is attached lasts until the device is closed. Others can
-     * attach shared memory until it is sealed. One thread at a time may call these three. */
+     * attach shared memory until it is sealed. One thread at a time may call these four. */
     bool (*reserve)(device *device, memory_kind kind, size_t bytes, void **memory,
                     memory_handle *handle, status *status);
     void (*seal)(device *device, void *memory);
     bool (*attach)(device *device, const memory_handle *handle, void **memory, status *status);
+    void (*detach)(device *device, void *memory);
+
+    /* Applications' buffers, which need no device. Offering one gives the handle of the allocation
+     * that it lies in, and declines if others cannot attach that. */
+    bool (*create_buffer)(size_t bytes, void **memory, status *status);
+    bool (*free_buffer)(void *memory, status *status);
+    bool (*offer_buffer)(device *device, void *start, size_t bytes, memory_handle *handle,
+                         int64_t *offset, status *status);
 
     /* These three are NULL where a node has only one kind of memory. Building gets the notes that
      * the node's ranks left at the stage before. Closing the device drops its hub too. */
@@ -98,8 +122,12 @@ struct backend {
     /* Between the backend's memory and the process's own, either way. */
     bool (*copy)(device *device, void *to, const void *from, size_t bytes, status *status);
 
-    /* Tasks run in the order started. One that is halted never finishes, but is no failure. */
-    bool (*start)(device *device, const task *task, void *stream, status *status);
+    /* NULL without streams. */
+    stream_kind (*examine)(device *device, void *stream);
+
+    /* Tasks run in the order started. One that is halted never finishes, but is no failure. For a
+     * stream that records, the backend takes over one hold on a lease. */
+    bool (*start)(device *device, const task *task, void *stream, lease *lease, status *status);
 
     /* Fails if a task has crashed. */
     bool (*check)(device *device, status *status);

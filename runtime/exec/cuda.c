@@ -10,18 +10,32 @@
 enum { CUDA_OLDEST = 12050 };
 
 /* Lanes wait for each other, so the blocks of all ranks on a GPU must be resident together. The
- * kernel's launch bounds make room for KERNEL_MOST_THREADS on each multiprocessor. */
-static int lanes_that_fit(const gpu *gpu, int threads)
+ * kernel's launch bounds make room for KERNEL_MOST_THREADS on each multiprocessor. Ranks that share
+ * keep to one size of block, or the small blocks of those that are ahead could leave gaps that no
+ * large one fits in. */
+static int share_blocks(gpu *gpu, int sharers)
 {
-    return gpu->blocks * (KERNEL_MOST_THREADS / threads) / gpu->sharers;
+    const int most_sharers_of_halves = 8; /* which leaves each about 32 lanes on Hopper */
+    gpu->fixed_threads = sharers == 1                        ? 0
+                         : sharers <= most_sharers_of_halves ? KERNEL_MOST_THREADS / 2
+                                                             : KERNEL_FEWEST_THREADS;
+    if (getenv("X_THREADS"))
+        gpu->fixed_threads = atoi(getenv("X_THREADS"));
+    return gpu->blocks * (KERNEL_MOST_THREADS / MAX(gpu->fixed_threads, KERNEL_FEWEST_THREADS)) /
+           sharers;
 }
 
 /* A slot is read soon after it is written. While the messages in flight, one for each channel, fit
  * in half the rank's part of the cache, those reads never reach the memory. */
-static preferences preferences_for(int64_t cache_bytes)
+static preferences preferences_for(const sharing *sharing, int most_lanes)
 {
-    /* NCCL's usual most channels, and the size of its slots. */
-    preferences best = {.channels = 32, .chunk_bytes = 512 * KIB};
+    /* NCCL's usual most channels, and the size of its slots. They are enough to fill NVLink, but
+     * ranks on one GPU have its memory to fill. */
+    preferences best = {.channels = 32, .chunk_bytes = 512 * KIB, .is_gpu = true};
+    while (sharing->on_device > 1 && !sharing->proxied &&
+           2 * best.channels <= MIN(most_lanes, MOST_CHANNELS))
+        best.channels *= 2;
+    const int64_t cache_bytes = sharing->capacity.cache_bytes / sharing->on_device;
     const int64_t least_chunk_bytes = 32 * KIB; /* below this, waiting outweighs moving */
     while (best.chunk_bytes > least_chunk_bytes &&
            best.channels * best.chunk_bytes > cache_bytes / 2)
@@ -34,15 +48,14 @@ static void cuda_apportion(device *device, const sharing *sharing)
     const int most_transfer_channels = 8; /* each costs a connection to every peer */
     gpu *gpu = (struct gpu *)device;
     gpu->blocks = (int)sharing->capacity.processors;
-    gpu->sharers = sharing->on_device;
-    if (gpu->sharers > 1)
+    if (sharing->on_device > 1)
         device->caveat = device->is_shared_fairly
                              ? "ranks share a GPU, so this says nothing about NVLink"
                              : "ranks take turns on a GPU, which is very slow; start MPS "
                                "(nvidia-cuda-mps-control -d)";
-    device->memory_bytes = sharing->capacity.memory_bytes / gpu->sharers;
-    device->most_lanes = lanes_that_fit(gpu, KERNEL_FEWEST_THREADS);
-    device->preferences = preferences_for(sharing->capacity.cache_bytes / gpu->sharers);
+    device->memory_bytes = sharing->capacity.memory_bytes / sharing->on_device;
+    device->most_lanes = share_blocks(gpu, sharing->on_device);
+    device->preferences = preferences_for(sharing, device->most_lanes);
     /* A channel of transfers has lanes that send, receive and copy. */
     device->transfer_channels = MAX(MIN(device->most_lanes / 3, most_transfer_channels), 1);
 }
@@ -143,11 +156,14 @@ static bool load_kernels(status *status)
 static bool start_up(gpu *gpu, status *status)
 {
     device *device = &gpu->device;
+    gpu_enter(gpu->index);
     return cuda_ok(cudaSetDevice(gpu->index), "select a GPU", status) && describe(gpu, status) &&
            load_kernels(status) &&
            cuda_ok(cudaStreamCreateWithFlags(&gpu->chores, cudaStreamNonBlocking),
                    "create a stream", status) &&
            cuda_ok(cudaEventCreateWithFlags(&gpu->last_launch, cudaEventDisableTiming),
+                   "create an event", status) &&
+           cuda_ok(cudaEventCreateWithFlags(&gpu->last_captured, cudaEventDisableTiming),
                    "create an event", status) &&
            cuda_reserve(device, MEMORY_PROXIED, sizeof(control), (void **)&device->control, NULL,
                         status) &&
@@ -174,50 +190,13 @@ static device *cuda_open(int index, status *status)
 
 static void cuda_bind(device *device)
 {
-    cudaSetDevice(((gpu *)device)->index);
+    cudaSetDevice(gpu_enter(((gpu *)device)->index).index);
 }
 
 /* A handle stays good for as long as its memory does. */
 static void cuda_seal(device *device, void *memory)
 {
     (void)device, (void)memory;
-}
-
-static bool launch(gpu *gpu, const task *task, cudaStream_t stream, status *status)
-{
-    int threads = KERNEL_MOST_THREADS;
-    while (threads > KERNEL_FEWEST_THREADS && lanes_that_fit(gpu, threads) < task->most_lanes)
-        threads /= 2;
-    const dim3 grid = {(unsigned)MAX(task->program.lane_count, 1), 1, 1};
-    const dim3 block = {(unsigned)threads, 1, 1};
-    gpu->launched_blocks += grid.x;
-    kernel_arguments arguments = {*task, gpu->device.control, gpu->tally, gpu->launched_blocks};
-
-    /* Tasks share connections, so one on another stream must wait for the last. This handle names
-     * another stream in each thread. */
-    const bool follows = stream == gpu->last_stream && stream != cudaStreamPerThread;
-    gpu->last_stream = stream;
-    return (follows || cuda_ok(cudaStreamWaitEvent(stream, gpu->last_launch, 0), "order the stream",
-                               status)) &&
-           cuda_ok(cudaLaunchKernel(kernel_for(task->type, task->op), grid, block,
-                                    (void *[]){&arguments}, 0, stream),
-                   "launch the kernel", status) &&
-           cuda_ok(cudaEventRecord(gpu->last_launch, stream), "record an event", status);
-}
-
-static bool cuda_start(device *device, const task *task, void *stream, status *status)
-{
-    gpu *gpu = (struct gpu *)device;
-    const int before = gpu_enter(gpu->index);
-    const bool launched = launch(gpu, task, stream, status);
-    gpu_enter(before);
-    return launched;
-}
-
-static bool cuda_check(device *device, status *status)
-{
-    const cudaError_t error = cudaEventQuery(((gpu *)device)->last_launch);
-    return error == cudaErrorNotReady || cuda_ok(error, "run the kernel", status);
 }
 
 const backend cuda_backend = {
@@ -233,12 +212,17 @@ const backend cuda_backend = {
     .reserve = cuda_reserve,
     .seal = cuda_seal,
     .attach = cuda_attach,
+    .detach = cuda_detach,
+    .create_buffer = cuda_create_buffer,
+    .free_buffer = cuda_free_buffer,
+    .offer_buffer = cuda_offer_buffer,
     .reaches = cuda_reaches,
     .build_hub = cuda_build_hub,
     .drop_hub = cuda_drop_hub,
     .export_dma_buf = cuda_export_dma_buf,
     .flush = cuda_flush,
     .copy = cuda_copy,
+    .examine = cuda_examine,
     .start = cuda_start,
     .check = cuda_check,
 };

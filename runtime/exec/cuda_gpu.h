@@ -14,13 +14,13 @@ typedef struct gpu {
     bool needs_flush;            /* before a kernel can see what a NIC has written */
     struct multicast *multicast; /* or NULL */
     int blocks;                  /* of KERNEL_MOST_THREADS, that the GPU can hold */
-    int sharers;
+    int fixed_threads;           /* in every block, or 0 */
 
     cudaStream_t chores; /* for copies and allocations, which never wait for a kernel */
     cudaStream_t last_stream;
-    cudaEvent_t last_launch;
+    cudaEvent_t last_launch, last_captured;
+    uint64_t last_capture; /* its id plus one, or 0 if there has been none */
     kernel_tally *tally;
-    uint64_t launched_blocks;
 
     /* Guarded by the lock in cuda_memory.c. */
     struct gpu *next;
@@ -40,14 +40,28 @@ void *driver_function(const char *name);
     (driver_function(#name) ? ((__typeof__(name) *)driver_function(#name))(__VA_ARGS__) \
                             : CUDA_ERROR_NOT_SUPPORTED)
 
-/* Makes the GPU current, and returns the one to go back to. */
-static inline int gpu_enter(int index)
+/* What a thread had set before it came to use a GPU. */
+typedef struct visit {
+    int index, own_index;
+    enum cudaStreamCaptureMode mode;
+} visit;
+
+/* Makes the GPU current, and lets the thread allocate and copy while a stream is being captured. */
+static inline visit gpu_enter(int index)
 {
-    int before = index;
-    cudaGetDevice(&before);
-    if (before != index)
+    visit visit = {index, index, cudaStreamCaptureModeRelaxed};
+    cudaThreadExchangeStreamCaptureMode(&visit.mode);
+    cudaGetDevice(&visit.own_index);
+    if (visit.own_index != index)
         cudaSetDevice(index);
-    return before;
+    return visit;
+}
+
+static inline void gpu_leave(visit visit)
+{
+    if (visit.own_index != visit.index)
+        cudaSetDevice(visit.own_index);
+    cudaThreadExchangeStreamCaptureMode(&visit.mode);
 }
 
 void gpu_enrol(gpu *gpu);
@@ -57,6 +71,14 @@ void cuda_release(device *device, void *memory);
 bool cuda_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
                   memory_handle *handle, status *status);
 bool cuda_attach(device *device, const memory_handle *handle, void **memory, status *status);
+void cuda_detach(device *device, void *memory);
+bool cuda_create_buffer(size_t bytes, void **memory, status *status);
+bool cuda_free_buffer(void *memory, status *status);
+bool cuda_offer_buffer(device *device, void *start, size_t bytes, memory_handle *handle,
+                       int64_t *offset, status *status);
+stream_kind cuda_examine(device *device, void *stream);
+bool cuda_start(device *device, const task *task, void *stream, lease *lease, status *status);
+bool cuda_check(device *device, status *status);
 bool cuda_copy(device *device, void *to, const void *from, size_t bytes, status *status);
 int cuda_export_dma_buf(device *device, void *memory, size_t bytes);
 bool cuda_build_hub(device *device, hub_stage stage, const memory_handle *notes, memory_handle *own,

@@ -23,6 +23,8 @@ typedef struct exported {
     cudaIpcMemHandle_t ipc;
     int64_t process;
     void *memory;
+    int gpu;
+    bool is_buffer; /* an application's, which sees to its life */
 } exported;
 static_assert(sizeof(exported) <= sizeof(memory_handle), "a handle must fit");
 
@@ -92,15 +94,17 @@ static gpu *take_unused(void)
 
 static void free_gpu(gpu *gpu)
 {
-    const int before = gpu_enter(gpu->index);
+    const visit visit = gpu_enter(gpu->index);
     cuda_drop_hub(&gpu->device);
     for (int i = gpu->holdings.count - 1; i >= 0; i--)
         let_go(&gpu->holdings.items[i]);
     if (gpu->last_launch)
         cudaEventDestroy(gpu->last_launch);
+    if (gpu->last_captured)
+        cudaEventDestroy(gpu->last_captured);
     if (gpu->chores)
         cudaStreamDestroy(gpu->chores);
-    gpu_enter(before);
+    gpu_leave(visit);
     free(gpu->holdings.items);
     free(gpu);
 }
@@ -108,6 +112,7 @@ static void free_gpu(gpu *gpu)
 void cuda_close(device *device)
 {
     gpu *closing = (gpu *)device;
+    const visit visit = gpu_enter(closing->index);
     const double until_s = env->now_s() + halted_kernel_s;
     while (is_running(closing) && env->now_s() < until_s)
         env->yield();
@@ -120,30 +125,31 @@ void cuda_close(device *device)
         next = unused->next;
         free_gpu(unused);
     }
+    gpu_leave(visit);
 }
 
 bool cuda_allocate(device *device, size_t bytes, void **memory, status *status)
 {
     const gpu *gpu = (struct gpu *)device;
-    const int before = gpu_enter(gpu->index);
+    const visit visit = gpu_enter(gpu->index);
     const bool allocated =
         cuda_ok(cudaMallocAsync(memory, MAX(bytes, 1), gpu->chores), "allocate GPU memory",
                 status) &&
         cuda_ok(cudaStreamSynchronize(gpu->chores), "allocate GPU memory", status);
-    gpu_enter(before);
+    gpu_leave(visit);
     return allocated;
 }
 
 void cuda_release(device *device, void *memory)
 {
     gpu *gpu = (struct gpu *)device;
-    const int before = gpu_enter(gpu->index);
+    const visit visit = gpu_enter(gpu->index);
     /* A halted kernel is never heard of again, so it may yet read the memory. */
     if (memory && control_read(&device->control->halted))
         hold(gpu, (holding){.kind = ON_GPU, .memory = memory}, &(status){0});
     else if (memory)
         cudaFreeAsync(memory, gpu->chores);
-    gpu_enter(before);
+    gpu_leave(visit);
 }
 
 static bool reserve_on_host(gpu *gpu, size_t bytes, void **memory, status *status)
@@ -153,6 +159,15 @@ static bool reserve_on_host(gpu *gpu, size_t bytes, void **memory, status *statu
         return false;
     memset(*memory, 0, bytes);
     return hold(gpu, (holding){.kind = ON_HOST, .memory = *memory}, status);
+}
+
+static bool export(const gpu *gpu, void *memory, bool is_buffer, memory_handle *handle,
+                   status *status)
+{
+    exported exported = {.process = getpid(), memory, gpu->index, is_buffer};
+    const cudaError_t error = cudaIpcGetMemHandle(&exported.ipc, memory);
+    memcpy(handle, &exported, sizeof exported);
+    return cuda_ok(error, "share GPU memory", status);
 }
 
 bool cuda_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
@@ -174,10 +189,7 @@ bool cuda_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
                (CUdeviceptr)*memory);
     if (kind != MEMORY_SHARED)
         return true;
-    exported export = {.process = getpid(), .memory = *memory};
-    const cudaError_t error = cudaIpcGetMemHandle(&export.ipc, *memory);
-    memcpy(handle, &export, sizeof export);
-    return cuda_ok(error, "share GPU memory", status);
+    return export(gpu, *memory, false, handle, status);
 }
 
 int cuda_export_dma_buf(device *device, void *memory, size_t bytes)
@@ -209,11 +221,20 @@ static bool borrow(gpu *gpu, void *memory, status *status)
     if (borrowed)
         lender->borrowers++;
     pthread_mutex_unlock(&lock);
-    if (!borrowed)
-        return fail(status, "cannot attach the GPU memory of a rank that has gone");
+    return borrowed || fail(status, "cannot attach the GPU memory of a rank that has gone");
+}
 
+static bool attach(gpu *gpu, const exported *exported, void **memory, status *status)
+{
+    if (exported->process != getpid())
+        return cuda_ok(cudaIpcOpenMemHandle(memory, exported->ipc, cudaIpcMemLazyEnablePeerAccess),
+                       "attach a peer's GPU memory", status) &&
+               hold(gpu, (holding){.kind = OF_PROCESS, .memory = *memory}, status);
+    *memory = exported->memory;
+    if (!exported->is_buffer && !borrow(gpu, exported->memory, status))
+        return false;
     const cudaError_t error =
-        lender->index == gpu->index ? cudaSuccess : cudaDeviceEnablePeerAccess(lender->index, 0);
+        exported->gpu == gpu->index ? cudaSuccess : cudaDeviceEnablePeerAccess(exported->gpu, 0);
     return error == cudaErrorPeerAccessAlreadyEnabled ||
            cuda_ok(error, "reach another GPU's memory", status);
 }
@@ -221,23 +242,65 @@ static bool borrow(gpu *gpu, void *memory, status *status)
 bool cuda_attach(device *device, const memory_handle *handle, void **memory, status *status)
 {
     gpu *gpu = (struct gpu *)device;
-    exported export;
-    memcpy(&export, handle, sizeof export);
-    *memory = export.memory;
-    if (export.process == getpid())
-        return borrow(gpu, export.memory, status);
-    return cuda_ok(cudaIpcOpenMemHandle(memory, export.ipc, cudaIpcMemLazyEnablePeerAccess),
-                   "attach a peer's GPU memory", status) &&
-           hold(gpu, (holding){.kind = OF_PROCESS, .memory = *memory}, status);
+    exported exported;
+    memcpy(&exported, handle, sizeof exported);
+    const visit visit = gpu_enter(gpu->index);
+    const bool attached = attach(gpu, &exported, memory, status);
+    gpu_leave(visit);
+    return attached;
+}
+
+void cuda_detach(device *device, void *memory)
+{
+    gpu *gpu = (struct gpu *)device;
+    bool is_held = false;
+    pthread_mutex_lock(&lock);
+    for (int i = 0; !is_held && !control_read(&device->control->halted) && i < gpu->holdings.count;
+         i++) {
+        holding *holding = &gpu->holdings.items[i];
+        is_held = holding->kind == OF_PROCESS && holding->memory == memory;
+        if (is_held)
+            *holding = gpu->holdings.items[--gpu->holdings.count];
+    }
+    pthread_mutex_unlock(&lock);
+    const visit visit = gpu_enter(gpu->index);
+    if (is_held)
+        cudaIpcCloseMemHandle(memory);
+    gpu_leave(visit);
+}
+
+bool cuda_create_buffer(size_t bytes, void **memory, status *status)
+{
+    return cuda_ok(cudaMalloc(memory, bytes), "allocate GPU memory", status);
+}
+
+bool cuda_free_buffer(void *memory, status *status)
+{
+    return cuda_ok(cudaFree(memory), "free GPU memory", status);
+}
+
+bool cuda_offer_buffer(device *device, void *start, size_t bytes, memory_handle *handle,
+                       int64_t *offset, status *status)
+{
+    const gpu *gpu = (struct gpu *)device;
+    const visit visit = gpu_enter(gpu->index);
+    CUdeviceptr base = 0;
+    size_t total = 0;
+    driver(cuMemGetAddressRange, &base, &total, (CUdeviceptr)start);
+    *offset = (int64_t)((CUdeviceptr)start - base);
+    const bool offered = base && bytes <= total - (size_t)*offset &&
+                         export(gpu, (char *)start - *offset, true, handle, status);
+    gpu_leave(visit);
+    return offered || decline(status, "it does not lie in one allocation from cudaMalloc()");
 }
 
 bool cuda_copy(device *device, void *to, const void *from, size_t bytes, status *status)
 {
     const gpu *gpu = (struct gpu *)device;
-    const int before = gpu_enter(gpu->index);
+    const visit visit = gpu_enter(gpu->index);
     const bool copied =
         cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu->chores), "copy", status) &&
         cuda_ok(cudaStreamSynchronize(gpu->chores), "copy", status);
-    gpu_enter(before);
+    gpu_leave(visit);
     return copied;
 }

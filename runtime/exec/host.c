@@ -111,6 +111,11 @@ static bool host_attach(device *device, const memory_handle *handle, void **memo
     return mappings_attach(&((host *)device)->mappings, handle, memory, status);
 }
 
+static void host_detach(device *device, void *memory)
+{
+    mappings_drop(&((host *)device)->mappings, memory);
+}
+
 static bool host_copy(device *device, void *to, const void *from, size_t bytes, status *status)
 {
     (void)device, (void)status;
@@ -118,9 +123,9 @@ static bool host_copy(device *device, void *to, const void *from, size_t bytes, 
     return true;
 }
 
-static bool host_start(device *device, const task *task, void *stream, status *status)
+static bool host_start(device *device, const task *task, void *stream, lease *lease, status *status)
 {
-    (void)stream;
+    (void)stream, (void)lease;
     host *host = (struct host *)device;
     while (host->cursors.count < task->program.lane_count)
         if (!array_append(&host->cursors, (cursor){0}))
@@ -147,6 +152,10 @@ const backend host_backend = {
     .reserve = host_reserve,
     .seal = host_seal,
     .attach = host_attach,
+    .detach = host_detach,
+    .create_buffer = host_create_buffer,
+    .free_buffer = host_free_buffer,
+    .offer_buffer = host_offer_buffer,
     .copy = host_copy,
     .start = host_start,
     .check = host_check,

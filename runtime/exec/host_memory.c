@@ -12,6 +12,7 @@ typedef struct mapping {
     void *start;
     size_t bytes;
     int file; /* while peers may open it */
+    memory_handle handle;
 } mapping;
 
 /* The words of a handle. */
@@ -23,7 +24,7 @@ static bool map(mappings *mappings, int file, size_t bytes, void **memory)
                    file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
     if (*memory == MAP_FAILED)
         return false;
-    if (array_append(mappings, (mapping){*memory, bytes, -1}))
+    if (array_append(mappings, (mapping){.start = *memory, bytes, -1}))
         return true;
     munmap(*memory, bytes);
     return false;
@@ -42,9 +43,12 @@ bool mappings_reserve(mappings *mappings, bool shared, size_t bytes, void **memo
             close(file);
         return false;
     }
-    mappings->items[mappings->count - 1].file = file;
+    mapping *added = &mappings->items[mappings->count - 1];
+    added->file = file;
+    added->handle =
+        (memory_handle){{(uint64_t)getpid(), (uint64_t)file, about.st_ino, about.st_dev}};
     if (shared)
-        *handle = (memory_handle){{(uint64_t)getpid(), (uint64_t)file, about.st_ino, about.st_dev}};
+        *handle = added->handle;
     return true;
 }
 
@@ -87,11 +91,62 @@ bool mappings_attach(mappings *mappings, const memory_handle *handle, void **mem
     return attached;
 }
 
+bool mappings_drop(mappings *mappings, void *memory)
+{
+    for (int i = mappings->count - 1; i >= 0; i--) {
+        mapping *mapping = &mappings->items[i];
+        if (mapping->start == memory) {
+            seal(mapping);
+            munmap(memory, mapping->bytes);
+            *mapping = mappings->items[--mappings->count];
+            return true;
+        }
+    }
+    return false;
+}
+
 void mappings_free(mappings *mappings)
 {
-    for (int i = 0; i < mappings->count; i++) {
-        seal(&mappings->items[i]);
-        munmap(mappings->items[i].start, mappings->items[i].bytes);
-    }
+    while (mappings->count)
+        mappings_drop(mappings, mappings->items[mappings->count - 1].start);
     free(mappings->items);
+}
+
+/* ---- Applications' buffers ---- */
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static mappings buffers;
+
+bool host_create_buffer(size_t bytes, void **memory, status *status)
+{
+    pthread_mutex_lock(&lock);
+    const bool created =
+        mappings_reserve(&buffers, true, bytes, memory, &(memory_handle){0}, status);
+    pthread_mutex_unlock(&lock);
+    return created;
+}
+
+bool host_free_buffer(void *memory, status *status)
+{
+    pthread_mutex_lock(&lock);
+    const bool dropped = mappings_drop(&buffers, memory);
+    pthread_mutex_unlock(&lock);
+    return dropped || reject(status, "%p is not from tutti_buffer_allocate()", memory);
+}
+
+bool host_offer_buffer(device *device, void *start, size_t bytes, memory_handle *handle,
+                       int64_t *offset, status *status)
+{
+    (void)device;
+    bool is_found = false;
+    pthread_mutex_lock(&lock);
+    for (int i = 0; !is_found && i < buffers.count; i++) {
+        const mapping *mapping = &buffers.items[i];
+        const size_t within = (uintptr_t)start - (uintptr_t)mapping->start;
+        is_found = within < mapping->bytes && bytes <= mapping->bytes - within;
+        *handle = mapping->handle;
+        *offset = (int64_t)within;
+    }
+    pthread_mutex_unlock(&lock);
+    return is_found || decline(status, "it does not lie in one from tutti_buffer_allocate()");
 }

@@ -12,4 +12,12 @@ bool mappings_reserve(mappings *mappings, bool shared, size_t bytes, void **memo
 void mappings_seal(mappings *mappings, const void *memory);
 bool mappings_attach(mappings *mappings, const memory_handle *handle, void **memory,
                      status *status);
+
+/* False if none starts there. */
+bool mappings_drop(mappings *mappings, void *memory);
 void mappings_free(mappings *mappings);
+
+bool host_create_buffer(size_t bytes, void **memory, status *status);
+bool host_free_buffer(void *memory, status *status);
+bool host_offer_buffer(device *device, void *start, size_t bytes, memory_handle *handle,
+                       int64_t *offset, status *status);

@@ -1,5 +1,6 @@
 #include "host_run.h"
 
+#include "host_packets.h"
 #include "reduce.h"
 
 #include <math.h>
@@ -16,42 +17,108 @@ typedef struct runner {
     const endpoint *awaited, *contradicted; /* the last of each that held a lane back */
 } runner;
 
-static bool is_ready(runner *runner, const int *operands, int count, uint64_t signature)
+/* A lane at the step that it is about to run. */
+typedef struct turn {
+    const struct task *task;
+    const struct lane *lane;
+    const struct step *step;
+    const cursor *at;
+    const int *operands;
+    uint64_t signature;
+} turn;
+
+static piece piece_in(const turn *turn, int index)
 {
-    for (int i = 0; i < count; i++) {
-        if (operands[i] < 0)
+    return cursor_piece(&turn->task->program, turn->lane, turn->step, turn->at, index);
+}
+
+static parcel parcel_of(const turn *turn, int operand, const piece *piece, int index)
+{
+    const endpoint *end = operand < 0 ? NULL : &turn->task->endpoints[operand];
+    return (parcel){
+        task_address(turn->task, piece, index, operand, end ? endpoint_slot(end) : NULL),
+        end && end->access == ACCESS_FLAGGED ? endpoint_flag(end, turn->signature) : 0};
+}
+
+static bool has_all_packets(const turn *turn, int port, bool *is_contradicted)
+{
+    for (int index = cursor_pieces(&turn->task->program, turn->step, turn->at); index--;) {
+        const piece piece = piece_in(turn, index);
+        const parcel parcel = parcel_of(turn, port, &piece, index);
+        uint64_t missing;
+        if (!packets_have_come(turn->task, parcel, piece.bytes, &missing)) {
+            *is_contradicted = packet_contradicts(missing, parcel.flag);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool has_turn(const endpoint *endpoint, uint64_t signature, bool *is_contradicted)
+{
+    const uint64_t seen = control_read(endpoint_watched(endpoint));
+    const bool is_ready = endpoint_is_ready(endpoint, seen, signature);
+    *is_contradicted = !is_ready && endpoint_is_contradicted(endpoint, seen);
+    return is_ready;
+}
+
+static bool is_ready(runner *runner, const turn *turn)
+{
+    for (int i = 0; i < operand_count(turn->step); i++) {
+        const int port = turn->operands[i];
+        const endpoint *endpoint = port < 0 ? NULL : &turn->task->endpoints[port];
+        bool is_contradicted = false;
+        if (!endpoint || (endpoint_waits(endpoint, turn->task)
+                              ? has_turn(endpoint, turn->signature, &is_contradicted)
+                              : has_all_packets(turn, port, &is_contradicted)))
             continue;
-        const endpoint *endpoint = &runner->task->endpoints[operands[i]];
-        const uint64_t seen = control_read(endpoint_watched(endpoint));
-        if (endpoint_is_ready(endpoint, seen, signature))
-            continue;
-        if (endpoint_is_contradicted(endpoint, seen))
+        if (is_contradicted)
             runner->contradicted = endpoint;
-        if (endpoint->peer != runner->task->self)
+        if (endpoint->peer != turn->task->self)
             runner->awaited = endpoint;
         return false;
     }
     return true;
 }
 
-static void move_data(const task *task, const lane *lane, const step *step, const cursor *at)
+static void move_piece(const turn *turn, const piece *piece, int index)
 {
-    const program *program = &task->program;
-    const int *operands = cursor_operands(program, step, at);
+    const task *task = turn->task;
+    const step *step = turn->step;
+    parcel parcels[MOST_OPERANDS];
     char *addresses[MOST_OPERANDS];
+    bool has_packets = false;
+    for (int i = 0; i < step->sources + step->sinks; i++) {
+        parcels[i] = parcel_of(turn, turn->operands[i], piece, index);
+        addresses[i] = parcels[i].address;
+        has_packets |= parcels[i].flag != 0;
+    }
+    if (step->divides)
+        divide(task->type, parcel_of(turn, turn->operands[0], piece, index).address, task->ranks,
+               (size_t)piece->bytes);
+    else if (has_packets)
+        packets_reduce(task, step, parcels, piece->bytes);
+    else
+        reduce(task->type, task->op, addresses, step->sources, &addresses[step->sources],
+               step->sinks, (size_t)piece->bytes);
+}
 
-    for (int index = 0; index < cursor_pieces(program, step, at); index++) {
-        const piece piece = cursor_piece(program, lane, step, at, index);
-        for (int i = 0; i < step->sources + step->sinks; i++) {
-            char *slot = operands[i] < 0 ? NULL : endpoint_slot(&task->endpoints[operands[i]]);
-            addresses[i] = task_address(task, &piece, index, operands[i], slot);
-        }
-        if (step->divides)
-            divide(task->type, task_address(task, &piece, index, operands[0], NULL), task->ranks,
-                   (size_t)piece.bytes);
-        else
-            reduce(task->type, task->op, addresses, step->sources, &addresses[step->sources],
-                   step->sinks, (size_t)piece.bytes);
+static void move_data(const turn *turn)
+{
+    const task *task = turn->task;
+    const step *step = turn->step;
+    const int *sinks = turn->operands + step->sources;
+    for (int i = 0; i < step->sinks; i++)
+        if (sinks[i] >= 0 && endpoint_needs_wiping(&task->endpoints[sinks[i]]))
+            packets_wipe(&task->endpoints[sinks[i]]);
+
+    for (int index = 0; index < cursor_pieces(&task->program, step, turn->at); index++) {
+        const piece piece = piece_in(turn, index);
+        move_piece(turn, &piece, index);
+        for (int i = 0; i < step->sinks; i++)
+            if (sinks[i] >= 0 && task->endpoints[sinks[i]].proxied)
+                endpoint_measure(&task->endpoints[sinks[i]], &task->program.geometry, index,
+                                 piece.bytes);
     }
 }
 
@@ -76,20 +143,16 @@ static bool try_step(runner *runner, const lane *lane, cursor *at)
     if (cursor_is_done(program, at))
         return false;
     const step *step = &program->steps[at->step];
-    const int *operands = cursor_operands(program, step, at);
-    const uint64_t signature = task_signature(task, step);
-    if (!is_ready(runner, operands, operand_count(step), signature))
+    const turn turn = {
+        task, lane, step, at, cursor_operands(program, step, at), task_signature(task, step)};
+    if (!is_ready(runner, &turn))
         return false;
 
     if (step->sources)
-        move_data(task, lane, step, at);
-    for (int i = 0; i < operand_count(step); i++) {
-        endpoint *endpoint = operands[i] < 0 ? NULL : &task->endpoints[operands[i]];
-        if (endpoint && endpoint->proxied && endpoint->sends)
-            endpoint_measure(endpoint, program, lane, step, at);
-        if (endpoint)
-            announce(runner->device, endpoint, signature);
-    }
+        move_data(&turn);
+    for (int i = 0; i < operand_count(step); i++)
+        if (turn.operands[i] >= 0)
+            announce(runner->device, &task->endpoints[turn.operands[i]], turn.signature);
     cursor_advance(program, lane, step, at);
     runner->unfinished -= cursor_is_done(program, at);
     return true;

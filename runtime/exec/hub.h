@@ -17,9 +17,6 @@ typedef struct hub {
     char *own, *all;  /* the two ways to address it, or NULL */
 } hub;
 
-/* The head's end of a switch step has an endpoint for each rank. One of them moves all the data. */
-typedef enum hub_role { NOT_A_HEAD, FOR_ALL_LEGS, SILENT_LEG } hub_role;
-
 SHARED int64_t hub_offset(int head, bool multicasts, int channel)
 {
     return (((int64_t)head * 2 + multicasts) * HUB_CHANNELS + channel) * SLOTS * HUB_SLOT_BYTES;

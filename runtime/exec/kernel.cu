@@ -1,137 +1,111 @@
 /* The CUDA executor. One launch runs a whole collective: each thread block walks one lane. */
-#include "kernel.h"
-#include "kernel_hub.cuh"
+#include "kernel_exchange.cuh"
 
 namespace
 {
 
-/* The clock and the control block are slow to read, so a waiting thread looks at them only this
- * often: every few hundred microseconds. */
-constexpr unsigned POLLS_BETWEEN_CHECKS = 1024;
+/* What the threads of a block find out about a beat, each from one cue. */
+enum : unsigned { GAVE_UP = 1, NOT_PLAIN = 2, NEEDS_WIPING = 4, NOT_GRAINS = 8, NOT_WORDS = 16 };
 
-/* Counts are read and written at system scope, because the peer may be another GPU. */
-__device__ uint64_t load_acquire(const uint64_t *count)
+__device__ unsigned take_cue(const kernel_arguments &launch, const score &score, const beat &beat)
 {
-    uint64_t value;
-    asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(count) : "memory");
-    return value;
+    const int cue = beat.first_cue + threadIdx.x;
+    const endpoint &end = score.ends[cue];
+    const bool moves_data = threadIdx.x < beat.sources + beat.sinks;
+    const bool opens = end.inbox && beat.piece == 0;
+    unsigned findings = end.access != ACCESS_PLAIN ? NOT_PLAIN : 0;
+    const uintptr_t address = moves_data ? reinterpret_cast<uintptr_t>(score.addresses[cue]) : 0;
+    findings |= (address % GRAIN_BYTES ? NOT_GRAINS : 0) | (address % 4 ? NOT_WORDS : 0);
+    if (opens && endpoint_needs_wiping(&end))
+        findings |= NEEDS_WIPING;
+    if (opens && endpoint_waits(&end, &launch.task) && !await(launch, end, beat.signature))
+        findings |= GAVE_UP;
+    if (end.proxied && end.sends && beat.is_last)
+        endpoint_measure(&end, &launch.task.program.geometry, beat.piece, beat.bytes);
+    return findings;
 }
 
-__device__ void store_release(uint64_t *count, uint64_t value)
+/* Returns when every port of the beat is ready. */
+__device__ unsigned open_beat(const kernel_arguments &launch, const score &score, const beat &beat)
 {
-    asm volatile("st.release.sys.global.u64 [%0], %1;" : : "l"(count), "l"(value) : "memory");
-}
-
-__device__ uint64_t now_ns()
-{
-    uint64_t time;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-    return time;
-}
-
-__device__ bool await(const kernel_arguments &launch, const endpoint &endpoint, uint64_t signature,
-                      uint64_t start_ns)
-{
-    volatile control *control = launch.control;
-    const uint64_t *watched = endpoint_watched(&endpoint);
-    for (unsigned polls = 1;; polls++) {
-        const uint64_t seen = load_acquire(watched);
-        if (endpoint_is_ready(&endpoint, seen, signature))
-            return true;
-        if (polls % POLLS_BETWEEN_CHECKS)
-            continue;
-        if (endpoint_is_contradicted(&endpoint, seen))
-            control->contradicted = hold_up(launch.task.ticket, endpoint.peer);
-        if (endpoint.peer != launch.task.self)
-            control->awaited = hold_up(launch.task.ticket, endpoint.peer);
-        if (control->halted || now_ns() - start_ns > control->patience_ns)
-            return false;
+    __shared__ unsigned by_warp[KERNEL_FEWEST_THREADS / 32];
+    const unsigned warps = (beat.operands + 31) / 32;
+    if (threadIdx.x / 32 < warps)
+        by_warp[threadIdx.x / 32] =
+            __reduce_or_sync(~0U, threadIdx.x < beat.operands ? take_cue(launch, score, beat) : 0);
+    __syncthreads();
+    unsigned findings = 0;
+#pragma unroll 1
+    for (unsigned warp = 0; warp < warps; warp++)
+        findings |= by_warp[warp];
+    if ((findings & (NEEDS_WIPING | GAVE_UP)) == NEEDS_WIPING) {
+        for (int cue = beat.first_cue; cue < beat.first_cue + beat.operands; cue++)
+            if (endpoint_needs_wiping(&score.ends[cue]))
+                wipe(score.ends[cue]);
+        __syncthreads();
     }
+    return findings;
 }
 
-/* What the threads of a block share about the run of a step that they are on. */
-struct stage {
-    char *addresses[MOST_OPERANDS];
-    announcement announcements[MOST_OPERANDS];
-    uint8_t roles[MOST_OPERANDS];
-    int64_t bytes;
-    uint64_t start_ns;
-};
-
-/* Each of a step's operands has one thread, which finds its address for a piece. */
-__device__ void locate(const task &task, const lane &lane, const step &step, const cursor &at,
-                       int index, int operand, char *slot, stage &stage)
+/* The last threads announce, so that the first can already wait for the next beat. */
+__device__ void close_beat(const score &score, const beat &beat)
 {
-    const piece piece = cursor_piece(&task.program, &lane, &step, &at, index);
-    stage.addresses[threadIdx.x] = task_address(&task, &piece, index, operand, slot);
-    if (threadIdx.x == 0)
-        stage.bytes = piece.bytes;
+    const unsigned from_end = blockDim.x - 1 - threadIdx.x;
+    if (!beat.is_last || from_end >= beat.operands)
+        return;
+    const endpoint &end = score.ends[beat.first_cue + from_end];
+    if (end.inbox)
+        announce(endpoint_announcement(&end, beat.signature), end.access);
 }
 
 template <typename T, reduction OP>
-__device__ bool run_step(const kernel_arguments &launch, const lane &lane, const step &step,
-                         const cursor &at, stage &stage)
+__device__ bool run_beat(const kernel_arguments &launch, const score &score, const beat &beat)
 {
-    const task &task = launch.task;
-    const unsigned operands = operand_count(&step);
-    const bool has_operand = threadIdx.x < operands;
-    int operand = 0;
-    char *slot = nullptr;
-    bool gave_up = false;
-
-    if (has_operand) {
-        operand = cursor_operands(&task.program, &step, &at)[threadIdx.x];
-        const endpoint endpoint = operand >= 0 ? task.endpoints[operand] : (struct endpoint){};
-        const uint64_t signature = task_signature(&task, &step);
-        slot = endpoint_slot(&endpoint);
-        stage.roles[threadIdx.x] = endpoint.role;
-        locate(task, lane, step, at, 0, operand, slot, stage);
-        stage.announcements[threadIdx.x] =
-            operand >= 0 ? endpoint_announcement(&endpoint, signature) : announcement{};
-        if (operand >= 0) {
-            task.endpoints[operand].count = endpoint.count + 1;
-            gave_up = !await(launch, endpoint, signature, stage.start_ns);
-        }
-        if (endpoint.proxied && endpoint.sends)
-            endpoint_measure(&endpoint, &task.program, &lane, &step, &at);
-    }
+    const unsigned findings = open_beat(launch, score, beat);
+    bool gave_up = findings & GAVE_UP;
+    if (!gave_up && findings & NOT_PLAIN)
+        gave_up = !exchange<T, OP>(launch, score, beat);
+    else if (!gave_up && beat.sources)
+        reduce<T, OP>({&score.addresses[beat.first_cue], beat.sources, beat.sinks,
+                       beat.divides ? launch.task.ranks : 0},
+                      beat.bytes,
+                      findings & NOT_WORDS    ? 1
+                      : findings & NOT_GRAINS ? 4
+                                              : GRAIN_BYTES);
     if (__syncthreads_or(gave_up))
         return false;
-
-    /* The last threads announce, so that the first can already wait for the next step. */
-    const unsigned from_end = blockDim.x - 1 - threadIdx.x;
-    const announcement mine = from_end < operands ? stage.announcements[from_end] : announcement{};
-
-    const bool is_head = task.uses_hub && __syncthreads_or(has_operand && stage.roles[threadIdx.x]);
-    for (int piece = 0;;) {
-        if (OP == OP_AVG && step.divides)
-            divide<T>(stage.addresses[0], task.ranks, stage.bytes);
-        else if (is_head)
-            reduce_as_head<T, OP>(stage.addresses, stage.roles, step.sources, step.sinks,
-                                  stage.bytes);
-        else
-            reduce<T, OP>(stage.addresses, step.sources, step.sinks, stage.bytes);
-        __syncthreads();
-        if (++piece == cursor_pieces(&task.program, &step, &at))
-            break;
-        if (has_operand)
-            locate(task, lane, step, at, piece, operand, slot, stage);
-        __syncthreads();
-    }
-    if (mine.where)
-        store_release(mine.where, mine.what);
+    close_beat(score, beat);
     return true;
 }
 
-template <typename T, reduction OP>
-__device__ bool run_lane(const kernel_arguments &launch, const lane lane, stage &stage)
+/* The tables lead one to the next, and this way take one trip to the memory and not three. */
+__device__ void prefetch_tables(const task &task)
 {
-    const program &program = launch.task.program;
-    for (cursor at = cursor_start(&lane); !cursor_is_done(&program, &at);) {
-        const step &step = program.steps[at.step];
-        if (!run_step<T, OP>(launch, lane, step, at, stage))
+    constexpr unsigned LINE_BYTES = 32;
+    const char *line =
+        reinterpret_cast<const char *>(task.program.lanes) + threadIdx.x * LINE_BYTES;
+    if (threadIdx.x * LINE_BYTES < task.table_bytes)
+        asm volatile("prefetch.global.L1 [%0];" : : "l"(line));
+}
+
+template <typename T, reduction OP> __device__ bool run_lane(const kernel_arguments &launch)
+{
+    __shared__ score score;
+    const task &task = launch.task;
+    const bool has_given_up = launch.tally->gave_up;
+    if (task.program.lane_count == 0)
+        return !has_given_up;
+    prefetch_tables(task);
+    const lane &lane = task.program.lanes[blockIdx.x];
+    for (bookmark from = {cursor_start(&lane)}; !cursor_is_done(&task.program, &from.at);
+         from = score.next) {
+        read_ahead(task, lane, from, score);
+        if (__syncthreads_or(has_given_up))
             return false;
-        cursor_advance(&program, &lane, &step, &at);
+#pragma unroll 1
+        for (int i = 0; i < score.beat_count; i++)
+            if (!run_beat<T, OP>(launch, score, score.beats[i]))
+                return false;
     }
     return true;
 }
@@ -139,34 +113,28 @@ __device__ bool run_lane(const kernel_arguments &launch, const lane lane, stage 
 /* A block that gives up is never counted, so neither its launch nor a later one finishes. */
 __device__ void report(const kernel_arguments &launch)
 {
-    if (atomicAdd(&launch.tally->finished_blocks, 1) + 1 != launch.launched_blocks)
-        return;
+    if (gridDim.x > 1) {
+        __threadfence();
+        if (atomicInc(&launch.tally->finished_blocks, gridDim.x - 1) != gridDim.x - 1)
+            return;
+    }
     if (launch.task.ended_ns)
         *launch.task.ended_ns = now_ns();
-    *static_cast<volatile uint64_t *>(&launch.control->finished) = launch.task.ticket;
+    store_count(&launch.control->finished, launch.task.ticket, true);
 }
 
 template <typename T, reduction OP>
 __global__ void __launch_bounds__(KERNEL_MOST_THREADS, 1)
     run_lanes(const __grid_constant__ kernel_arguments launch)
 {
-    __shared__ stage stage;
-    const program &program = launch.task.program;
-    const lane lane = program.lane_count ? program.lanes[blockIdx.x] : (struct lane){};
-    if (threadIdx.x == 0)
-        stage.start_ns = now_ns();
-    if (__syncthreads_or(threadIdx.x == 0 && launch.tally->gave_up))
-        return;
-
-    const bool finished = program.lane_count == 0 || run_lane<T, OP>(launch, lane, stage);
+    const bool finished = run_lane<T, OP>(launch);
     __syncthreads();
     if (threadIdx.x != 0)
         return;
-    __threadfence_system();
-    if (finished)
-        report(launch);
-    else
+    if (!finished)
         launch.tally->gave_up = true;
+    else if (!launch.task.replay_timeout_ns)
+        report(launch);
 }
 
 using kernel = void(kernel_arguments);

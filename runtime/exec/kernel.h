@@ -8,9 +8,9 @@ enum {
     KERNEL_FEWEST_THREADS = MOST_OPERANDS + 1,
 };
 
-/* In the GPU's memory, over all launches. */
+/* In the GPU's memory, and zero between launches unless one has given up. */
 typedef struct kernel_tally {
-    unsigned long long finished_blocks;
+    unsigned finished_blocks;
     int gave_up;
 } kernel_tally;
 
@@ -18,7 +18,6 @@ typedef struct kernel_arguments {
     struct task task;
     struct control *control;
     kernel_tally *tally;
-    uint64_t launched_blocks; /* with this launch's */
 } kernel_arguments;
 
 #ifdef __cplusplus

@@ -1,5 +1,5 @@
-/* A step in which this rank is a head of the hub: `multimem` instructions have the switch reduce
- * what it loads, and multicast what it stores. They need Hopper. */
+/* For a head of the hub: `multimem` instructions have the switch reduce what it loads, and
+ * multicast what it stores. They need Hopper. */
 #pragma once
 
 #include "kernel_reduce.cuh"
@@ -65,69 +65,21 @@ inline __device__ void order_aliases()
     asm volatile("fence.proxy.alias;" : : : "memory");
 }
 
-/* A slot holds whole grains, but a buffer may end, or start, anywhere. */
-inline __device__ bool is_whole_grain(const char *address, int64_t left)
-{
-    return left >= GRAIN_BYTES && reinterpret_cast<uintptr_t>(address) % GRAIN_BYTES == 0;
-}
-
-template <typename T, reduction OP>
-__device__ uint4 load_grain(const char *address, uint8_t role, int64_t left)
-{
-    if (role == FOR_ALL_LEGS)
-        return load_reduced<T, OP>(address);
-    if (is_whole_grain(address, left))
-        return __ldcg(reinterpret_cast<const uint4 *>(address));
-    unit<char, uint4> grain = {};
-#pragma unroll
-    for (int i = 0; i < GRAIN_BYTES; i++)
-        grain.elements[i] = i < left ? __ldcg(address + i) : char{};
-    return grain.word;
-}
-
-inline __device__ void store_grain(char *address, uint8_t role, int64_t left, uint4 word)
-{
-    const unit<char, uint4> grain = {word};
-    if (role == FOR_ALL_LEGS)
-        store_to_all(address, word);
-    else if (is_whole_grain(address, left))
-        __stcg(reinterpret_cast<uint4 *>(address), word);
-    else
-#pragma unroll
-        for (int i = 0; i < GRAIN_BYTES; i++)
-            if (i < left)
-                address[i] = grain.elements[i];
-}
-
-template <typename T, reduction OP>
-__device__ __noinline__ void reduce_as_head(char *const *addresses, const uint8_t *roles,
-                                            int sources, int sinks, int64_t bytes)
-{
-    order_aliases();
-    for (int64_t at = GRAIN_BYTES * threadIdx.x; at < bytes; at += GRAIN_BYTES * blockDim.x) {
-        unit<T, uint4> result = {}, next;
-        for (int i = 0, loaded = 0; i < sources; i++) {
-            if (roles[i] == SILENT_LEG)
-                continue;
-            next.word = load_grain<T, OP>(addresses[i] + at, roles[i], bytes - at);
-            if (loaded++)
-                combine_units<OP>(result, next);
-            else
-                result.word = next.word;
-        }
-        for (int i = sources; i < sources + sinks; i++)
-            if (roles[i] != SILENT_LEG)
-                store_grain(addresses[i] + at, roles[i], bytes - at, result.word);
-    }
-    order_aliases();
-}
-
 #else
 
-template <typename T, reduction OP>
-__device__ void reduce_as_head(char *const *, const uint8_t *, int, int, int64_t)
+template <typename T, reduction OP> __device__ uint4 load_reduced(const char *)
 {
     __trap();
+    return {};
+}
+
+inline __device__ void store_to_all(char *, uint4)
+{
+    __trap();
+}
+
+inline __device__ void order_aliases()
+{
 }
 
 #endif

@@ -10,6 +10,17 @@ typedef struct mailbox {
     uint64_t bytes[SLOTS]; /* of the message in each slot, where the network needs to know */
 } mailbox;
 
+/* How an operand is read or written. */
+typedef enum access_kind {
+    ACCESS_PLAIN,
+    ACCESS_FLAGGED, /* in packets: see packets.h */
+
+    /* The head's end of a switch step has an endpoint for each rank. One of them moves all the
+       data. */
+    ACCESS_ALL_LEGS,
+    ACCESS_NONE,
+} access_kind;
+
 /* A port, connected. Each end counts the messages that it has finished with, and tells the other
  * by writing into the other's memory, so that waiting reads only local memory. Counts carry on from
  * one collective to the next, which therefore need no barrier between them. */
@@ -21,8 +32,8 @@ typedef struct endpoint {
     uint64_t count;
     int peer;
     bool sends;
-    bool proxied; /* this rank's progress thread stands in for the peer */
-    uint8_t role; /* a hub_role */
+    bool proxied;   /* this rank's progress thread stands in for the peer */
+    uint8_t access; /* an access_kind */
 } endpoint;
 
 /* A stamp says which message a slot holds, and of which call. A receiver that made another call
@@ -73,18 +84,31 @@ SHARED char *endpoint_slot(const endpoint *endpoint)
     return endpoint->slots + (int64_t)(endpoint->count % SLOTS) * endpoint->slot_bytes;
 }
 
+/* Where a buffer is on each rank that has registered it. */
+typedef struct whereabouts {
+    char *const *windows; /* by rank */
+    int64_t offset, offset_by_rank;
+} whereabouts;
+
 typedef struct task {
     struct program program; /* whose ports are indices into `endpoints` */
     endpoint *endpoints;
-    int most_lanes; /* in any rank's plan */
+    int table_bytes; /* from the program's lanes on */
     data_type type;
     reduction op;
     int ranks; /* to divide an average by */
     int self;  /* as a peer */
     bool uses_hub;
+
+    /* Lanes may hand each other blocks of the buffers, which flags alone would not order. */
+    bool lanes_mingle;
+    int64_t mirror_bytes; /* half a flagged slot, or 0 */
+
     char *buffers[BUFFER_COUNT];
+    struct whereabouts peers[BUFFER_SCRATCH];
     uint64_t ticket, signature;
-    uint64_t *ended_ns; /* where to note the time, or NULL */
+    uint64_t replay_timeout_ns; /* 0, unless it is recorded to run any number of times */
+    uint64_t *ended_ns;         /* where to note the time, or NULL */
 } task;
 
 SHARED uint64_t task_signature(const task *task, const step *step)
@@ -93,15 +117,12 @@ SHARED uint64_t task_signature(const task *task, const step *step)
                         : task->signature;
 }
 
-/* Tells the proxy how much of the slot this run of the step fills. */
-SHARED void endpoint_measure(const endpoint *endpoint, const program *program, const lane *lane,
-                             const step *step, const cursor *at)
+/* Tells the proxy how much of the slot a message fills, given its last piece. */
+SHARED void endpoint_measure(const endpoint *endpoint, const geometry *geometry, int index,
+                             int64_t bytes)
 {
-    const int last = cursor_pieces(program, step, at) - 1;
-    const int64_t bytes =
-        last * program->geometry.piece_bytes + cursor_piece(program, lane, step, at, last).bytes;
     endpoint->outbox->bytes[endpoint->count % SLOTS] =
-        (uint64_t)lesser(bytes, endpoint->slot_bytes);
+        (uint64_t)lesser(index * geometry->piece_bytes + bytes, endpoint->slot_bytes);
 }
 
 /* What an executor and the rest of its rank tell each other, in memory that both can reach. */
@@ -109,6 +130,7 @@ typedef struct control {
     uint64_t finished;              /* the ticket of the last task that did */
     uint64_t awaited, contradicted; /* each a hold-up: the last one seen, and one for good */
     uint64_t patience_ns;           /* a kernel that nobody halts gives up after this */
+    uint64_t abandoned;             /* the hold-up at which one did */
     uint64_t halted;
 } control;
 
@@ -123,7 +145,12 @@ SHARED uint64_t hold_up(uint64_t ticket, int peer)
 SHARED char *task_address(const task *task, const piece *piece, int index, int operand, char *slot)
 {
     const geometry *geometry = &task->program.geometry;
-    return operand < 0
-               ? task->buffers[operand_buffer(operand)] + piece_start(geometry, piece, operand)
-               : slot + index * geometry->piece_bytes;
+    if (operand >= 0)
+        return slot + index * geometry->piece_bytes;
+    const int64_t start = piece_start(geometry, piece, operand);
+    if (!operand_is_direct(operand))
+        return task->buffers[operand_buffer(operand)] + start;
+    const whereabouts *buffer = &task->peers[operand_buffer(operand)];
+    const int owner = operand_owner(operand);
+    return buffer->windows[owner] + buffer->offset + owner * buffer->offset_by_rank + start;
 }

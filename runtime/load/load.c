@@ -54,9 +54,18 @@ static bool check_plugin(const tutti_algorithm *algorithm, status *status)
                   "it has no collective; give TUTTI_ALGORITHM one, such as .all_reduce = ...");
 }
 
+/* A plugin calls libtutti, which Python, for one, loads where plugins would not find it. */
+static void show_own_functions(void)
+{
+    Dl_info own;
+    if (dladdr(plugin_headers, &own))
+        dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
 /* Binding lazily lets a plugin for another version be named as one, whatever it calls. */
 static const tutti_algorithm *open_plugin(const char *path, status *status)
 {
+    show_own_functions();
     void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     const tutti_algorithm *algorithm = library ? dlsym(library, "tutti_plugin") : NULL;
     const bool loaded = (library || reject(status, "cannot load it: %s", dlerror())) &&
@@ -170,4 +179,18 @@ const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, status
                "TUTTI_ALGORITHM",
                path, algorithm->name);
     return NULL;
+}
+
+bool algorithm_find(const char *name, const tutti_algorithm **algorithm, status *status)
+{
+    int index;
+    *algorithm = NULL;
+    if (is_algorithm_file(name))
+        return (*algorithm = algorithm_load(name, &(habitat){0}, status));
+    if (name_matches(name, "auto"))
+        return true;
+    if (!name_find("algorithm", name, algorithm_name, &index, status))
+        return false;
+    *algorithm = built_in_algorithms[index];
+    return true;
 }

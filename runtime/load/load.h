@@ -17,3 +17,6 @@ bool is_algorithm_file(const char *name);
 /* The algorithm lasts as long as the process. NULL on failure. A compiler's messages go to standard
  * error. */
 const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, status *status);
+
+/* From a built-in one's name or a file's. "auto" gives NULL. */
+bool algorithm_find(const char *name, const tutti_algorithm **algorithm, status *status);

@@ -190,23 +190,30 @@ static bool add_port(const row *row, connection_kind kind, int peer, int tag, bo
     return is_sound(plan) && stored(plan, array_append(&plan->operands, index));
 }
 
+static bool check_group(tutti_plan *plan, const tutti_place *place)
+{
+    return require(plan, !place->group.members || place->group.size > 0 || place->count == 0,
+                   "a group has no members");
+}
+
+static int peer_in(const row *row, const tutti_place *place, int index)
+{
+    const int64_t position = place->first + (int64_t)row->repeat * place->step + index;
+    return place->group.members ? tutti_member(place->group, (int)(position % place->group.size))
+                                : place->first;
+}
+
 static bool add_peers(const row *row, connection_kind kind, const tutti_place *place, bool sends)
 {
     tutti_plan *plan = row->plan;
-    const tutti_group group = place->group;
     const int tags = plan->adding_own ? 2 * MOST_TAGS : MOST_TAGS;
     if (!require(plan, place->tag >= 0 && place->tag < tags, "tag %d is not in 0 to %d", place->tag,
                  tags - 1) ||
-        !require(plan, !group.members || group.size > 0 || place->count == 0,
-                 "a group has no members"))
+        !check_group(plan, place))
         return false;
-    for (int i = 0; i < place->count; i++) {
-        const int64_t position = place->first + (int64_t)row->repeat * place->step + i;
-        const int peer =
-            group.members ? tutti_member(group, (int)(position % group.size)) : place->first;
-        if (!add_port(row, kind, peer, place->tag, sends))
+    for (int i = 0; i < place->count; i++)
+        if (!add_port(row, kind, peer_in(row, place, i), place->tag, sends))
             return false;
-    }
     return true;
 }
 
@@ -227,13 +234,38 @@ static bool add_buffer(tutti_plan *plan, buffer buffer, int shift)
                   array_append(&plan->operands, buffer_operand(buffer, tutti_wrap(shift, blocks))));
 }
 
+static bool add_direct(const row *row, buffer buffer, const tutti_place *place)
+{
+    tutti_plan *plan = row->plan;
+    const tutti_view *view = plan->view;
+    if (!plan->job.registered)
+        tutti_decline(plan, "it needs registered buffers and the simple protocol");
+    if (!check_group(plan, place) || !require(plan, !place->shift, "a peer's block has no shift"))
+        return false;
+    for (int i = 0; i < place->count && is_sound(plan); i++) {
+        const int owner = peer_in(row, place, i);
+        if (require(plan, owner >= 0 && owner < view->ranks, "there is no rank %d", owner) &&
+            require(plan, view->node_of[owner] == view->node_of[plan->job.rank],
+                    "rank %d's buffers are on another node", owner))
+            stored(plan, array_append(&plan->operands, owner == plan->job.rank
+                                                           ? buffer_operand(buffer, 0)
+                                                           : direct_operand(buffer, owner)));
+    }
+    return is_sound(plan);
+}
+
 static bool add_place(const row *row, const tutti_place *place, bool is_sink)
 {
     tutti_plan *plan = row->plan;
+    const bool is_input = place->kind == TUTTI_PLACE_INPUT || place->kind == TUTTI_PLACE_INPUTS;
+    if (!require(plan, !is_input || !is_sink || plan->job.in_place, "the input is read-only"))
+        return false;
     switch (place->kind) {
+    case TUTTI_PLACE_INPUTS:
+    case TUTTI_PLACE_OUTPUTS:
+        return add_direct(row, is_input ? BUFFER_INPUT : BUFFER_OUTPUT, place);
     case TUTTI_PLACE_INPUT:
-        return require(plan, !is_sink || plan->job.in_place, "the input is read-only") &&
-               add_buffer(plan, BUFFER_INPUT, place->shift);
+        return add_buffer(plan, BUFFER_INPUT, place->shift);
     case TUTTI_PLACE_OUTPUT:
         return add_buffer(plan, BUFFER_OUTPUT, place->shift);
     case TUTTI_PLACE_SCRATCH:

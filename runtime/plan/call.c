@@ -66,6 +66,11 @@ bool collective_has_root(collective collective)
     return collectives[collective].has_root;
 }
 
+bool collective_is_symmetric(collective collective)
+{
+    return !collective_has_root(collective) && collective != ALLTOALLV && collective != BARRIER;
+}
+
 tutti_writer **algorithm_field(tutti_algorithm *algorithm, collective collective)
 {
     return (void *)((char *)algorithm + collectives[collective].writer);
@@ -99,6 +104,12 @@ int call_parameter(const call *call, int index)
 {
     return call->has_parameter[index] ? call->parameters[index]
                                       : call->algorithm->parameters[index].initial;
+}
+
+bool protocol_check_real(protocol protocol, status *status)
+{
+    return protocol != PROTOCOL_LL128 ||
+           decline(status, "the ll128 protocol can only be simulated; run with ll or simple");
 }
 
 bool call_check(const call *call, status *status)

@@ -38,7 +38,7 @@ typedef struct call {
     int ranks, root;
     data_type type;
     reduction op;
-    bool in_place;
+    bool in_place, registered;
 
     /* Elements in a segment. A buffer is one segment, or one for each rank. Without `counts`, an
      * all-to-all-v's segments have from none to twice this many, as `seed` decides. */
@@ -67,6 +67,10 @@ int type_bytes(data_type type);
 bool collective_reduces(collective collective);
 bool collective_has_root(collective collective);
 
+/* Whether every rank has both buffers, and of one size, so that peers can find their way in them.
+ */
+bool collective_is_symmetric(collective collective);
+
 /* Where an algorithm keeps its writer of a collective. */
 tutti_writer **algorithm_field(tutti_algorithm *algorithm, collective collective);
 
@@ -85,12 +89,23 @@ int algorithm_knob(const tutti_algorithm *algorithm, const char *name);
 /* The value of the algorithm's parameter at `index`. */
 int call_parameter(const call *call, int index);
 
+/* Declines one that no executor has. */
+bool protocol_check_real(protocol protocol, status *status);
+
 /* Declines a call that makes no sense, or that its algorithm does not have. */
 bool call_check(const call *call, status *status);
 
 static inline bool call_averages(const call *call)
 {
     return call->op == OP_AVG && collective_reduces(call->collective) && call->ranks > 1;
+}
+
+/* Flags in a message say nothing of what its sender wrote elsewhere, so only the simple protocol
+ * can order steps that use a peer's buffers. */
+static inline bool call_may_be_direct(const call *call)
+{
+    return call->registered && collective_is_symmetric(call->collective) &&
+           call->protocol <= PROTOCOL_SIMPLE;
 }
 
 /* ---- Sizes ---- */

@@ -47,6 +47,22 @@ program plan_program(const tutti_plan *plan)
                      plan->lanes.count};
 }
 
+bool plan_is_direct(const tutti_plan *plan)
+{
+    for (int i = 0; i < plan->operands.count; i++)
+        if (plan->operands.items[i] < 0 && operand_is_direct(plan->operands.items[i]))
+            return true;
+    return false;
+}
+
+bool plan_needs_slots(const tutti_plan *plan)
+{
+    for (int i = 0; i < plan->ports.count; i++)
+        if (plan->ports.items[i].kind != CONNECTION_SIGNALS)
+            return true;
+    return false;
+}
+
 static void add_step_traffic(const tutti_plan *plan, int channel, const step *step,
                              traffic *by_port)
 {

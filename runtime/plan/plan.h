@@ -37,6 +37,11 @@ static inline int port_peer(const port *port)
     return port->sends ? port->receiver : port->sender;
 }
 
+static inline bool port_is_of_switch(const port *port)
+{
+    return port->kind == CONNECTION_REDUCTION || port->kind == CONNECTION_MULTICAST;
+}
+
 struct tutti_plan {
     geometry geometry;
     ARRAY(lane) lanes;
@@ -77,6 +82,10 @@ static inline int64_t plan_scratch_bytes(const tutti_plan *plan)
 {
     return plan->geometry.buffer_blocks[BUFFER_SCRATCH] * plan->geometry.block_bytes;
 }
+
+/* Whether a step uses a peer's buffers, and whether any port carries data. */
+bool plan_is_direct(const tutti_plan *plan);
+bool plan_needs_slots(const tutti_plan *plan);
 
 /* What a port carries in one collective. */
 typedef struct traffic {

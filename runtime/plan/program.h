@@ -107,21 +107,39 @@ SHARED extent span_share(const geometry *geometry, const span *span, int channel
 /* ---- What happens to them ---- */
 
 /* An operand that is not negative is the index of a port: one end of a connection. The others name
- * a buffer, and how many blocks after the step's they lie. */
+ * one of the rank's buffers and how many blocks after the step's they lie, or are direct: they name
+ * another rank's input or output, and that rank. */
+enum { OPERAND_KINDS = BUFFER_COUNT + BUFFER_SCRATCH };
+
 SHARED int buffer_operand(buffer buffer, int shift)
 {
-    return -1 - (shift * BUFFER_COUNT + (int)buffer);
+    return -1 - (shift * OPERAND_KINDS + (int)buffer);
+}
+
+SHARED int direct_operand(buffer buffer, int owner)
+{
+    return buffer_operand(buffer, owner) - BUFFER_COUNT;
+}
+
+SHARED bool operand_is_direct(int operand)
+{
+    return (-1 - operand) % OPERAND_KINDS >= BUFFER_COUNT;
+}
+
+SHARED int operand_owner(int direct)
+{
+    return (-1 - direct) / OPERAND_KINDS;
 }
 
 SHARED buffer operand_buffer(int operand)
 {
-    return (buffer)((-1 - operand) % BUFFER_COUNT);
+    return (buffer)((-1 - operand) % OPERAND_KINDS % BUFFER_COUNT);
 }
 
 SHARED int operand_block(const geometry *geometry, int operand, int block)
 {
-    return (block + (-1 - operand) / BUFFER_COUNT) %
-           geometry->buffer_blocks[operand_buffer(operand)];
+    const int shift = operand_is_direct(operand) ? 0 : (-1 - operand) / OPERAND_KINDS;
+    return (block + shift) % geometry->buffer_blocks[operand_buffer(operand)];
 }
 
 enum { NO_TABLE = -1 };

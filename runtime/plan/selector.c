@@ -5,6 +5,8 @@
 #include "plan.h"
 #include "text.h"
 
+#include <stdlib.h>
+
 /* How much a lane could have moved in the time that a step's fixed costs take: about 1 µs at about
  * 32 GB/s. NCCL sheds channels at the same size. */
 static const int64_t step_worth_bytes = 32 * KIB;
@@ -12,29 +14,57 @@ static const int64_t step_worth_bytes = 32 * KIB;
 /* What a ring's average hop between nodes is worth: about 5 µs at the 400 GB/s of a node's NICs. */
 static const int64_t ring_hop_worth_bytes = 2 * MIB;
 
-/* One shot has a connection to every rank. */
-enum { MOST_ONE_SHOT_RANKS = 16 };
+/* One shot and two shots have a connection to every rank. */
+enum { MOST_SHOT_RANKS = 16 };
+
+/* These are where the choices cross on an H200, by tests/bench/crossovers. */
+static const struct {
+    int64_t one_shot_bytes;  /* that a rank sends in all */
+    int64_t two_shot_bytes;  /* in a buffer; past this its slots cost more than its hops save */
+    int64_t flagged_bytes;   /* that a rank sends in all, each of which `ll` makes two */
+    int64_t direct_bytes;    /* in a buffer, from which fences cost less than staging */
+    int64_t flagged_by_lane; /* one access for each thread of a block */
+} on_gpus = {MIB, 8 * MIB, 2 * MIB, 256 * KIB, 4 * KIB};
+
+static bool suits_shots(const tutti_view *view)
+{
+    return view->nodes == 1 && view->ranks <= MOST_SHOT_RANKS;
+}
+
+/* For all-reduce, all-gather and reduce-scatter. NULL where neither pays. */
+static const char *choose_shots(const call *call, const tutti_view *view, bool is_gpu)
+{
+    const int64_t bytes = call_bytes(call);
+    if (!suits_shots(view))
+        return NULL;
+    if (call_may_be_direct(call) && bytes >= (is_gpu ? on_gpus.direct_bytes : step_worth_bytes))
+        return "two_shot";
+    if (call->collective == ALL_REDUCE &&
+        bytes * (view->ranks - 1) <= (is_gpu ? on_gpus.one_shot_bytes : step_worth_bytes))
+        return "one_shot";
+    return is_gpu && bytes <= on_gpus.two_shot_bytes ? "two_shot" : NULL;
+}
 
 /* A ring pays for a hop at every rank, and a tree only for its depth. In return the ring moves no
  * more than it must, and keeps to its racks. That pays once its hops cost about a tenth of its
  * data. Within a node it has no more hops than a chain. */
-static const char *choose_name(const call *call, const tutti_view *view)
+static const char *choose_name(const call *call, const tutti_view *view, bool is_gpu)
 {
-    const bool ring_pays =
-        view->nodes == 1 || call_bytes(call) / view->ranks >= 8 * ring_hop_worth_bytes;
+    const int64_t block_bytes = call_bytes(call) / view->ranks;
     const char *ring = view->racks > 1 ? "rack_ring" : "ring";
+    const char *shots = choose_shots(call, view, is_gpu);
     switch (call->collective) {
     case ALL_REDUCE:
-        if (view->nodes == 1 && view->ranks <= MOST_ONE_SHOT_RANKS &&
-            call_bytes(call) * (view->ranks - 1) <= step_worth_bytes)
-            return "one_shot";
-        return ring_pays ? ring : view->racks > 1 ? "rack_tree" : "tree";
+        return shots                                                         ? shots
+               : view->nodes == 1 || block_bytes >= 8 * ring_hop_worth_bytes ? ring
+               : view->racks > 1                                             ? "rack_tree"
+                                                                             : "tree";
     case ALL_GATHER:
     case REDUCE_SCATTER:
         /* PAT sends the ring's bytes in fewer hops, but far more of them leave the node. */
-        return view->nodes == 1 || call_bytes(call) / view->ranks >= ring_hop_worth_bytes / 8
-                   ? ring
-                   : "pat";
+        return shots                                                         ? shots
+               : view->nodes == 1 || block_bytes >= ring_hop_worth_bytes / 8 ? ring
+                                                                             : "pat";
     case BROADCAST:
     case REDUCE:
         return ring;
@@ -52,34 +82,91 @@ static int64_t choose_chunk(const tutti_plan *plan, int64_t largest_bytes)
     const extent share = share_of(&plan->geometry, 0, 0);
     const int64_t share_bytes = share.end - share.start;
     int64_t chunk = largest_bytes;
+    /* With no slots to fit into, one round is enough. */
+    while (plan_is_direct(plan) && !plan_needs_slots(plan) && chunk < share_bytes)
+        chunk *= 2;
     while (chunk > step_worth_bytes / 2 &&
            chunk * chunk * plan->pipeline_hops > 2 * share_bytes * step_worth_bytes)
         chunk /= 2;
     return chunk;
 }
 
-bool call_settle(call *call, const tutti_view *view, preferences preferences, status *status)
+/* What the plan of rank 0 says of an algorithm. */
+typedef struct sample {
+    int64_t sent_bytes; /* in messages */
+    bool is_direct, uses_switch;
+} sample;
+
+static bool take_sample(tutti_plan *plan, const call *call, const tutti_view *view, sample *sample,
+                        status *status)
 {
-    if (!call->algorithm)
-        call->algorithm = built_in_algorithms[name_index(choose_name(call, view), algorithm_name)];
-    if (!call->protocol)
-        call->protocol = PROTOCOL_SIMPLE;
+    if (!plan_write(plan, call, view, 0, status))
+        return false;
+    traffic *by_port = calloc((size_t)plan->ports.count + 1, sizeof *by_port);
+    if (!by_port)
+        return out_of_memory(status);
+    plan_traffic(plan, by_port);
+    for (int i = 0; i < plan->ports.count; i++) {
+        sample->sent_bytes += plan->ports.items[i].sends ? by_port[i].bytes : 0;
+        sample->uses_switch |= port_is_of_switch(&plan->ports.items[i]);
+    }
+    sample->is_direct = plan_is_direct(plan);
+    free(by_port);
+    return true;
+}
+
+/* Flags save a fence at every hop, and double the bytes. Only ranks that share memory use them. */
+static bool choose_protocol(call *call, const tutti_view *view, preferences preferences,
+                            tutti_plan *plan, status *status)
+{
+    struct call trial = *call;
+    sample sample = {0};
+    call->protocol = PROTOCOL_SIMPLE;
+    if (!preferences.is_gpu || view->nodes > 1 || call_bytes(call) > 2 * on_gpus.flagged_bytes ||
+        call->chunk_bytes > FLAGGED_CHUNK_BYTES)
+        return true;
+    trial.channels = MAX(call->channels, 1);
+    trial.chunk_bytes = preferences.chunk_bytes;
+    if (!take_sample(plan, &trial, view, &sample, status))
+        return false;
+    if (!sample.is_direct && !sample.uses_switch && sample.sent_bytes <= on_gpus.flagged_bytes)
+        call->protocol = PROTOCOL_LL;
+    return true;
+}
+
+static int choose_channels(const call *call, const tutti_view *view, int most)
+{
+    const int64_t worth_bytes =
+        call->protocol == PROTOCOL_LL ? on_gpus.flagged_by_lane : step_worth_bytes;
     /* Each channel has a connection to every peer, and works with several at a time. */
     if (call->collective == ALLTOALL || call->collective == ALLTOALLV)
-        preferences.channels =
-            MAX(MIN(2 * preferences.channels / view->ranks, preferences.channels), 1);
+        most = MIN(2 * most / view->ranks, most);
     if (call->algorithm->most_channels)
-        preferences.channels = MIN(preferences.channels, call->algorithm->most_channels);
-    if (!call->channels)
-        call->channels =
-            (int)MAX(MIN(call_bytes(call) / step_worth_bytes, preferences.channels), 1);
-    if (call->chunk_bytes)
-        return true;
+        most = MIN(most, call->algorithm->most_channels);
+    return (int)MAX(MIN(call_bytes(call) / worth_bytes, most), 1);
+}
 
-    tutti_plan plan = {0};
-    call->chunk_bytes = preferences.chunk_bytes;
-    const bool written = plan_write(&plan, call, view, 0, status);
-    call->chunk_bytes = written ? choose_chunk(&plan, preferences.chunk_bytes) : 0;
-    plan_free(&plan);
+static bool settle_chunk(call *call, const tutti_view *view, int64_t largest_bytes,
+                         tutti_plan *plan, status *status)
+{
+    call->chunk_bytes = call->protocol == PROTOCOL_LL ? FLAGGED_CHUNK_BYTES : largest_bytes;
+    const bool written = plan_write(plan, call, view, 0, status);
+    call->chunk_bytes = written ? choose_chunk(plan, call->chunk_bytes) : 0;
     return written;
+}
+
+bool call_settle(call *call, const tutti_view *view, preferences preferences, status *status)
+{
+    tutti_plan plan = {0};
+    if (!call->algorithm) {
+        const char *name = choose_name(call, view, preferences.is_gpu);
+        call->algorithm = built_in_algorithms[name_index(name, algorithm_name)];
+    }
+    bool settled = call->protocol || choose_protocol(call, view, preferences, &plan, status);
+    if (!call->channels)
+        call->channels = choose_channels(call, view, preferences.channels);
+    settled = settled && (call->chunk_bytes ||
+                          settle_chunk(call, view, preferences.chunk_bytes, &plan, status));
+    plan_free(&plan);
+    return settled;
 }

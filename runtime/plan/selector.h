@@ -1,4 +1,4 @@
-/* What `auto` means: the choice of algorithm, channels and chunk. */
+/* What `auto` means: the choice of algorithm, protocol, channels and chunk. */
 #pragma once
 
 #include "call.h"
@@ -8,7 +8,11 @@
 typedef struct preferences {
     int channels;
     int64_t chunk_bytes;
+    bool is_gpu; /* a fence costs microseconds, and lanes truly run side by side */
 } preferences;
+
+/* The chunk of the `ll` protocol, whose slots are twice as large. */
+enum { FLAGGED_CHUNK_BYTES = 16 << 10 };
 
 /* Chooses whatever the caller left open. Every rank comes to the same choice. */
 bool call_settle(call *call, const tutti_view *view, preferences preferences, status *status);

@@ -62,7 +62,8 @@ static void begin(tutti_plan *plan, const call *call, const tutti_view *view, in
     numbering_clear(&plan->port_numbers);
     plan->view = view;
     plan->call = call;
-    plan->job = (tutti_job){rank, call->channels, call->root, call_bytes(call), call->in_place};
+    plan->job = (tutti_job){rank,           call->channels,          call->root, call_bytes(call),
+                            call->in_place, call_may_be_direct(call)};
     plan->widest = 1;
     plan->adding_own = false;
     plan->pipeline_hops = plan->sweep.first_step = 0;

@@ -2,6 +2,8 @@
 #include "numbers.h"
 #include "prover.h"
 
+#include <stdio.h>
+
 static const char *const buffer_names[BUFFER_COUNT] = {"input", "output", "scratch"};
 
 static bool add_cells(prover *prover, int count)
@@ -46,26 +48,42 @@ bool lay_out_cells(prover *prover)
     return true;
 }
 
-/* Searches back from the latest event through what it waited for, nearest causes first. Nothing
- * that ran before `earlier` can lead to it. */
-static bool follows(prover *prover, int earlier, bool *found)
+/* An event and all later ones of its lane, or with no strand any event of a rank. */
+typedef struct forerunner {
+    int event, strand, rank;
+} forerunner;
+
+static forerunner the_event(const prover *prover, int event)
 {
-    const int wanted = prover->events.items[earlier].strand, search = ++prover->searches;
+    return (forerunner){event, prover->events.items[event].strand, NONE};
+}
+
+static int rank_in(const prover *prover, int event)
+{
+    return prover->strands.items[prover->events.items[event].strand].rank;
+}
+
+/* Searches back from an event through what it waited for, nearest causes first. Nothing that ran
+ * before the forerunner can lead to it. */
+static bool follows(prover *prover, int later, forerunner wanted, bool *found)
+{
+    const int search = ++prover->searches;
     prover->pending.count = 0;
     *found = false;
-    if (!record(prover, pending, prover->events.count - 1))
+    if (!record(prover, pending, later))
         return false;
 
     for (int next = 0; next < prover->pending.count && !*found; next++) {
         const int event = prover->pending.items[next];
         for (int i = prover->events.items[event].first_cause; i < end_of_causes(prover, event);
              i++) {
-            struct event *cause = &prover->events.items[prover->causes.items[i]];
-            if (prover->causes.items[i] < earlier || cause->search == search)
+            const int index = prover->causes.items[i];
+            struct event *cause = &prover->events.items[index];
+            if (index < wanted.event || cause->search == search)
                 continue;
             cause->search = search;
-            *found |= cause->strand == wanted;
-            if (!record(prover, pending, prover->causes.items[i]))
+            *found |= cause->strand == wanted.strand || rank_in(prover, index) == wanted.rank;
+            if (!record(prover, pending, index))
                 return false;
         }
     }
@@ -76,17 +94,63 @@ static bool follows(prover *prover, int earlier, bool *found)
 typedef struct access_to {
     cell *cell;
     const char *verb, *buffer;
-    int block;
+    int block, owner;
 } access_to;
 
 static access_to find_cell(const prover *prover, int operand, int block, const char *verb)
 {
-    const event *event = &prover->events.items[prover->events.count - 1];
-    const member *member = &prover->members[prover->strands.items[event->strand].rank];
+    const int owner = operand_is_direct(operand) ? operand_owner(operand)
+                                                 : rank_in(prover, prover->events.count - 1);
+    const member *member = &prover->members[owner];
     const buffer buffer = operand_buffer(operand);
     block = operand_block(&member->plan.geometry, operand, block);
     return (access_to){&prover->cells.items[member->first_cells[buffer] + block], verb,
-                       buffer_names[buffer], block};
+                       buffer_names[buffer], block, owner};
+}
+
+/* "the input", or "rank 2's input". */
+static location name_buffer(const prover *prover, const access_to *access)
+{
+    location name;
+    if (access->owner == rank_in(prover, prover->events.count - 1))
+        snprintf(name.text, sizeof name.text, "the %s", access->buffer);
+    else
+        snprintf(name.text, sizeof name.text, "rank %d's %s", access->owner, access->buffer);
+    return name;
+}
+
+/* Until a rank has entered the collective, its buffers are its caller's. */
+static bool check_entry(prover *prover, const access_to *access)
+{
+    const int latest = prover->events.count - 1;
+    bool entered;
+    if (access->owner == rank_in(prover, latest))
+        return true;
+    if (!follows(prover, latest, (forerunner){0, NONE, access->owner}, &entered))
+        return false;
+    if (!entered)
+        return fail(prover->status, "race: %s %s %s before hearing that rank %d has entered",
+                    locate_event(prover, latest).text, access->verb,
+                    name_buffer(prover, access).text, access->owner);
+    return record(prover, visits, (visit){latest, access->owner});
+}
+
+bool check_exits(prover *prover)
+{
+    for (int i = 0; i < prover->visits.count; i++) {
+        const visit visit = prover->visits.items[i];
+        bool heard = false;
+        for (int s = 0; !heard && s < prover->strands.count; s++) {
+            const strand *strand = &prover->strands.items[s];
+            if (strand->rank == visit.owner &&
+                !follows(prover, strand->last_event, the_event(prover, visit.event), &heard))
+                return false;
+        }
+        if (!heard)
+            return fail(prover->status, "race: rank %d can finish while %s still uses its buffers",
+                        visit.owner, locate_event(prover, visit.event).text);
+    }
+    return true;
 }
 
 /* Two lanes that touch a block, one of them to write it, must do so in a fixed order. */
@@ -103,14 +167,14 @@ static bool check_order(prover *prover, const access_to *access, int earlier,
         return true;
 
     bool ordered;
-    if (!follows(prover, earlier, &ordered))
+    if (!follows(prover, latest, the_event(prover, earlier), &ordered))
         return false;
     if (!ordered)
-        return fail(
-            prover->status,
-            "race: %s %s block %d of the %s, and nothing orders that against %s, which %s it",
-            locate_event(prover, latest).text, access->verb, access->block, access->buffer,
-            locate_event(prover, earlier).text, earlier_verb);
+        return fail(prover->status,
+                    "race: %s %s block %d of %s, and nothing orders that against %s, which %s it",
+                    locate_event(prover, latest).text, access->verb, access->block,
+                    name_buffer(prover, access).text, locate_event(prover, earlier).text,
+                    earlier_verb);
     own->known_strand = other;
     own->known_event = earlier;
     return true;
@@ -121,10 +185,12 @@ bool read_cell(prover *prover, int operand, int block, int *symbol)
     const access_to access = find_cell(prover, operand, block, "reads");
     const int latest = prover->events.count - 1;
     cell *cell = access.cell;
+    if (!check_entry(prover, &access))
+        return false;
     if (cell->symbol == UNWRITTEN)
-        return fail(prover->status,
-                    "%s reads block %d of the %s before anything is sure to have written it",
-                    locate_event(prover, latest).text, access.block, access.buffer);
+        return fail(
+            prover->status, "%s reads block %d of %s before anything is sure to have written it",
+            locate_event(prover, latest).text, access.block, name_buffer(prover, &access).text);
     *symbol = cell->symbol;
     if (!check_order(prover, &access, cell->written_in, "writes") ||
         !record(prover, reads, (reading){latest, cell->last_read}))
@@ -137,6 +203,8 @@ bool write_cell(prover *prover, int operand, int block, int symbol)
 {
     const access_to access = find_cell(prover, operand, block, "writes");
     cell *cell = access.cell;
+    if (!check_entry(prover, &access))
+        return false;
     /* In place, a copy from the input to the output may be onto itself, and changes nothing. */
     if (cell->symbol == symbol && cell->last_read != NONE &&
         prover->reads.items[cell->last_read].event == prover->events.count - 1)

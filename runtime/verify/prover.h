@@ -58,6 +58,11 @@ typedef struct reading {
     int event, earlier;
 } reading;
 
+/* An event that used another rank's buffers. */
+typedef struct visit {
+    int event, owner;
+} visit;
+
 typedef struct member {
     tutti_plan plan;
     int *connections; /* by port, for the channel being proved */
@@ -79,6 +84,7 @@ typedef struct prover {
     ARRAY(message) messages;
     ARRAY(cell) cells;
     ARRAY(reading) reads;
+    ARRAY(visit) visits;
     ARRAY(combination) combinations;
     ARRAY(event) events;
     ARRAY(int) causes, carried, runnable, pending;
@@ -152,6 +158,9 @@ bool walk_round(prover *prover);
 bool lay_out_cells(prover *prover);
 bool read_cell(prover *prover, int operand, int block, int *symbol);
 bool write_cell(prover *prover, int operand, int block, int symbol);
+
+/* After the round: that no rank can finish while another uses its buffers. */
+bool check_exits(prover *prover);
 
 /* ---- results.c ---- */
 

@@ -91,6 +91,7 @@ static bool write_plans(prover *prover, const tutti_view *view)
         work += work_of(&member->plan);
         if (!check_work(rank == 0 ? work * view->ranks : work, call->channels, prover->status))
             return false;
+        free(member->connections);
         member->connections = calloc((size_t)member->plan.ports.count + 1, sizeof(int));
         if (!member->connections)
             return out_of_memory(prover->status);
@@ -105,7 +106,9 @@ static bool prove_channel(prover *prover, bool *identical)
     prover->strands.count = prover->connections.count = prover->messages.count = 0;
     prover->cells.count = prover->reads.count = prover->combinations.count = 0;
     prover->events.count = prover->causes.count = prover->carried.count = 0;
-    return lay_out_cells(prover) && walk_round(prover) && check_results(prover, identical);
+    prover->visits.count = 0;
+    return lay_out_cells(prover) && walk_round(prover) && check_exits(prover) &&
+           check_results(prover, identical);
 }
 
 static bool prove_channels(prover *prover, bool *identical)
@@ -135,22 +138,57 @@ static bool prove_any_chunk(prover *prover, proof *proof)
     return true;
 }
 
+static bool prove_plans(prover *prover, const tutti_view *view, proof *proof, bool any_chunk)
+{
+    return write_plans(prover, view) &&
+           (any_chunk && prover->widest > 1 ? prove_any_chunk(prover, proof)
+                                            : prove_channels(prover, &proof->identical));
+}
+
+/* Whether some rank's plan for this call is not the one that has been proved. */
+static bool has_other_plans(const prover *prover, const call *call, const tutti_view *view)
+{
+    tutti_plan plan = {0};
+    bool differs = false;
+    for (int rank = 0; !differs && rank < view->ranks; rank++) {
+        const tutti_plan *proved = &prover->members[rank].plan;
+        differs = !plan_write(&plan, call, view, rank, &(status){0}) ||
+                  plan.steps.count != proved->steps.count ||
+                  plan.operands.count != proved->operands.count;
+        for (int i = 0; !differs && i < plan.operands.count; i++)
+            differs = plan.operands.items[i] != proved->operands.items[i];
+    }
+    plan_free(&plan);
+    return differs;
+}
+
 /* It runs in a process of its own, whose end frees its memory. */
 static bool prove(const void *view, void *result, status *status)
 {
     proof *proof = result;
-    const call *call = &proof->call;
+    call *call = &proof->call;
     const bool any_chunk = call->chunk_bytes == 0;
     static prover prover;
     prover = (struct prover){.call = call, .work_left = 4 * most_work, .status = status};
     prover.members = calloc((size_t)call->ranks, sizeof(member));
     if (!prover.members)
         return out_of_memory(status);
-    if (!call_settle(&proof->call, view, preferred(call->ranks), status) ||
-        !write_plans(&prover, view))
+    if (!call_settle(call, view, preferred(call->ranks), status) ||
+        !prove_plans(&prover, view, proof, any_chunk))
         return false;
-    return any_chunk && prover.widest > 1 ? prove_any_chunk(&prover, proof)
-                                          : prove_channels(&prover, &proof->identical);
+
+    /* An application may register its buffers whether or not the author has thought to try it. */
+    struct call registered = *call;
+    registered.registered = true;
+    if (call->registered || !call_may_be_direct(&registered) ||
+        !has_other_plans(&prover, &registered, view))
+        return true;
+    call->registered = true;
+    if (!prove_plans(&prover, view, proof, any_chunk) && status->code != STATUS_UNSUPPORTED)
+        return false;
+    status->code = STATUS_OK;
+    call->registered = false;
+    return true;
 }
 
 bool verify(const call *call, const tutti_view *view, proof *proof, status *status)

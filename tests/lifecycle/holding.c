@@ -64,7 +64,7 @@ holdings take_stock(void)
                       .gpu_bytes = count_gpu_bytes()};
 }
 
-static holdings take_stock_together(void)
+holdings take_stock_together(void)
 {
     keep_in_step();
     const holdings holdings = take_stock();

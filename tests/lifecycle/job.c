@@ -149,14 +149,19 @@ int main(int argc, char **argv)
     const struct {
         const char *name;
         CU_TestInfo *tests;
-    } suites[] = {{"setting_up", setting_up},
-                  {"splitting", splitting},
-                  {"operating", operating},
-                  {"failing", failing},
-                  {"holding", holding}};
+    } suites[] = {
+        {"setting_up", setting_up},
+        {"splitting", splitting},
+        {"operating", operating},
+        {"failing", failing},
+        {"holding", holding},
+#ifdef WITH_CUDA
+        {"streaming", backend == TUTTI_CUDA ? streaming : NULL},
+#endif
+    };
     int failed = 0;
     for (int i = 0; i < COUNT_OF(suites); i++)
-        if (argc < 3 || strcmp(argv[2], suites[i].name) == 0)
+        if (suites[i].tests && (argc < 3 || strcmp(argv[2], suites[i].name) == 0))
             failed |= (rank ? run_suite_quietly : run_suite)(suites[i].name, suites[i].tests);
     failed |= tutti_comm_finalize(world) != TUTTI_OK;
     tutti_comm_destroy(world);

@@ -56,6 +56,7 @@ typedef struct holdings {
     int64_t heap_bytes, mapped_bytes, gpu_bytes;
 } holdings;
 holdings take_stock(void);
+holdings take_stock_together(void);
 
 /* Each list ends with CU_TEST_INFO_NULL. */
-extern CU_TestInfo setting_up[], splitting[], operating[], failing[], holding[];
+extern CU_TestInfo setting_up[], splitting[], operating[], failing[], holding[], streaming[];

@@ -72,11 +72,12 @@ typedef struct tutti_view {
 } tutti_view;
 
 typedef struct tutti_job {
-    int rank;      /* whose plan to write */
-    int channels;  /* each needs lanes of its own */
-    int root;      /* of a broadcast or reduce */
-    int64_t bytes; /* as in nccl-tests' size column */
-    bool in_place; /* the input and the output are the same memory, or one is part of the other */
+    int rank;        /* whose plan to write */
+    int channels;    /* each needs lanes of its own */
+    int root;        /* of a broadcast or reduce */
+    int64_t bytes;   /* as in nccl-tests' size column */
+    bool in_place;   /* the input and the output are the same memory, or one is part of the other */
+    bool registered; /* steps may use tutti_input_of() and tutti_output_of() */
 } tutti_job;
 
 /* ---- The plan ---- */
@@ -153,6 +154,8 @@ typedef enum tutti_place_kind {
     TUTTI_PLACE_SIGNALS,
     TUTTI_PLACE_SWITCH,
     TUTTI_PLACE_HEADS,
+    TUTTI_PLACE_INPUTS,
+    TUTTI_PLACE_OUTPUTS,
 } tutti_place_kind;
 
 /* Make these with the functions below. */
@@ -198,7 +201,7 @@ static inline tutti_place tutti_peer(int rank)
 /* A message from or to each of `count` consecutive members of a group, all in one step. */
 static inline tutti_place tutti_peers(tutti_group group, int first, int count)
 {
-    return (tutti_place){.kind = TUTTI_PLACE_PEERS, .group = group, .first = first, .count = count};
+    return (tutti_place){.group = group, .kind = TUTTI_PLACE_PEERS, .first = first, .count = count};
 }
 
 /* One member of a group for each run of the step: `first`, then `first + step`, and so on. */
@@ -228,6 +231,21 @@ static inline tutti_place tutti_switch(void)
 static inline tutti_place tutti_via_switch(tutti_place peers)
 {
     peers.kind = TUTTI_PLACE_HEADS;
+    return peers;
+}
+
+/* The step's block in the buffers of ranks of this node, with no message between. It needs a
+ * registered job. The step must wait until it has heard from them, if only by a signal, and they
+ * must not finish until they have heard of it. */
+static inline tutti_place tutti_input_of(tutti_place peers)
+{
+    peers.kind = TUTTI_PLACE_INPUTS;
+    return peers;
+}
+
+static inline tutti_place tutti_output_of(tutti_place peers)
+{
+    peers.kind = TUTTI_PLACE_OUTPUTS;
     return peers;
 }
 

@@ -45,7 +45,7 @@ typedef struct tutti_options {
     size_t size;           /* of this struct, which lets it grow */
     tutti_backend backend; /* where buffers live: the host, or the calling thread's current GPU */
     tutti_net net;
-    bool blocking;       /* create, split, shrink and finalize return only when they are done */
+    bool blocking;       /* calls on the communicator itself return only when they are done */
     bool share;          /* a split's child uses its parent's connections, buffers and threads */
     bool print_progress; /* rank 0 reports each round of connections on standard error */
     int connect_peers;   /* in one round */
@@ -55,6 +55,8 @@ typedef struct tutti_options {
     const char *algorithm; /* a name or a file, for the collectives that it has */
     int channels;
     int64_t chunk_bytes;
+    const char *protocol; /* "simple", "ll" or "auto" */
+    const char *tuning;   /* a table's file, for the collectives that `algorithm` leaves open */
 } tutti_options;
 
 /* In C: tutti_comm_join(&comm, TUTTI_OPTIONS(.timeout_s = 30)). NULL options are all defaults, or
@@ -95,8 +97,8 @@ TUTTI_API tutti_result tutti_comm_split(tutti_comm **child, tutti_comm *parent, 
 TUTTI_API tutti_result tutti_comm_shrink(tutti_comm **child, tutti_comm *parent,
                                          tutti_group excluded, const tutti_options *options);
 
-/* TUTTI_IN_PROGRESS during set-up, a split or finalize, or while an operation has yet to reach its
- * CUDA stream. Otherwise TUTTI_OK, or how the communicator has failed. */
+/* TUTTI_IN_PROGRESS during set-up, a split, a registration or finalize, or while an operation has
+ * yet to reach its CUDA stream. Otherwise TUTTI_OK, or how the communicator has failed. */
 TUTTI_API tutti_result tutti_comm_poll(tutti_comm *comm);
 
 /* Returns when polling would no longer give TUTTI_IN_PROGRESS. */
@@ -119,6 +121,21 @@ TUTTI_API const tutti_view *tutti_comm_view(tutti_comm *comm);
 
 /* The ranks that a failure is blamed on. They last as long as the communicator. */
 TUTTI_API tutti_group tutti_comm_culprits(tutti_comm *comm);
+
+/* ---- Registered buffers ---- */
+
+/* Memory that can be registered: on the host, or on the calling thread's current GPU, where any
+ * from cudaMalloc() serves too. */
+TUTTI_API tutti_result tutti_buffer_allocate(void **buffer, size_t bytes, tutti_backend backend);
+TUTTI_API tutti_result tutti_buffer_free(void *buffer, tutti_backend backend);
+
+/* Every rank calls this with a buffer of its own, and then polls or waits as after a split. Peers
+ * can then work in a collective's input and output directly, if both lie in registered buffers.
+ * They must lie at the same offsets on every rank. Other memory is accepted, and gains nothing. */
+TUTTI_API tutti_result tutti_comm_register(tutti_comm *comm, void *buffer, size_t bytes);
+
+/* Waits for this rank's operations, but not for other ranks. Destroy does it for what is left. */
+TUTTI_API tutti_result tutti_comm_deregister(tutti_comm *comm, void *buffer);
 
 /* ---- Operations ---- */
 

@@ -1,0 +1,45 @@
+/* The `ll` protocol, in which flags travel with the data, so that neither end needs a fence.
+ *
+ * A packet is 8 bytes, which processors and NVLink store whole: 4 of data and a flag. A grain is
+ * four packets. The first two lie where the grain would in a plain slot, and the others at the same
+ * place in the slot's second half, its mirror. Even an empty piece has one grain. */
+#pragma once
+
+#include "task.h"
+
+/* A flag counts laps of the slots, and holds some of the call's signature. A slot is wiped twice as
+ * often as the count wraps round, so no flag that a longer message has left can pass for new. */
+enum { FLAG_LAP_BITS = 7, FLAG_MARK = 1 << FLAG_LAP_BITS, LAPS_BETWEEN_WIPES = FLAG_MARK / 2 };
+
+SHARED uint32_t endpoint_flag(const endpoint *endpoint, uint64_t signature)
+{
+    return (uint32_t)(signature << 8 | FLAG_MARK | endpoint->count / SLOTS % FLAG_MARK);
+}
+
+SHARED bool endpoint_needs_wiping(const endpoint *endpoint)
+{
+    return endpoint->access == ACCESS_FLAGGED && endpoint->sends &&
+           endpoint->count / SLOTS % LAPS_BETWEEN_WIPES == LAPS_BETWEEN_WIPES - 1;
+}
+
+SHARED uint64_t packet_of(uint32_t data, uint32_t flag)
+{
+    return (uint64_t)flag << 32 | data;
+}
+
+SHARED uint32_t packet_flag(uint64_t packet)
+{
+    return (uint32_t)(packet >> 32);
+}
+
+/* For a packet that is not the one awaited: whether it is the same message of another call. */
+SHARED bool packet_contradicts(uint64_t packet, uint32_t flag)
+{
+    return packet_flag(packet) != flag && (uint8_t)packet_flag(packet) == (uint8_t)flag;
+}
+
+/* A receiver of packets can do without their stamp, which follows when the whole step is over. */
+SHARED bool endpoint_waits(const endpoint *endpoint, const task *task)
+{
+    return endpoint->access != ACCESS_FLAGGED || endpoint->sends || task->lanes_mingle;
+}

@@ -1,0 +1,118 @@
+/* A tuning table in use: its names made into algorithms, and its rows into choices. */
+#include "load.h"
+#include "plan/algorithms.h"
+#include "text.h"
+#include "tuning.h"
+#include "units.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Communicators hand a table on to their children, so each is kept, once. */
+typedef struct kept {
+    struct kept *next;
+    struct tuning tuning;
+} kept;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static kept *tables;
+
+/* A file is found from the table's folder. */
+static bool find_algorithm(const tuning *tuning, tuning_row *row, const char *table, status *status)
+{
+    for (const tuning_row *earlier = tuning->rows.items; earlier < row; earlier++) {
+        if (strcmp(earlier->algorithm, row->algorithm) == 0) {
+            row->call.algorithm = earlier->call.algorithm;
+            return true;
+        }
+    }
+    char path[PATH_MAX];
+    const char *slash = strrchr(table, '/');
+    const bool is_beside = slash && is_algorithm_file(row->algorithm) && *row->algorithm != '/';
+    snprintf(path, sizeof path, "%.*s%s", is_beside ? (int)(slash + 1 - table) : 0, table,
+             row->algorithm);
+    return algorithm_find(path, &row->call.algorithm, status);
+}
+
+static bool take_parameter(call *call, char *assignment, status *status)
+{
+    const char *name = strsep(&assignment, "=");
+    const int index = algorithm_knob(call->algorithm, name);
+    if (index < 0 || !assignment)
+        return reject(status, "'%.40s' does not set a parameter of the algorithm, as radix=4 might",
+                      name);
+    const tutti_knob *knob = &call->algorithm->parameters[index];
+    int64_t value;
+    if (!parse_count(assignment, knob->least, knob->most, &value, status))
+        return blame(status, "%s", knob->name);
+    call->has_parameter[index] = true;
+    call->parameters[index] = (int)value;
+    return true;
+}
+
+static bool resolve_row(const tuning *tuning, tuning_row *row, const char *table, status *status)
+{
+    char parameters[256], *rest;
+    snprintf(parameters, sizeof parameters, "%s", row->parameters ? row->parameters : "");
+    struct call alone = row->call;
+    alone.ranks = 1;
+    if (!find_algorithm(tuning, row, table, status))
+        return false;
+    alone.algorithm = row->call.algorithm;
+    bool resolved = call_check(&alone, status) && protocol_check_real(alone.protocol, status);
+    for (char *one = strtok_r(parameters, " \t,", &rest); resolved && one;
+         one = strtok_r(NULL, " \t,", &rest))
+        resolved = take_parameter(&row->call, one, status);
+    return resolved;
+}
+
+static bool resolve(tuning *tuning, const char *path, status *status)
+{
+    for (tuning_row *row = tuning->rows.items; row < tuning->rows.items + tuning->rows.count; row++)
+        if (!resolve_row(tuning, row, path, status))
+            return blame(status, "%s:%d", path, row->line);
+    return true;
+}
+
+const tuning *tuning_load(const char *path, status *status)
+{
+    kept *fresh = calloc(1, sizeof *fresh), *found = NULL;
+    if (!fresh) {
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    if (tuning_read(&fresh->tuning, path, status)) {
+        pthread_mutex_lock(&lock);
+        for (found = tables; found && found->tuning.digest != fresh->tuning.digest;)
+            found = found->next;
+        if (!found && resolve(&fresh->tuning, path, status)) {
+            fresh->next = tables;
+            tables = found = fresh;
+        }
+        pthread_mutex_unlock(&lock);
+    }
+    if (found != fresh) {
+        tuning_free(&fresh->tuning);
+        free(fresh);
+    }
+    return found ? &found->tuning : NULL;
+}
+
+void tuning_apply(const tuning *tuning, call *call, const tutti_view *view)
+{
+    const tuning_row *row =
+        tuning && !call->algorithm
+            ? tuning_find(tuning, call->collective, view->nodes, view->ranks, call_bytes(call))
+            : NULL;
+    if (!row)
+        return;
+    call->algorithm = row->call.algorithm;
+    call->protocol = call->protocol ? call->protocol : row->call.protocol;
+    call->channels = call->channels ? call->channels : row->call.channels;
+    call->chunk_bytes = call->chunk_bytes ? call->chunk_bytes : row->call.chunk_bytes;
+    memcpy(call->has_parameter, row->call.has_parameter, sizeof call->has_parameter);
+    memcpy(call->parameters, row->call.parameters, sizeof call->parameters);
+}

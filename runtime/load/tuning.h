@@ -1,0 +1,38 @@
+/* A tuning table: what `auto` should choose, by collective, job and size. docs/api.md has its form.
+ */
+#pragma once
+
+#include "array.h"
+#include "plan/call.h"
+
+enum { TUNING_ANY = 0 };
+
+typedef struct tuning_row {
+    int line;
+    int nodes, ranks; /* or TUNING_ANY */
+    int64_t most_bytes;
+    const char *algorithm, *parameters; /* as written; the second is NULL or "radix=4 ..." */
+    struct call call;                   /* its collective, and what it chooses */
+} tuning_row;
+
+typedef struct tuning {
+    char *text;
+    uint64_t digest;
+    ARRAY(tuning_row) rows;
+} tuning;
+
+/* Leaves the rows' algorithms as names. `tuning` needs tuning_free() even after a failure. */
+bool tuning_read(tuning *tuning, const char *path, status *status);
+void tuning_free(tuning *tuning);
+
+/* The first row that applies, or NULL. */
+const tuning_row *tuning_find(const tuning *tuning, collective collective, int nodes, int ranks,
+                              int64_t bytes);
+
+/* ---- tuned.c ---- */
+
+/* Reads a table and loads its algorithms. It lasts as long as the process. NULL on failure. */
+const tuning *tuning_load(const char *path, status *status);
+
+/* If the call has no algorithm, fills in what it leaves open from the row for it. */
+void tuning_apply(const tuning *tuning, call *call, const tutti_view *view);

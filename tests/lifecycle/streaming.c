@@ -1,0 +1,167 @@
+/* What only a GPU has: streams, and graphs captured from them. */
+#include "job.h"
+
+#include <cuda_runtime_api.h>
+#include <stdatomic.h>
+
+enum { COUNT = 5000 };
+
+#define CHECK_CUDA(call) CHECK_EQUAL(call, cudaSuccess)
+
+static atomic_bool is_released;
+
+static void hold_stream(void *unused)
+{
+    (void)unused;
+    while (!is_released)
+        pause_s(0.001);
+    for (int i = 0; i < COUNT; i++)
+        input(0)[i] = rank + i;
+}
+
+static tutti_result sum_on(tutti_comm *comm, int index, const int *from, int *to)
+{
+    return tutti_all_reduce(comm, from, to, COUNT, TUTTI_INT32, TUTTI_SUM, stream(index), NULL);
+}
+
+/* The second sum is on another stream, and must wait for the first all the same. */
+static void calls_follow_their_streams_and_do_not_block(void)
+{
+    tutti_comm *comm = fresh(60);
+    CHECK_WORKS(tutti_wait(start_sum(comm, 0, 1000, COUNT), 60));
+    is_released = false;
+    CHECK_CUDA(cudaLaunchHostFunc(stream(0), hold_stream, NULL));
+    CHECK_WORKS(sum_on(comm, 0, input(0), output(0)));
+    CHECK_WORKS(sum_on(comm, 1, output(0), output(1)));
+    pause_s(0.05);
+    CHECK(cudaStreamQuery(stream(1)) == cudaErrorNotReady);
+    is_released = true;
+    CHECK_CUDA(cudaStreamSynchronize(stream(1)));
+    CHECK(sum_is_right(comm, 0, 15, COUNT));
+    CHECK_EQUAL(output(1)[7], RANKS * (15 + RANKS * 7));
+    retire(comm);
+}
+
+/* A sum, and then on a forked stream a shift of that round the ranks. */
+static cudaGraphExec_t capture(tutti_comm *comm)
+{
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t ready = NULL;
+    cudaEvent_t event;
+    tutti_request request;
+    CHECK_CUDA(cudaEventCreate(&event));
+    CHECK_CUDA(cudaStreamBeginCapture(stream(0), cudaStreamCaptureModeGlobal));
+    CHECK_CUDA(cudaEventRecord(event, stream(0)));
+    CHECK_CUDA(cudaStreamWaitEvent(stream(1), event, 0));
+    CHECK_WORKS(tutti_all_reduce(comm, input(0), output(0), COUNT, TUTTI_INT32, TUTTI_SUM,
+                                 stream(0), &request));
+    tutti_group_start(comm);
+    tutti_send(comm, output(0), COUNT, TUTTI_INT32, (rank + 1) % RANKS, stream(1), NULL);
+    tutti_recv(comm, output(1), COUNT, TUTTI_INT32, (rank + RANKS - 1) % RANKS, stream(1), NULL);
+    CHECK_WORKS(tutti_group_end(comm, NULL));
+    CHECK_CUDA(cudaEventRecord(event, stream(1)));
+    CHECK_CUDA(cudaStreamWaitEvent(stream(0), event, 0));
+    CHECK_CUDA(cudaStreamEndCapture(stream(0), &graph));
+    CHECK_CUDA(cudaGraphInstantiate(&ready, graph, 0));
+    CHECK_CUDA(cudaGraphDestroy(graph));
+    CHECK_CUDA(cudaEventDestroy(event));
+    return ready;
+}
+
+/* An ordinary call on another stream follows each replay, with nothing of the test's between. */
+static void replay(tutti_comm *comm, cudaGraphExec_t graph, int value)
+{
+    for (int i = 0; i < COUNT; i++)
+        input(0)[i] = value + rank + i;
+    CHECK_CUDA(cudaGraphLaunch(graph, stream(2)));
+    CHECK_WORKS(tutti_wait(start_sum(comm, 3, -value, COUNT), 60));
+    CHECK(sum_is_right(comm, 1, RANKS * value + 15, COUNT));
+    CHECK(sum_is_right(comm, 3, -RANKS * value, COUNT));
+}
+
+static void a_graph_outlasts_the_cache_of_plans(void)
+{
+    tutti_comm *comm = fresh(60);
+    cudaGraphExec_t graph = capture(comm);
+    for (int count = 1; count < 300; count++)
+        CHECK_WORKS(tutti_wait(start_sum(comm, 3, rank, count), 60));
+    for (int value = 0; value < 20; value++)
+        replay(comm, graph, value);
+    retire(comm);
+    CHECK_CUDA(cudaGraphExecDestroy(graph));
+}
+
+static void rounds_of_capture_replay_and_destroy_leak_nothing(void)
+{
+    const int warm_up = 50;
+    tutti_comm *comm = fresh(60);
+    holdings before = {0};
+    for (int round = -warm_up; round < 1000; round++) {
+        if (round == 0)
+            before = take_stock_together();
+        cudaGraphExec_t graph = capture(comm);
+        replay(comm, graph, round);
+        replay(comm, graph, -round);
+        CHECK_CUDA(cudaGraphExecDestroy(graph));
+    }
+    const holdings after = take_stock_together();
+    CHECK_EQUAL(after.descriptors, before.descriptors);
+    CHECK_EQUAL(after.gpu_bytes, before.gpu_bytes);
+    CHECK_BETWEEN(after.heap_bytes - before.heap_bytes, -MIB, 24 * KIB);
+    retire(comm);
+}
+
+static void check_gpu_is_usable(void)
+{
+    tutti_comm *comm = fresh(60);
+    check_sum(comm, 15);
+    retire(comm);
+}
+
+static void a_replay_that_a_rank_misses_times_out(void)
+{
+    tutti_comm *comm = fresh(2);
+    cudaGraphExec_t graph = capture(comm);
+    keep_in_step();
+    if (rank != 1) {
+        CHECK_CUDA(cudaGraphLaunch(graph, stream(2)));
+        CHECK_CUDA(cudaStreamSynchronize(stream(2)));
+        CHECK_GIVES(tutti_comm_poll(comm), TUTTI_TIMED_OUT, "a replay of all_reduce(5000 int32");
+    }
+    retire(comm);
+    CHECK_CUDA(cudaGraphExecDestroy(graph));
+    check_gpu_is_usable();
+}
+
+static void an_abort_ends_a_waiting_kernel(void)
+{
+    const char *const protocols[] = {"simple", "ll"};
+    for (int i = 0; i < COUNT_OF(protocols); i++) {
+        tutti_comm *parent = fresh(60), *comm;
+        CHECK_WORKS(tutti_comm_split(&comm, parent, 0, 0,
+                                     OPTIONS(.blocking = true, .protocol = protocols[i])));
+        CHECK_WORKS(tutti_wait(start_sum(comm, 0, rank, COUNT), 60));
+        if (rank != 1) {
+            CHECK_WORKS(sum_on(comm, 0, input(0), output(0)));
+            pause_s(0.1);
+            CHECK(cudaStreamQuery(stream(0)) == cudaErrorNotReady);
+        }
+        keep_in_step();
+        if (rank == 1)
+            CHECK_WORKS(tutti_comm_abort(comm));
+        CHECK_CUDA(cudaStreamSynchronize(stream(0)));
+        CHECK_GIVES(tutti_comm_poll(comm), TUTTI_ABORTED, "rank 1 aborted");
+        retire(comm);
+        check_sum(parent, 15);
+        retire(parent);
+    }
+}
+
+CU_TestInfo streaming[] = {
+    TEST(calls_follow_their_streams_and_do_not_block),
+    TEST(a_graph_outlasts_the_cache_of_plans),
+    TEST(rounds_of_capture_replay_and_destroy_leak_nothing),
+    TEST(a_replay_that_a_rank_misses_times_out),
+    TEST(an_abort_ends_a_waiting_kernel),
+    CU_TEST_INFO_NULL,
+};
