@@ -14,8 +14,9 @@ static void write_hops(tutti_plan *plan, const tutti_job *job, const tutti_view 
 
     for (int channel = 0; channel < job->channels; channel++) {
         if (can_be_direct(job, view)) {
-            direct_lane(plan, job, view, channel, reduces ? tutti_input_of(all_ranks(view)) : input,
-                        shares ? tutti_output_of(all_ranks(view)) : output);
+            direct_lane(plan, job, view, channel,
+                        reduces ? tutti_input_of(all_ranks(job, view)) : input,
+                        shares ? tutti_output_of(all_ranks(job, view)) : output);
             continue;
         }
         tutti_lane(plan, channel);

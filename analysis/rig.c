@@ -30,6 +30,9 @@ static bool start(rig *rig, const tutti_view *view, const backend *backend, stat
     rig_stop(rig);
     rig->used = rig->wanted;
     rig->used.backend = backend;
+    /* Ranks report the algorithm that they chose, which must be in this process too. */
+    if (variable("TUTTI_TUNING") && !tuning_load(variable("TUTTI_TUNING"), status))
+        return blame(status, "TUTTI_TUNING");
     const team_charter charter = {view, rig->used, trial_run, sizeof(trial_order), sizeof(outcome)};
     return rig->party ? join_party(rig, view, status)
                       : (rig->team = team_start(&charter, status)) != NULL;

@@ -7,8 +7,10 @@
 bool stopwatch_attach(tutti_comm *comm, status *status)
 {
     device *device = comm->station->device;
-    return device->backend->allocate(device, LAPS * sizeof(uint64_t),
-                                     (void **)&comm->station->queue.stopwatch, status);
+    const uint64_t zeros[LAPS] = {0};
+    uint64_t **laps = &comm->station->queue.stopwatch;
+    return device->backend->allocate(device, sizeof zeros, (void **)laps, status) &&
+           device->backend->copy(device, *laps, zeros, sizeof zeros, status);
 }
 
 void stopwatch_detach(tutti_comm *comm)

@@ -14,7 +14,7 @@ add_library(tutti_runtime STATIC
     verify/memory.c verify/results.c verify/verify.c verify/walk.c
     load/load.c load/msccl.c load/msccl_read.c load/tuned.c load/tuning.c
     system/address.c system/courier.c system/forks.c system/host.c system/log.c system/posix.c system/variables.c
-    exec/host.c exec/host_memory.c exec/host_packets.c exec/host_run.c exec/reduce.c
+    exec/host.c exec/host_memory.c exec/host_packets.c exec/host_run.c exec/reduce.c exec/score.c
     net/inlets.c net/outlets.c net/pump.c net/tcp.c
     comm/audit.c comm/comm.c comm/config.c comm/connections.c comm/failure.c comm/gather.c
     comm/handshake.c comm/history.c comm/inquiry.c comm/introduction.c comm/invitation.c
@@ -32,7 +32,8 @@ target_link_libraries(tutti_runtime
 add_library(libtutti SHARED api/exports.map)
 target_include_directories(libtutti PUBLIC include)
 target_link_libraries(libtutti PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,tutti_runtime>)
-target_link_options(libtutti PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+target_link_options(libtutti PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,-z,nodelete)
 set_target_properties(libtutti PROPERTIES
     LINKER_LANGUAGE C OUTPUT_NAME tutti VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -81,10 +82,13 @@ if(TUTTI_CUDA AND CUDAToolkit_FOUND)
     add_library(tutti_kernel OBJECT exec/kernel.cu)
     target_include_directories(tutti_kernel PRIVATE . include)
     target_sources(tutti_runtime PRIVATE
-        exec/cuda.c exec/cuda_hub.c exec/cuda_launch.c exec/cuda_memory.c $<TARGET_OBJECTS:tutti_kernel>)
+        exec/cuda.c exec/cuda_buffers.c exec/cuda_hub.c exec/cuda_launch.c exec/cuda_mapping.c
+        exec/cuda_memory.c $<TARGET_OBJECTS:tutti_kernel>)
     # The static runtime looks for the driver only when it is first used.
     target_link_libraries(tutti_runtime PRIVATE CUDA::cudart_static stdc++)
 else()
     message(STATUS "CUDA backend: no")
     target_sources(tutti_runtime PRIVATE exec/cuda_absent.c)
 endif()
+
+add_subdirectory(nccl)

@@ -9,7 +9,7 @@ target_link_libraries(test_support PUBLIC checks tutti_analysis)
 target_compile_definitions(test_support PUBLIC
     BINARY_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
-foreach(suite models plan reduce verify run sim fabrics input store plugins faults launch topology
+foreach(suite models plan score choices reduce verify run sim fabrics input store plugins faults launch topology
         verbs hosts hardware)
     add_executable(test_${suite} test_${suite}.c)
     target_link_libraries(test_${suite} PRIVATE test_support)
@@ -56,7 +56,7 @@ function(add_test_with library name)
     endif()
 endfunction()
 
-foreach(suite models plan reduce verify launch topology)
+foreach(suite models plan score choices reduce verify launch topology)
     add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
 foreach(suite sim fabrics input store plugins)
@@ -89,9 +89,27 @@ foreach(path gpu_tcp several_gpus multicast gpudirect infiniband)
     add_test(NAME ${path} COMMAND ${with_mps} $<TARGET_FILE:test_hardware> ${path})
 endforeach()
 
+add_executable(test_nccl nccl/test_nccl.c nccl/on_host.c)
+target_link_libraries(test_nccl PRIVATE tutti_nccl_layer checks)
+add_test(NAME nccl COMMAND test_nccl)
+add_executable(test_torch nccl/test_torch.c)
+target_link_libraries(test_torch PRIVATE test_support)
+add_test(NAME nccl_symbols COMMAND test_torch)
+add_test(NAME pytorch COMMAND ${with_mps} $<TARGET_FILE:test_torch> pytorch)
+find_path(NCCL_INCLUDE_DIR nccl_device.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+if(TARGET tutti_kernel AND NCCL_INCLUDE_DIR)
+    add_executable(test_nccl_cuda nccl/test_nccl.c)
+    target_compile_definitions(test_nccl_cuda PRIVATE WITH_CUDA)
+    target_include_directories(test_nccl_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+    target_link_libraries(test_nccl_cuda PRIVATE tutti_nccl checks CUDA::cudart_static)
+    add_test(NAME nccl_cuda COMMAND test_nccl_cuda)
+else()
+    add_test(NAME nccl_cuda COMMAND sh -c "echo 'skipped: built without the headers of CUDA and NCCL 2.28'; exit 77")
+endif()
+
 get_property(tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 set_tests_properties(verbs PROPERTIES PROCESSORS 2)
-set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirect
+set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirect pytorch nccl_cuda
     PROPERTIES RESOURCE_LOCK gpus)
 set_tests_properties(lifecycle_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped: ")

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <tutti/tutti.h>
 #include <unistd.h>
 
@@ -125,19 +126,24 @@ static void a_topology_file_gives_a_run_its_racks(void)
     CHECK_EQUAL(number_in(row, "cross_rack_bytes"), 2 * (4 * KIB));
 }
 
-/* What hands a multicast object round. */
-static void a_descriptor_comes_only_from_the_expected_courier(void)
+/* What hands GPU memory round. */
+static void a_descriptor_goes_only_to_the_holder_of_its_claim(void)
 {
-    uint64_t names[3];
-    int couriers[3], ends[2];
-    for (int i = 0; i < 3; i++)
-        couriers[i] = courier_open(&names[i]);
-    CHECK(pipe(ends) == 0 && courier_send(couriers[2], names[0], ends[0]) &&
-          courier_send(couriers[1], names[0], ends[1]));
+    claim claim;
+    status status;
+    int ends[2], how = -1;
     char seen = 0;
-    CHECK(write(courier_receive(couriers[0], names[1]), "x", 1) == 1 &&
-          read(ends[0], &seen, 1) == 1 && seen == 'x');
-    CHECK_EQUAL(courier_receive(couriers[0], names[1]), -1);
+    if (!CHECK(pipe(ends) == 0) || !CHECK_OK(courier_offer(ends[1], &claim, &status), &status))
+        return;
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(write(courier_collect(claim, &status), "x", 1) != 1);
+    CHECK(waitpid(child, &how, 0) == child && how == 0 && read(ends[0], &seen, 1) == 1 &&
+          seen == 'x');
+    CHECK_EQUAL(courier_collect((struct claim){claim.counter, claim.key + 1}, &status), -1);
+    courier_withdraw(claim);
+    CHECK_EQUAL(courier_collect(claim, &status), -1);
+    CHECK_EQUAL(read(ends[0], &seen, 1), 0);
 }
 
 static void verbs_without_a_device_is_an_error(void)
@@ -193,7 +199,7 @@ int main(int argc, char **argv)
                                          TEST(a_launch_fails_with_its_ranks),
                                          TEST(racks_come_from_the_first_source_that_says),
                                          TEST(a_topology_file_gives_a_run_its_racks),
-                                         TEST(a_descriptor_comes_only_from_the_expected_courier),
+                                         TEST(a_descriptor_goes_only_to_the_holder_of_its_claim),
                                          TEST(verbs_without_a_device_is_an_error),
                                          TEST(the_log_is_as_loud_as_asked),
                                          TEST(connections_open_in_rounds),

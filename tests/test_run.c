@@ -107,6 +107,33 @@ static void registered_buffers_are_used_directly(void)
     CHECK(chosen.measured && !chosen.wrong && chosen.call.chunk_bytes == 8 * MIB);
 }
 
+/* Rank 0 has a wide sweep of its own, which must not make it expect other slots than its peer. */
+static void write_lopsided(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
+{
+    const tutti_place other = tutti_peer(view->ranks - 1 - job->rank);
+    tutti_cut(plan, 4);
+    tutti_lane(plan, 0);
+    tutti_sweep(plan, job->rank ? 0 : 4, 1);
+    tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_output()));
+    tutti_sweep(plan, 1, 0);
+    tutti_step(plan, tutti_blocks_up(0, 4), TUTTI_FROM(tutti_input()), TUTTI_TO(other));
+    tutti_step(plan, tutti_blocks_up(0, 4), TUTTI_FROM(tutti_input(), other),
+               TUTTI_TO(tutti_output()));
+}
+
+static void ends_agree_on_slots_whatever_else_they_sweep(void)
+{
+    static const tutti_algorithm lopsided = {.name = "lopsided", .all_reduce = write_lopsided};
+    use_layout("2", PLACEMENT_BLOCK);
+    for (int i = 0; i < 12; i++)
+        check_right(&(call){.count = KIB << i / 2,
+                            .algorithm = &lopsided,
+                            .channels = 1,
+                            .protocol = i % 2 ? PROTOCOL_LL : PROTOCOL_SIMPLE,
+                            .chunk_bytes = 64 * KIB},
+                    0);
+}
+
 static void counts_may_be_empty_or_to_oneself(void)
 {
     const int64_t from_to[3][3] = {{7, 0, 100003}, {0, 0, 0}, {1, 0, 5}};
@@ -325,23 +352,25 @@ int main(int argc, char **argv)
     if (probe.status.code == STATUS_UNSUPPORTED)
         printf("skipped: %s\n", probe.status.message);
     else
-        exit_status = run_suite(tested->name, (CU_TestInfo[]){
-                                                  TEST(awkward_layouts_and_counts),
-                                                  TEST(random_calls),
-                                                  TEST(every_type_and_operator),
-                                                  TEST(registered_buffers_are_used_directly),
-                                                  TEST(flags_wrap_round),
-                                                  TEST(registered_buffers_must_line_up),
-                                                  TEST(counts_may_be_empty_or_to_oneself),
-                                                  TEST(more_than_two_to_the_31_elements),
-                                                  TEST(floats_are_the_same_on_every_rank_and_run),
-                                                  TEST(a_barrier_that_lets_a_rank_through_is_wrong),
-                                                  TEST(bytes_between_racks_are_counted),
-                                                  TEST(wrong_elements_are_counted),
-                                                  TEST(failures_end_every_rank),
-                                                  TEST(too_much_memory_is_refused),
-                                                  CU_TEST_INFO_NULL,
-                                              });
+        exit_status =
+            run_suite(tested->name, (CU_TestInfo[]){
+                                        TEST(awkward_layouts_and_counts),
+                                        TEST(random_calls),
+                                        TEST(every_type_and_operator),
+                                        TEST(registered_buffers_are_used_directly),
+                                        TEST(flags_wrap_round),
+                                        TEST(ends_agree_on_slots_whatever_else_they_sweep),
+                                        TEST(registered_buffers_must_line_up),
+                                        TEST(counts_may_be_empty_or_to_oneself),
+                                        TEST(more_than_two_to_the_31_elements),
+                                        TEST(floats_are_the_same_on_every_rank_and_run),
+                                        TEST(a_barrier_that_lets_a_rank_through_is_wrong),
+                                        TEST(bytes_between_racks_are_counted),
+                                        TEST(wrong_elements_are_counted),
+                                        TEST(failures_end_every_rank),
+                                        TEST(too_much_memory_is_refused),
+                                        CU_TEST_INFO_NULL,
+                                    });
     rig_stop(&ranks);
     cluster_free(&current);
     return exit_status;

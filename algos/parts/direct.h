@@ -8,9 +8,10 @@ static inline bool can_be_direct(const tutti_job *job, const tutti_view *view)
     return job->registered && view->nodes == 1;
 }
 
-static inline tutti_place all_ranks(const tutti_view *view)
+/* Each starts with itself, so that they do not all turn to one GPU at once. */
+static inline tutti_place all_ranks(const tutti_job *job, const tutti_view *view)
 {
-    return tutti_peers(view->everyone, 0, view->ranks);
+    return tutti_peers(view->everyone, job->rank, view->ranks);
 }
 
 /* One step on the rank's own block, after everyone has entered and before anyone leaves. */

@@ -21,7 +21,7 @@ static bool is_reached(const tutti_comm *comm, goal goal, uint64_t ticket)
 
 tutti_result comm_progress(tutti_comm *comm, goal goal, uint64_t ticket)
 {
-    queue_retire(comm->station);
+    (goal == GOAL_FINISHED ? queue_check : queue_retire)(comm->station);
     recordings_check(comm->station);
     if (is_reached(comm, goal, ticket))
         return TUTTI_OK;
@@ -35,10 +35,12 @@ tutti_result comm_progress(tutti_comm *comm, goal goal, uint64_t ticket)
 static void watch_device(station *station, uint64_t ticket)
 {
     ticket = station->queue.last_for_caller ? station->queue.first->ticket : ticket;
-    const control *control = station->device->control;
+    device *device = station->device;
+    const control *control = device->control;
     const double since_s = env->now_s();
     station_unlock(station);
-    while (control_read(&control->finished) < ticket && !control_read(&control->halted)) {
+    while (device->backend->check(device, &(status){0}) &&
+           control_read(&control->finished) < ticket && !control_read(&control->halted)) {
         const double now_s = env->now_s();
         if (now_s < since_s + watch_s)
             env->yield();

@@ -1,6 +1,5 @@
 #include "comm.h"
 #include "numbers.h"
-#include "plan/geometry.h"
 #include "system/log.h"
 
 #include <stdlib.h>
@@ -13,9 +12,8 @@ static const uint32_t flagged = UINT32_C(1) << 30, on_hub = UINT32_C(1) << 31;
  * calls find their connections open. Only a chunk above the backend's own gets another. */
 enum { SMALL_SLOT_RATIO = 16 };
 
-static int64_t slot_bytes_for(const tutti_plan *plan, int64_t usual_bytes, int small_ratio)
+static int64_t slot_bytes_for(int64_t needed, int64_t usual_bytes, int small_ratio)
 {
-    const int64_t needed = largest_message_bytes(&plan->geometry);
     int64_t bytes = needed <= usual_bytes / small_ratio ? usual_bytes / small_ratio : usual_bytes;
     while (bytes < needed)
         bytes *= 2;
@@ -30,11 +28,15 @@ connection_traits connection_traits_for(const station *station, const tutti_plan
     connection_traits traits = {.kind = port->kind, .channel = port->channel, .sends = port->sends};
     traits.is_flagged = port->kind == CONNECTION_MESSAGES && plan->call->protocol == PROTOCOL_LL &&
                         station->peers[peer].is_near;
+    /* A plan's flagged slots are all of one size. */
+    const int64_t any_bytes = plan->geometry.piece_bytes * plan->geometry.blocks;
     if (traits.is_flagged)
-        traits.slot_bytes = 2 * slot_bytes_for(plan, FLAGGED_CHUNK_BYTES, 1);
+        traits.slot_bytes =
+            2 * slot_bytes_for(MIN(plan->call->chunk_bytes, any_bytes), FLAGGED_CHUNK_BYTES, 1);
     else if (port->kind != CONNECTION_SIGNALS)
         traits.slot_bytes =
-            slot_bytes_for(plan, station->device->preferences.chunk_bytes, SMALL_SLOT_RATIO);
+            slot_bytes_for(port_message_bytes(plan, port), station->device->preferences.chunk_bytes,
+                           SMALL_SLOT_RATIO);
     return traits;
 }
 

@@ -99,6 +99,8 @@ static void fail_station(tutti_comm *origin, const failure *failure, bool is_new
     station *station = origin->station;
     if (station->failed)
         return;
+    if (station->queue.first)
+        station->device->backend->check(station->device, &(status){0});
     queue_retire(station);
     station->failed = true;
     if (station->device)

@@ -1,7 +1,5 @@
 #include "comm.h"
 #include "numbers.h"
-#include "plan/geometry.h"
-#include "plan/view.h"
 #include "system/log.h"
 
 #include <limits.h>
@@ -9,6 +7,9 @@
 
 /* More sizes than a training step has buckets, and still quick to search. */
 enum { MOST_CACHED_PLANS = 256 };
+
+/* On a GPU, a ring of a thousand ranks takes 10 MB. */
+static const int64_t most_cached_bytes = 256 * MIB;
 
 /* Ranks cannot ask each other how many lanes they have, so each writes the plans of these few. */
 enum { SAMPLED_RANKS = 64 };
@@ -24,7 +25,7 @@ static bool is_on_hub(const tutti_comm *comm, const tutti_plan *plan, const port
     const hub *hub = &comm->station->device->hub;
     return hub->all && port_is_of_switch(port) && port->tag == 0 && port->channel < HUB_CHANNELS &&
            comm->view->ranks_of[comm->view->node_of[comm->rank]].size == hub->ranks &&
-           largest_message_bytes(&plan->geometry) <= HUB_SLOT_BYTES &&
+           port_message_bytes(plan, port) <= HUB_SLOT_BYTES &&
            (port->kind == CONNECTION_MULTICAST || hub_reduces(plan->call->type, plan->call->op));
 }
 
@@ -78,6 +79,7 @@ bool comm_settle(const tutti_comm *comm, call *call, status *status)
             return false;
         if (uses_switch && device->hub.ranks && fit_to_hub(&preferences))
             continue;
+        preferences.lanes_pair_up = false;
         preferences.channels = (int)((int64_t)call->channels * device->most_lanes / most_lanes);
         if (most_lanes <= device->most_lanes || asked.channels || preferences.channels == 0)
             return check_lanes(device, most_lanes, status);
@@ -110,7 +112,6 @@ static bool list_connections(const tutti_comm *comm, tutti_plan *plan, listed *l
         connection_traits traits = connection_traits_for(station, plan, port, peer);
         traits.is_on_hub = is_on_hub(comm, plan, port);
         traits.slot_bytes = traits.is_on_hub ? HUB_SLOT_BYTES : traits.slot_bytes;
-        prepared->task.uses_hub |= traits.is_on_hub;
         if (traits.is_flagged)
             prepared->task.mirror_bytes = traits.slot_bytes / 2;
         list[i] = (listed){(int64_t)MIN(ahead, comm->ranks - ahead) * comm->ranks + ahead,
@@ -133,51 +134,6 @@ static bool list_connections(const tutti_comm *comm, tutti_plan *plan, listed *l
     }
     prepared->open = prepared->offered = are_open ? prepared->connection_count : 0;
     return true;
-}
-
-static bool uses_tours(const tutti_plan *plan)
-{
-    for (int i = 0; i < plan->steps.count; i++)
-        if (plan->steps.items[i].tour != NO_TABLE)
-            return true;
-    return false;
-}
-
-static bool load_tables(device *device, const tutti_plan *plan, prepared *prepared, status *status)
-{
-    enum { LANES, STEPS, OPERANDS, TOURS, SPANS, TABLES };
-    const tutti_group tours = view_tours(plan->view);
-    struct {
-        const void *from;
-        size_t bytes, offset;
-    } tables[TABLES] = {
-        [LANES] = {plan->lanes.items, (size_t)plan->lanes.count * sizeof(lane), 0},
-        [STEPS] = {plan->steps.items, (size_t)plan->steps.count * sizeof(step), 0},
-        [OPERANDS] = {plan->operands.items, (size_t)plan->operands.count * sizeof(int), 0},
-        [TOURS] = {tours.members, uses_tours(plan) ? (size_t)tours.size * sizeof(int) : 0, 0},
-        [SPANS] = {plan->spans.items, (size_t)plan->spans.count * sizeof(span), 0},
-    };
-    size_t bytes = 0;
-    for (int i = 0; i < TABLES; i++) {
-        tables[i].offset = bytes;
-        bytes += (size_t)round_up((int64_t)tables[i].bytes, GRAIN_BYTES);
-    }
-    char *image = calloc(1, bytes + 1);
-    for (int i = 0; image && i < TABLES; i++)
-        if (tables[i].bytes)
-            memcpy(image + tables[i].offset, tables[i].from, tables[i].bytes);
-    const bool loaded = (image || out_of_memory(status)) &&
-                        device->backend->allocate(device, bytes, &prepared->tables, status) &&
-                        device->backend->copy(device, prepared->tables, image, bytes, status);
-    free(image);
-
-    void *at[TABLES] = {0};
-    for (int i = 0; loaded && i < TABLES; i++)
-        at[i] = (char *)prepared->tables + tables[i].offset;
-    prepared->task.program = (program){plan->geometry, at[LANES], at[STEPS],        at[OPERANDS],
-                                       at[TOURS],      at[SPANS], plan->lanes.count};
-    prepared->task.table_bytes = (int)MIN(bytes, INT_MAX);
-    return loaded;
 }
 
 static bool lanes_share_a_channel(const tutti_plan *plan)
@@ -212,10 +168,11 @@ static prepared *load(tutti_comm *comm, tutti_plan *plan, const call *call, stat
         .connections = calloc((size_t)plan->ports.count + 1, sizeof(connection *)),
     };
     listed *list = calloc((size_t)plan->ports.count + 1, sizeof *list);
-    const bool loaded = ((list && prepared->connections) || out_of_memory(status)) &&
-                        check_lanes(station->device, plan->lanes.count, status) &&
-                        list_connections(comm, plan, list, prepared, status) &&
-                        load_tables(station->device, plan, prepared, status);
+    const bool loaded =
+        ((list && prepared->connections) || out_of_memory(status)) &&
+        check_lanes(station->device, plan->lanes.count, status) &&
+        list_connections(comm, plan, list, prepared, status) &&
+        station->device->backend->load(station->device, plan, &prepared->task, status);
     free(list);
     if (loaded)
         return prepared;
@@ -227,7 +184,7 @@ void prepared_release(station *station, prepared *prepared)
 {
     if (--prepared->references)
         return;
-    station->device->backend->release(station->device, prepared->tables);
+    station->device->backend->release(station->device, prepared->task.loaded);
     free(prepared->connections);
     free(prepared->transfers);
     free(prepared);
@@ -308,6 +265,19 @@ static prepared *write_transfers(tutti_comm *comm, const request *request, statu
     return prepared;
 }
 
+/* Returns how many are left. */
+static int make_room(tutti_comm *comm)
+{
+    plan_cache *cache = &comm->plans;
+    int kept = 0;
+    for (int64_t bytes = 0; kept < MIN(cache->count, MOST_CACHED_PLANS - 1); kept++)
+        if ((bytes += cache->items[kept]->task.loaded_bytes) > most_cached_bytes)
+            break;
+    while (cache->count > kept)
+        prepared_release(comm->station, cache->items[--cache->count]);
+    return kept;
+}
+
 static prepared *prepare(tutti_comm *comm, const request *request, status *status)
 {
     plan_cache *cache = &comm->plans;
@@ -317,10 +287,8 @@ static prepared *prepare(tutti_comm *comm, const request *request, status *statu
     if (index == cache->count) {
         prepared *fresh = request->transfer_count ? write_transfers(comm, request, status)
                                                   : write_call(comm, &request->call, status);
-        if (fresh && cache->count == MOST_CACHED_PLANS) {
-            index = --cache->count;
-            prepared_release(comm->station, cache->items[index]);
-        }
+        if (fresh)
+            index = make_room(comm);
         if (!fresh || !array_append(cache, fresh))
             return fresh;
     }

@@ -17,7 +17,6 @@ typedef struct prepared {
     int transfer_count, tag;
 
     struct task task; /* but for what changes from run to run */
-    void *tables;
     int64_t scratch_bytes;
     bool uses_network;
 

@@ -105,6 +105,15 @@ void queue_retire(station *station)
     station_announce(station);
 }
 
+void queue_check(station *station)
+{
+    status status;
+    device *device = station->device;
+    if (station->queue.first && !station->failed && !device->backend->check(device, &status))
+        station_blame_self(station, &status, 0);
+    queue_retire(station);
+}
+
 /* ---- Driving ---- */
 
 static bool make_scratch(station *station, int64_t bytes, status *status)
@@ -236,7 +245,7 @@ bool queue_needs_polling(const station *station)
 double queue_tend(station *station, double now_s)
 {
     queue *queue = &station->queue;
-    queue_retire(station);
+    queue_check(station);
     const operation *oldest = queue->first;
     if (!oldest || station->failed)
         return INFINITY;
@@ -256,11 +265,7 @@ double queue_tend(station *station, double now_s)
     if (!device->backend->has_streams)
         return deadline_s;
 
-    status status;
     give_patience(station, timeout_s);
-    if (now_s > MAX(oldest->issued_s, queue->finished_s) + TICK_S &&
-        !device->backend->check(device, &status))
-        station_blame_self(station, &status, 0);
     return MIN(deadline_s, now_s + TICK_S);
 }
 

@@ -60,8 +60,9 @@ bool queue_drive(struct station *station, uint64_t ticket);
 /* Finds the next operation a driver. */
 void queue_summon(struct station *station);
 
-/* Forgets the operations that the device has finished. */
+/* Forgets the operations that the device has said it has finished. Checking asks it first. */
 void queue_retire(struct station *station);
+void queue_check(struct station *station);
 
 /* Looks after the oldest operation, and returns when it next must. */
 double queue_tend(struct station *station, double now_s);

@@ -53,7 +53,8 @@ void recordings_check(station *station)
     if (!station->recordings.count || station->failed)
         return;
     const control *control = station->device->control;
-    if (!control_read(&control->abandoned) && !control_read(&control->contradicted))
+    if (control_read(&control->halted) ||
+        (!control_read(&control->abandoned) && !control_read(&control->contradicted)))
         return;
     for (int i = 0; i < station->recordings.count && !station->failed; i++) {
         const recording *recording = &station->recordings.items[i];

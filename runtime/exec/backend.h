@@ -1,6 +1,7 @@
 /* Where a rank's memory lives and what runs its plans. */
 #pragma once
 
+#include "plan/plan.h"
 #include "plan/selector.h"
 #include "system/environment.h"
 #include "task.h"
@@ -122,6 +123,10 @@ struct backend {
     /* Between the backend's memory and the process's own, either way. */
     bool (*copy)(device *device, void *to, const void *from, size_t bytes, status *status);
 
+    /* Fills in the task's program and what is loaded, which needs releasing even after a failure.
+     */
+    bool (*load)(device *device, const tutti_plan *plan, task *task, status *status);
+
     /* NULL without streams. */
     stream_kind (*examine)(device *device, void *stream);
 
@@ -129,7 +134,8 @@ struct backend {
      * stream that records, the backend takes over one hold on a lease. */
     bool (*start)(device *device, const task *task, void *stream, lease *lease, status *status);
 
-    /* Fails if a task has crashed. */
+    /* Brings `finished` in the control block up to date, which takes a microsecond or two. Fails if
+     * a task has crashed. */
     bool (*check)(device *device, status *status);
 };
 

@@ -19,8 +19,6 @@ static int share_blocks(gpu *gpu, int sharers)
     gpu->fixed_threads = sharers == 1                        ? 0
                          : sharers <= most_sharers_of_halves ? KERNEL_MOST_THREADS / 2
                                                              : KERNEL_FEWEST_THREADS;
-    if (getenv("X_THREADS"))
-        gpu->fixed_threads = atoi(getenv("X_THREADS"));
     return gpu->blocks * (KERNEL_MOST_THREADS / MAX(gpu->fixed_threads, KERNEL_FEWEST_THREADS)) /
            sharers;
 }
@@ -32,9 +30,10 @@ static preferences preferences_for(const sharing *sharing, int most_lanes)
     /* NCCL's usual most channels, and the size of its slots. They are enough to fill NVLink, but
      * ranks on one GPU have its memory to fill. */
     preferences best = {.channels = 32, .chunk_bytes = 512 * KIB, .is_gpu = true};
-    while (sharing->on_device > 1 && !sharing->proxied &&
-           2 * best.channels <= MIN(most_lanes, MOST_CHANNELS))
+    const bool is_crowded = sharing->on_device > 1 && !sharing->proxied;
+    while (is_crowded && 2 * best.channels <= MIN(most_lanes, MOST_CHANNELS))
         best.channels *= 2;
+    best.lanes_pair_up = is_crowded;
     const int64_t cache_bytes = sharing->capacity.cache_bytes / sharing->on_device;
     const int64_t least_chunk_bytes = 32 * KIB; /* below this, waiting outweighs moving */
     while (best.chunk_bytes > least_chunk_bytes &&
@@ -108,8 +107,9 @@ static bool describe(gpu *gpu, status *status)
     device->capacity = (capacity){hash_bytes(&properties.uuid, sizeof properties.uuid),
                                   properties.multiProcessorCount, properties.l2CacheSize,
                                   (int64_t)properties.totalGlobalMem};
+    gpu->is_hopper = kernel_is_for_hopper();
     device->can_multicast =
-        attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED) && kernel_has_multimem();
+        gpu->is_hopper && attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
     device->is_shared_fairly = attribute(gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
     gpu->needs_flush = attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
                        CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
@@ -122,7 +122,7 @@ static bool describe(gpu *gpu, status *status)
     return true;
 }
 
-/* A GPU that this process cannot see is left for CUDA IPC to try. */
+/* A GPU that this process cannot see is left for the driver to try. */
 static bool cuda_reaches(device *device, const char *bus_id)
 {
     int other, reaches = 0;
@@ -153,6 +153,15 @@ static bool load_kernels(status *status)
     return true;
 }
 
+static bool create_events(gpu *gpu, status *status)
+{
+    for (int i = 0; i < EVENTS; i++)
+        if (!cuda_ok(cudaEventCreateWithFlags(&gpu->events[i], cudaEventDisableTiming),
+                     "create an event", status))
+            return false;
+    return true;
+}
+
 static bool start_up(gpu *gpu, status *status)
 {
     device *device = &gpu->device;
@@ -161,13 +170,10 @@ static bool start_up(gpu *gpu, status *status)
            load_kernels(status) &&
            cuda_ok(cudaStreamCreateWithFlags(&gpu->chores, cudaStreamNonBlocking),
                    "create a stream", status) &&
-           cuda_ok(cudaEventCreateWithFlags(&gpu->last_launch, cudaEventDisableTiming),
-                   "create an event", status) &&
-           cuda_ok(cudaEventCreateWithFlags(&gpu->last_captured, cudaEventDisableTiming),
-                   "create an event", status) &&
+           create_events(gpu, status) &&
            cuda_reserve(device, MEMORY_PROXIED, sizeof(control), (void **)&device->control, NULL,
                         status) &&
-           cuda_reserve(device, MEMORY_OWN, sizeof(kernel_tally), (void **)&gpu->tally, NULL,
+           cuda_reserve(device, MEMORY_OWN, sizeof *gpu->gave_up, (void **)&gpu->gave_up, NULL,
                         status);
 }
 
@@ -193,12 +199,6 @@ static void cuda_bind(device *device)
     cudaSetDevice(gpu_enter(((gpu *)device)->index).index);
 }
 
-/* A handle stays good for as long as its memory does. */
-static void cuda_seal(device *device, void *memory)
-{
-    (void)device, (void)memory;
-}
-
 const backend cuda_backend = {
     .name = "cuda",
     .has_streams = true,
@@ -222,6 +222,7 @@ const backend cuda_backend = {
     .export_dma_buf = cuda_export_dma_buf,
     .flush = cuda_flush,
     .copy = cuda_copy,
+    .load = cuda_load,
     .examine = cuda_examine,
     .start = cuda_start,
     .check = cuda_check,

@@ -3,14 +3,20 @@
 
 #include "array.h"
 #include "backend.h"
+#include "cuda_mapping.h"
 #include "kernel.h"
 
-#include <cuda.h>
+#include <assert.h>
 #include <cuda_runtime_api.h>
+
+/* What an event follows: the last kernel that was run, replayed, or put into the present capture.
+ */
+enum { LAST_RUN, LAST_REPLAY, LAST_CAPTURED, EVENTS };
 
 typedef struct gpu {
     struct device device;
     int index;
+    bool is_hopper;              /* or later, and so is the kernel's code */
     bool needs_flush;            /* before a kernel can see what a NIC has written */
     struct multicast *multicast; /* or NULL */
     int blocks;                  /* of KERNEL_MOST_THREADS, that the GPU can hold */
@@ -18,16 +24,28 @@ typedef struct gpu {
 
     cudaStream_t chores; /* for copies and allocations, which never wait for a kernel */
     cudaStream_t last_stream;
-    cudaEvent_t last_launch, last_captured;
-    uint64_t last_capture; /* its id plus one, or 0 if there has been none */
-    kernel_tally *tally;
+    cudaEvent_t events[EVENTS];
+    _Atomic uint64_t last_ticket; /* that has been run, and not recorded */
+    uint64_t last_capture;        /* its id plus one, or 0 if there has been none */
+    int *gave_up;
 
     /* Guarded by the lock in cuda_memory.c. */
     struct gpu *next;
     ARRAY(struct holding) holdings;
-    int borrowers; /* ranks of this process that have attached its memory */
     bool closed;
 } gpu;
+
+/* What a memory handle holds: a claim to a mapping or, with a process, an allocation of its own. */
+typedef struct exported {
+    CUdeviceptr start;
+    size_t bytes;
+    int32_t process, gpu;
+    union {
+        struct claim claim;
+        cudaIpcMemHandle_t ipc;
+    };
+} exported;
+static_assert(sizeof(exported) <= sizeof(memory_handle), "a handle must fit");
 
 static inline bool cuda_ok(cudaError_t error, const char *action, status *status)
 {
@@ -70,12 +88,14 @@ bool cuda_allocate(device *device, size_t bytes, void **memory, status *status);
 void cuda_release(device *device, void *memory);
 bool cuda_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
                   memory_handle *handle, status *status);
+void cuda_seal(device *device, void *memory);
 bool cuda_attach(device *device, const memory_handle *handle, void **memory, status *status);
 void cuda_detach(device *device, void *memory);
 bool cuda_create_buffer(size_t bytes, void **memory, status *status);
 bool cuda_free_buffer(void *memory, status *status);
 bool cuda_offer_buffer(device *device, void *start, size_t bytes, memory_handle *handle,
                        int64_t *offset, status *status);
+bool cuda_load(device *device, const tutti_plan *plan, task *task, status *status);
 stream_kind cuda_examine(device *device, void *stream);
 bool cuda_start(device *device, const task *task, void *stream, lease *lease, status *status);
 bool cuda_check(device *device, status *status);

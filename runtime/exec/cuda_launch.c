@@ -1,19 +1,35 @@
 /* Putting a task on the caller's stream, or into the graph that the stream is being captured in.
  *
  * Tasks share connections, so each must wait for the last, whatever stream or graph that was in.
- * One event follows every kernel, in graphs too, and a task that is not on the last one's stream
- * waits for it. */
+ * An event follows every kernel, in graphs too, and a task that is not on the last one's stream
+ * waits for those. */
 #include "cuda_gpu.h"
 #include "numbers.h"
 
 #include <stdlib.h>
 
+bool cuda_load(device *device, const tutti_plan *plan, task *task, status *status)
+{
+    const program program = plan_program(plan);
+    score score;
+    const bool written = score_write(&score, &program, status);
+    const size_t bytes = (size_t)score.count * sizeof(entry);
+    const bool loaded = written && cuda_allocate(device, bytes, &task->loaded, status) &&
+                        cuda_copy(device, task->loaded, score.entries, bytes, status);
+    task->program =
+        (struct program){.geometry = program.geometry, .lane_count = program.lane_count};
+    task->loaded_bytes = (int64_t)bytes;
+    task->lane_stride = score.lane_stride;
+    free(score.entries);
+    return loaded;
+}
+
 stream_kind cuda_examine(device *device, void *stream)
 {
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    const visit visit = gpu_enter(((gpu *)device)->index);
-    cudaStreamIsCapturing(stream, &capture);
-    gpu_leave(visit);
+    (void)device;
+    if (stream && stream != cudaStreamLegacy)
+        cudaStreamIsCapturing(stream, &capture);
     return capture != cudaStreamCaptureStatusNone ? STREAM_RECORDS
            : stream == cudaStreamPerThread        ? STREAM_OF_THREAD
                                                   : STREAM_PLAIN;
@@ -34,10 +50,31 @@ static bool launch(const gpu *gpu, const task *task, cudaStream_t stream, status
 {
     const dim3 grid = {(unsigned)MAX(task->program.lane_count, 1), 1, 1};
     const dim3 block = {(unsigned)threads_for(gpu, task), 1, 1};
-    kernel_arguments arguments = {*task, gpu->device.control, gpu->tally};
-    return cuda_ok(cudaLaunchKernel(kernel_for(task->type, task->op), grid, block,
-                                    (void *[]){&arguments}, 0, stream),
-                   "launch the kernel", status);
+    kernel_arguments arguments = {.entries = task->program.lane_count ? task->loaded : NULL,
+                                  .endpoints = task->endpoints,
+                                  .gave_up = gpu->gave_up,
+                                  .lane_stride = task->lane_stride,
+                                  .mirror_bytes = (int)task->mirror_bytes,
+                                  .signature = task->signature,
+                                  .lanes_mingle = task->lanes_mingle,
+                                  .ranks = task->ranks,
+                                  .self = task->self,
+                                  .control = gpu->device.control,
+                                  .ended_ns = task->ended_ns,
+                                  .ticket = task->ticket,
+                                  .ticket_before = task->replay_timeout_ns ? 0 : gpu->last_ticket,
+                                  .replay_timeout_ns = task->replay_timeout_ns};
+    memcpy(arguments.buffers, task->buffers, sizeof arguments.buffers);
+    memcpy(arguments.peers, task->peers, sizeof arguments.peers);
+    /* The launch is prepared while the kernel before it runs. Under MPS that saves a microsecond
+     * for every rank on the GPU. */
+    cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                   .val.programmaticStreamSerializationAllowed = true};
+    const cudaLaunchConfig_t config = {
+        grid, block, 0, stream, &overlap, gpu->is_hopper && !task->replay_timeout_ns};
+    return cuda_ok(
+        cudaLaunchKernelExC(&config, kernel_for(task->type, task->op), (void *[]){&arguments}),
+        "launch the kernel", status);
 }
 
 static bool order(cudaStream_t stream, cudaEvent_t after, unsigned flags, status *status)
@@ -53,15 +90,17 @@ static bool mark(cudaEvent_t event, cudaStream_t stream, unsigned flags, status 
 static bool run(gpu *gpu, const task *task, cudaStream_t stream, status *status)
 {
     /* The per-thread handle names another stream in each thread. */
-    const bool follows =
-        stream == gpu->last_stream && stream != cudaStreamPerThread && !gpu->last_capture;
+    const bool follows = stream == gpu->last_stream && stream != cudaStreamPerThread;
+    const cudaEvent_t *events = gpu->events;
     gpu->last_stream = stream;
-    static int skip = -1;
-    if (skip < 0)
-        skip = getenv("X_NO_EVENT") != NULL;
-    return (follows || order(stream, gpu->last_launch, cudaEventWaitDefault, status)) &&
-           launch(gpu, task, stream, status) &&
-           (skip || mark(gpu->last_launch, stream, cudaEventRecordDefault, status));
+    const bool started =
+        (follows || order(stream, events[LAST_RUN], cudaEventWaitDefault, status)) &&
+        (!gpu->last_capture || order(stream, events[LAST_REPLAY], cudaEventWaitDefault, status)) &&
+        launch(gpu, task, stream, status) &&
+        mark(events[LAST_RUN], stream, cudaEventRecordDefault, status);
+    if (started)
+        gpu->last_ticket = task->ticket;
+    return started;
 }
 
 /* CUDA drops the lease when the graph, and every copy of it, has been destroyed and has ended. */
@@ -94,12 +133,14 @@ static bool record(gpu *gpu, const task *task, cudaStream_t stream, lease *lease
     }
     const bool is_first = id + 1 != gpu->last_capture;
     gpu->last_capture = id + 1;
+    const cudaEvent_t *events = gpu->events;
     return hand_over(lease, graph, status) &&
-           (is_first ? order(stream, gpu->last_launch, cudaEventWaitExternal, status)
-                     : order(stream, gpu->last_captured, cudaEventWaitDefault, status)) &&
+           (is_first ? order(stream, events[LAST_RUN], cudaEventWaitExternal, status) &&
+                           order(stream, events[LAST_REPLAY], cudaEventWaitExternal, status)
+                     : order(stream, events[LAST_CAPTURED], cudaEventWaitDefault, status)) &&
            launch(gpu, task, stream, status) &&
-           mark(gpu->last_launch, stream, cudaEventRecordExternal, status) &&
-           mark(gpu->last_captured, stream, cudaEventRecordDefault, status);
+           mark(events[LAST_REPLAY], stream, cudaEventRecordExternal, status) &&
+           mark(events[LAST_CAPTURED], stream, cudaEventRecordDefault, status);
 }
 
 bool cuda_start(device *device, const task *task, void *stream, lease *lease, status *status)
@@ -112,8 +153,17 @@ bool cuda_start(device *device, const task *task, void *stream, lease *lease, st
     return started;
 }
 
+/* The event is that of the ticket or of a later one. A kernel that gave up has said so by then. */
 bool cuda_check(device *device, status *status)
 {
-    const cudaError_t error = cudaEventQuery(((gpu *)device)->last_launch);
+    const gpu *gpu = (struct gpu *)device;
+    control *control = device->control;
+    const uint64_t ticket = gpu->last_ticket;
+    const visit visit = gpu_enter(gpu->index);
+    const cudaError_t error = cudaEventQuery(gpu->events[LAST_RUN]);
+    gpu_leave(visit);
+    if (error == cudaSuccess && !control_read(&control->abandoned) &&
+        ticket > control_read(&control->finished))
+        control_write(&control->finished, ticket);
     return error == cudaErrorNotReady || cuda_ok(error, "run the kernel", status);
 }

@@ -6,7 +6,6 @@
 #include "cuda_gpu.h"
 #include "numbers.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,19 +13,10 @@
 static const double halted_kernel_s = 0.25;
 
 typedef struct holding {
-    enum { ON_GPU, ON_HOST, OF_PROCESS, OF_RANK } kind;
+    enum { ON_GPU, ON_HOST, MAPPED, BY_IPC } kind;
     void *memory;
-    gpu *lender; /* the rank of this process that owns it */
+    struct mapping mapping;
 } holding;
-
-typedef struct exported {
-    cudaIpcMemHandle_t ipc;
-    int64_t process;
-    void *memory;
-    int gpu;
-    bool is_buffer; /* an application's, which sees to its life */
-} exported;
-static_assert(sizeof(exported) <= sizeof(memory_handle), "a handle must fit");
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gpu *gpus; /* open and closed */
@@ -45,7 +35,9 @@ static void let_go(const holding *holding)
         cudaFree(holding->memory);
     else if (holding->kind == ON_HOST)
         cudaFreeHost(holding->memory);
-    else if (holding->kind == OF_PROCESS)
+    else if (holding->kind == MAPPED)
+        mapping_free(&holding->mapping);
+    else
         cudaIpcCloseMemHandle(holding->memory);
 }
 
@@ -61,7 +53,10 @@ static bool hold(gpu *gpu, holding holding, status *status)
 
 static bool is_running(const gpu *gpu)
 {
-    return gpu->last_launch && cudaEventQuery(gpu->last_launch) == cudaErrorNotReady;
+    for (int i = LAST_RUN; i <= LAST_REPLAY; i++)
+        if (gpu->events[i] && cudaEventQuery(gpu->events[i]) == cudaErrorNotReady)
+            return true;
+    return false;
 }
 
 /* Takes off the list those that can be freed now. */
@@ -70,18 +65,10 @@ static gpu *take_unused(void)
     for (const gpu *gpu = gpus; gpu; gpu = gpu->next)
         if (is_running(gpu))
             return NULL;
-    for (const gpu *gpu = gpus; gpu; gpu = gpu->next) {
-        for (int i = 0; gpu->closed && i < gpu->holdings.count; i++) {
-            holding *holding = &gpu->holdings.items[i];
-            if (holding->lender)
-                holding->lender->borrowers--;
-            holding->lender = NULL;
-        }
-    }
     gpu *unused = NULL;
     for (gpu **at = &gpus; *at;) {
         gpu *gpu = *at;
-        if (gpu->closed && !gpu->borrowers) {
+        if (gpu->closed) {
             *at = gpu->next;
             gpu->next = unused;
             unused = gpu;
@@ -98,10 +85,8 @@ static void free_gpu(gpu *gpu)
     cuda_drop_hub(&gpu->device);
     for (int i = gpu->holdings.count - 1; i >= 0; i--)
         let_go(&gpu->holdings.items[i]);
-    if (gpu->last_launch)
-        cudaEventDestroy(gpu->last_launch);
-    if (gpu->last_captured)
-        cudaEventDestroy(gpu->last_captured);
+    for (int i = 0; i < EVENTS && gpu->events[i]; i++)
+        cudaEventDestroy(gpu->events[i]);
     if (gpu->chores)
         cudaStreamDestroy(gpu->chores);
     gpu_leave(visit);
@@ -161,13 +146,34 @@ static bool reserve_on_host(gpu *gpu, size_t bytes, void **memory, status *statu
     return hold(gpu, (holding){.kind = ON_HOST, .memory = *memory}, status);
 }
 
-static bool export(const gpu *gpu, void *memory, bool is_buffer, memory_handle *handle,
-                   status *status)
+/* Maps it if it has been made, and holds on to it in any case. */
+static bool map(gpu *gpu, mapping mapping, bool is_made, void **memory, status *status)
 {
-    exported exported = {.process = getpid(), memory, gpu->index, is_buffer};
-    const cudaError_t error = cudaIpcGetMemHandle(&exported.ipc, memory);
-    memcpy(handle, &exported, sizeof exported);
-    return cuda_ok(error, "share GPU memory", status);
+    *memory = NULL;
+    const bool mapped = is_made && mapping_map(&mapping, gpu->index, 0, memory, status);
+    return hold(gpu, (holding){MAPPED, *memory, mapping}, status) && mapped;
+}
+
+static bool reserve_shared(gpu *gpu, size_t bytes, void **memory, memory_handle *handle,
+                           status *status)
+{
+    mapping mapping;
+    const bool is_made =
+        mapping_create(&mapping, gpu->index, bytes, status) && mapping_offer(&mapping, status);
+    memcpy(handle, &(exported){.bytes = mapping.bytes, .claim = mapping.claim}, sizeof(exported));
+    return map(gpu, mapping, is_made, memory, status);
+}
+
+static bool reserve_own(gpu *gpu, bool is_exposed, size_t bytes, void **memory, status *status)
+{
+    /* CUDA packs smaller allocations together, and a NIC would get their neighbours too. */
+    const size_t total = is_exposed ? (size_t)round_up((int64_t)bytes, 2 * MIB) : bytes;
+    if (!cuda_ok(cudaMalloc(memory, total), "allocate GPU memory", status))
+        return false;
+    if (is_exposed)
+        driver(cuPointerSetAttribute, &(unsigned){true}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+               (CUdeviceptr)*memory);
+    return hold(gpu, (holding){.kind = ON_GPU, .memory = *memory}, status);
 }
 
 bool cuda_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
@@ -176,20 +182,29 @@ bool cuda_reserve(device *device, memory_kind kind, size_t bytes, void **memory,
     gpu *gpu = (struct gpu *)device;
     if (kind == MEMORY_PROXIED)
         return reserve_on_host(gpu, bytes, memory, status);
+    return (kind == MEMORY_SHARED
+                ? reserve_shared(gpu, bytes, memory, handle, status)
+                : reserve_own(gpu, kind == MEMORY_EXPOSED, bytes, memory, status)) &&
+           cuda_ok(cudaMemsetAsync(*memory, 0, bytes, gpu->chores), "clear GPU memory", status) &&
+           cuda_ok(cudaStreamSynchronize(gpu->chores), "clear GPU memory", status);
+}
 
-    /* CUDA packs smaller allocations together, and would share their neighbours too. */
-    const size_t total = kind != MEMORY_OWN ? (size_t)round_up((int64_t)bytes, 2 * MIB) : bytes;
-    if (!cuda_ok(cudaMalloc(memory, total), "allocate GPU memory", status) ||
-        !hold(gpu, (holding){.kind = ON_GPU, .memory = *memory}, status) ||
-        !cuda_ok(cudaMemsetAsync(*memory, 0, total, gpu->chores), "clear GPU memory", status) ||
-        !cuda_ok(cudaStreamSynchronize(gpu->chores), "clear GPU memory", status))
-        return false;
-    if (kind == MEMORY_EXPOSED)
-        driver(cuPointerSetAttribute, &(unsigned){true}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-               (CUdeviceptr)*memory);
-    if (kind != MEMORY_SHARED)
-        return true;
-    return export(gpu, *memory, false, handle, status);
+/* With the lock held. NULL if there is none. */
+static holding *holding_of(const gpu *gpu, const void *memory)
+{
+    for (int i = gpu->holdings.count - 1; i >= 0; i--)
+        if (gpu->holdings.items[i].memory == memory)
+            return &gpu->holdings.items[i];
+    return NULL;
+}
+
+void cuda_seal(device *device, void *memory)
+{
+    pthread_mutex_lock(&lock);
+    const holding *holding = holding_of((gpu *)device, memory);
+    if (holding)
+        courier_withdraw(holding->mapping.claim);
+    pthread_mutex_unlock(&lock);
 }
 
 int cuda_export_dma_buf(device *device, void *memory, size_t bytes)
@@ -202,37 +217,19 @@ int cuda_export_dma_buf(device *device, void *memory, size_t bytes)
                : NO_DESCRIPTOR;
 }
 
-static gpu *lender_of(const void *memory)
-{
-    for (gpu *gpu = gpus; gpu; gpu = gpu->next)
-        for (int i = 0; !gpu->closed && i < gpu->holdings.count; i++)
-            if (gpu->holdings.items[i].memory == memory && gpu->holdings.items[i].kind == ON_GPU)
-                return gpu;
-    return NULL;
-}
-
-/* A process cannot open its own handles, and has no need to. */
-static bool borrow(gpu *gpu, void *memory, status *status)
-{
-    pthread_mutex_lock(&lock);
-    struct gpu *lender = lender_of(memory);
-    const bool borrowed =
-        lender && array_append(&gpu->holdings, (holding){OF_RANK, memory, lender});
-    if (borrowed)
-        lender->borrowers++;
-    pthread_mutex_unlock(&lock);
-    return borrowed || fail(status, "cannot attach the GPU memory of a rank that has gone");
-}
-
 static bool attach(gpu *gpu, const exported *exported, void **memory, status *status)
 {
+    if (!exported->process) {
+        mapping mapping;
+        const bool is_made = mapping_import(&mapping, exported->claim, exported->bytes, status);
+        return map(gpu, mapping, is_made, memory, status);
+    }
     if (exported->process != getpid())
         return cuda_ok(cudaIpcOpenMemHandle(memory, exported->ipc, cudaIpcMemLazyEnablePeerAccess),
                        "attach a peer's GPU memory", status) &&
-               hold(gpu, (holding){.kind = OF_PROCESS, .memory = *memory}, status);
-    *memory = exported->memory;
-    if (!exported->is_buffer && !borrow(gpu, exported->memory, status))
-        return false;
+               hold(gpu, (holding){.kind = BY_IPC, .memory = *memory}, status);
+    /* A process cannot open its own handles, and has no need to. */
+    memcpy(memory, &exported->start, sizeof *memory);
     const cudaError_t error =
         exported->gpu == gpu->index ? cudaSuccess : cudaDeviceEnablePeerAccess(exported->gpu, 0);
     return error == cudaErrorPeerAccessAlreadyEnabled ||
@@ -250,48 +247,20 @@ bool cuda_attach(device *device, const memory_handle *handle, void **memory, sta
     return attached;
 }
 
+/* A halted kernel may yet use the memory, which is then left for the close. */
 void cuda_detach(device *device, void *memory)
 {
     gpu *gpu = (struct gpu *)device;
-    bool is_held = false;
     pthread_mutex_lock(&lock);
-    for (int i = 0; !is_held && !control_read(&device->control->halted) && i < gpu->holdings.count;
-         i++) {
-        holding *holding = &gpu->holdings.items[i];
-        is_held = holding->kind == OF_PROCESS && holding->memory == memory;
-        if (is_held)
-            *holding = gpu->holdings.items[--gpu->holdings.count];
-    }
+    holding *found = control_read(&device->control->halted) ? NULL : holding_of(gpu, memory);
+    const holding taken = found ? *found : (holding){0};
+    if (found)
+        *found = gpu->holdings.items[--gpu->holdings.count];
     pthread_mutex_unlock(&lock);
     const visit visit = gpu_enter(gpu->index);
-    if (is_held)
-        cudaIpcCloseMemHandle(memory);
+    if (found)
+        let_go(&taken);
     gpu_leave(visit);
-}
-
-bool cuda_create_buffer(size_t bytes, void **memory, status *status)
-{
-    return cuda_ok(cudaMalloc(memory, bytes), "allocate GPU memory", status);
-}
-
-bool cuda_free_buffer(void *memory, status *status)
-{
-    return cuda_ok(cudaFree(memory), "free GPU memory", status);
-}
-
-bool cuda_offer_buffer(device *device, void *start, size_t bytes, memory_handle *handle,
-                       int64_t *offset, status *status)
-{
-    const gpu *gpu = (struct gpu *)device;
-    const visit visit = gpu_enter(gpu->index);
-    CUdeviceptr base = 0;
-    size_t total = 0;
-    driver(cuMemGetAddressRange, &base, &total, (CUdeviceptr)start);
-    *offset = (int64_t)((CUdeviceptr)start - base);
-    const bool offered = base && bytes <= total - (size_t)*offset &&
-                         export(gpu, (char *)start - *offset, true, handle, status);
-    gpu_leave(visit);
-    return offered || decline(status, "it does not lie in one allocation from cudaMalloc()");
 }
 
 bool cuda_copy(device *device, void *to, const void *from, size_t bytes, status *status)

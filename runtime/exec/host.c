@@ -2,6 +2,7 @@
 #include "host_memory.h"
 #include "host_run.h"
 #include "numbers.h"
+#include "plan/view.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -123,6 +124,47 @@ static bool host_copy(device *device, void *to, const void *from, size_t bytes, 
     return true;
 }
 
+static bool uses_tours(const tutti_plan *plan)
+{
+    for (int i = 0; i < plan->steps.count; i++)
+        if (plan->steps.items[i].tour != NO_TABLE)
+            return true;
+    return false;
+}
+
+static bool host_load(device *device, const tutti_plan *plan, task *task, status *status)
+{
+    enum { LANES, STEPS, OPERANDS, TOURS, SPANS, TABLES };
+    const tutti_group tours = view_tours(plan->view);
+    struct {
+        const void *from;
+        size_t bytes, offset;
+    } tables[TABLES] = {
+        [LANES] = {plan->lanes.items, (size_t)plan->lanes.count * sizeof(lane), 0},
+        [STEPS] = {plan->steps.items, (size_t)plan->steps.count * sizeof(step), 0},
+        [OPERANDS] = {plan->operands.items, (size_t)plan->operands.count * sizeof(int), 0},
+        [TOURS] = {tours.members, uses_tours(plan) ? (size_t)tours.size * sizeof(int) : 0, 0},
+        [SPANS] = {plan->spans.items, (size_t)plan->spans.count * sizeof(span), 0},
+    };
+    size_t bytes = 0;
+    for (int i = 0; i < TABLES; i++) {
+        tables[i].offset = bytes;
+        bytes += (size_t)round_up((int64_t)tables[i].bytes, GRAIN_BYTES);
+    }
+    if (!host_allocate(device, bytes, &task->loaded, status))
+        return false;
+    void *at[TABLES];
+    for (int i = 0; i < TABLES; i++) {
+        at[i] = (char *)task->loaded + tables[i].offset;
+        if (tables[i].bytes)
+            memcpy(at[i], tables[i].from, tables[i].bytes);
+    }
+    task->loaded_bytes = (int64_t)bytes;
+    task->program = (program){plan->geometry, at[LANES], at[STEPS],        at[OPERANDS],
+                              at[TOURS],      at[SPANS], plan->lanes.count};
+    return true;
+}
+
 static bool host_start(device *device, const task *task, void *stream, lease *lease, status *status)
 {
     (void)stream, (void)lease;
@@ -157,6 +199,7 @@ const backend host_backend = {
     .free_buffer = host_free_buffer,
     .offer_buffer = host_offer_buffer,
     .copy = host_copy,
+    .load = host_load,
     .start = host_start,
     .check = host_check,
 };

@@ -47,7 +47,7 @@ static bool has_all_packets(const turn *turn, int port, bool *is_contradicted)
         const parcel parcel = parcel_of(turn, port, &piece, index);
         uint64_t missing;
         if (!packets_have_come(turn->task, parcel, piece.bytes, &missing)) {
-            *is_contradicted = packet_contradicts(missing, parcel.flag);
+            *is_contradicted = flag_contradicts(packet_flag(missing), parcel.flag);
             return false;
         }
     }
@@ -68,7 +68,7 @@ static bool is_ready(runner *runner, const turn *turn)
         const int port = turn->operands[i];
         const endpoint *endpoint = port < 0 ? NULL : &turn->task->endpoints[port];
         bool is_contradicted = false;
-        if (!endpoint || (endpoint_waits(endpoint, turn->task)
+        if (!endpoint || (endpoint_waits(endpoint, turn->task->lanes_mingle)
                               ? has_turn(endpoint, turn->signature, &is_contradicted)
                               : has_all_packets(turn, port, &is_contradicted)))
             continue;

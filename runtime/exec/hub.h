@@ -9,7 +9,8 @@
  */
 enum { HUB_CHANNELS = 16, HUB_SLOT_BYTES = 128 << 10 };
 
-/* No rank may start a stage until all have finished the last. */
+/* No rank may start a stage until all have finished the last. In the first they only say that they
+ * can. */
 typedef enum hub_stage { HUB_ANNOUNCE, HUB_CREATE, HUB_ENTER, HUB_BIND, HUB_STAGES } hub_stage;
 
 typedef struct hub {

@@ -1,23 +1,29 @@
 /* What the CUDA backend and its kernel agree on. */
 #pragma once
 
+#include "score.h"
 #include "task.h"
 
 enum {
     KERNEL_MOST_THREADS = 1024,
-    KERNEL_FEWEST_THREADS = MOST_OPERANDS + 1,
+    KERNEL_FEWEST_THREADS = PAGE_CUES + 1,
 };
 
-/* In the GPU's memory, and zero between launches unless one has given up. */
-typedef struct kernel_tally {
-    unsigned finished_blocks;
-    int gave_up;
-} kernel_tally;
-
+/* What the kernel needs of a task. */
 typedef struct kernel_arguments {
-    struct task task;
+    const entry *entries; /* NULL if there are no lanes */
+    endpoint *endpoints;
+    int *gave_up; /* in the GPU's memory: some launch has, and so all later ones do */
+    int lane_stride, mirror_bytes;
+    char *buffers[BUFFER_COUNT];
+    uint64_t signature;
+    bool lanes_mingle;
+    int ranks, self;
     struct control *control;
-    kernel_tally *tally;
+    uint64_t *ended_ns;
+    uint64_t ticket, ticket_before; /* the second is of the last launch, or 0 */
+    uint64_t replay_timeout_ns;
+    struct whereabouts peers[BUFFER_SCRATCH];
 } kernel_arguments;
 
 #ifdef __cplusplus
@@ -28,7 +34,7 @@ extern "C" {
 const void *kernel_for(data_type type, reduction op);
 
 /* Whether the code that the current GPU runs was compiled for Hopper or later. */
-bool kernel_has_multimem(void);
+bool kernel_is_for_hopper(void);
 
 #ifdef __cplusplus
 }

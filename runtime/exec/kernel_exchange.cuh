@@ -3,42 +3,22 @@
 #pragma once
 
 #include "kernel_hub.cuh"
-#include "kernel_score.cuh"
-#include "kernel_wait.cuh"
 
 /* A slot holds whole grains, but a buffer may end, or start, anywhere. */
-inline __device__ bool is_whole_grain(const char *address, int64_t left)
+inline __device__ bool is_whole_grain(const char *address, int left)
 {
     return left >= GRAIN_BYTES && reinterpret_cast<uintptr_t>(address) % GRAIN_BYTES == 0;
 }
 
-static __device__ __noinline__ uint4 load_bytes(const char *address, int64_t left)
+/* Each half is one access, as a packet needs. */
+inline __device__ uint4 load_halves(const char *address)
 {
-    unit<char, uint4> grain = {};
-#pragma unroll
-    for (int i = 0; i < GRAIN_BYTES; i++)
-        if (i < left)
-            grain.elements[i] = __ldcg(address + i);
-    return grain.word;
-}
-
-static __device__ __noinline__ void store_bytes(char *address, int64_t left, uint4 word)
-{
-    const unit<char, uint4> grain = {word};
-#pragma unroll
-    for (int i = 0; i < GRAIN_BYTES; i++)
-        if (i < left)
-            address[i] = grain.elements[i];
-}
-
-inline __device__ ulonglong2 load_packets(const char *address)
-{
-    ulonglong2 two;
+    uint64_t first, second;
     asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
-                 : "=l"(two.x), "=l"(two.y)
+                 : "=l"(first), "=l"(second)
                  : "l"(address)
                  : "memory");
-    return two;
+    return {uint32_t(first), uint32_t(first >> 32), uint32_t(second), uint32_t(second >> 32)};
 }
 
 inline __device__ void store_packets(char *address, uint32_t first, uint32_t second, uint32_t flag)
@@ -49,134 +29,176 @@ inline __device__ void store_packets(char *address, uint32_t first, uint32_t sec
                  : "memory");
 }
 
-inline __device__ void wipe(const endpoint &end)
+static __device__ __noinline__ void wipe_slots(const page &page, beat_shape shape, int mirror_bytes)
 {
-    for (int64_t at = GRAIN_BYTES * threadIdx.x; at < end.slot_bytes;
-         at += GRAIN_BYTES * blockDim.x)
-        store_packets(endpoint_slot(&end) + at, 0, 0, 0);
+    for (int cue = shape.first; cue < shape.first + shape.operands; cue++)
+        for (int at = GRAIN_BYTES * threadIdx.x; page.wipes[cue] && at < 2 * mirror_bytes;
+             at += GRAIN_BYTES * blockDim.x)
+            store_packets(page.operands[cue].address + at, 0, 0, 0);
 }
 
-/* The sources that a thread watches at once. */
-constexpr int WATCHED = 4;
+/* ---- Operands that are not packets. With ANY_KIND false, they are whole grains or nothing. ----
+ */
 
-/* Fills in the grains of those cues that are flagged, as the bits of `missing` say. */
-inline __device__ bool await_packets(const kernel_arguments &launch, const score &score, int first,
-                                     int64_t at, unsigned missing, uint4 (&grains)[WATCHED])
+template <typename T, reduction OP, bool ANY_KIND>
+__device__ uint4 load_grain(const operand &operand, int at, int left)
 {
+    const char *address = operand.address + unsigned(at);
+    if (!ANY_KIND)
+        return left > 0 ? load_halves(address) : uint4{};
+    if (operand.access == ACCESS_ALL_LEGS)
+        return load_reduced<T, OP>(address);
+    if (operand.access == ACCESS_PLAIN && is_whole_grain(address, left))
+        return load_halves(address);
+    unit<char, uint4> grain = {};
+#pragma unroll
+    for (int i = 0; i < GRAIN_BYTES; i++)
+        if (operand.access == ACCESS_PLAIN && i < left)
+            grain.elements[i] = __ldcg(address + i);
+    return grain.word;
+}
+
+template <bool ANY_KIND>
+__device__ void store_grain(const operand &operand, int at, int left, uint4 word)
+{
+    char *address = operand.address + unsigned(at);
+    const unit<char, uint4> grain = {word};
+    if (ANY_KIND ? operand.access == ACCESS_PLAIN && is_whole_grain(address, left) : left > 0)
+        store(reinterpret_cast<uint4 *>(address), word);
+    else if (ANY_KIND && operand.access == ACCESS_ALL_LEGS)
+        store_to_all(address, word);
+    else if (ANY_KIND && operand.access == ACCESS_PLAIN)
+#pragma unroll
+        for (int i = 0; i < GRAIN_BYTES; i++)
+            if (i < left)
+                address[i] = grain.elements[i];
+}
+
+/* ---- A grain's way through a beat ---- */
+
+/* As keep_waiting(), for the first of some cues whose packets have yet to come. */
+static __device__ __noinline__ uint64_t keep_watching(const kernel_arguments &launch,
+                                                      const page &page, int cue, int end, int at,
+                                                      uint64_t since_ns)
+{
+    for (; cue < end; cue++) {
+        const operand operand = page.operands[cue];
+        const uint32_t seen = operand.flag ? load_halves(operand.address + at).y : 0;
+        if (seen != operand.flag || cue == end - 1)
+            return keep_waiting(launch, operand.flag ? page.gates[cue].peer : launch.self,
+                                flag_contradicts(seen, operand.flag), since_ns);
+    }
+    return since_ns;
+}
+
+/* Watches up to WIDTH sources at once, and combines them into `result`. */
+template <typename T, reduction OP, int WIDTH, bool ANY_KIND>
+__device__ bool gather(const kernel_arguments &launch, const page &page, int first, int end, int at,
+                       int left, bool &has_result, uint4 &result)
+{
+    uint4 front[WIDTH] = {}, back[WIDTH] = {};
+    uint32_t flags[WIDTH] = {};
     uint64_t since_ns = 0;
-    for (unsigned polls = 1; missing; polls++) {
-        ulonglong2 front[WATCHED] = {}, back[WATCHED] = {};
+    for (unsigned polls = 1;; polls++) {
 #pragma unroll
-        for (int i = 0; i < WATCHED; i++) {
-            if (missing >> i & 1) {
-                front[i] = load_packets(score.addresses[first + i] + at);
-                back[i] = load_packets(score.addresses[first + i] + at + launch.task.mirror_bytes);
+        for (int i = 0; i < WIDTH; i++) {
+            if (i > 0 && first + i >= end)
+                break;
+            const operand operand = page.operands[first + i];
+            flags[i] = operand.flag;
+            if (operand.flag) {
+                front[i] = load_halves(operand.address + unsigned(at));
+                back[i] = load_halves(operand.address + unsigned(at + launch.mirror_bytes));
+            } else {
+                front[i] = load_grain<T, OP, ANY_KIND>(operand, at, left);
             }
         }
+        bool is_missing = false;
 #pragma unroll
-        for (int i = 0; i < WATCHED; i++) {
-            if (!(missing >> i & 1))
-                continue;
-            const uint32_t flag = score.flags[first + i];
-            grains[i] = {uint32_t(front[i].x), uint32_t(front[i].y), uint32_t(back[i].x),
-                         uint32_t(back[i].y)};
-            if (packet_flag(front[i].x) == flag && packet_flag(front[i].y) == flag &&
-                packet_flag(back[i].x) == flag && packet_flag(back[i].y) == flag)
-                missing &= ~(1U << i);
-        }
-        if (missing && polls % POLLS_BETWEEN_CHECKS == 0) {
-            const int cue = first + __ffs(int(missing)) - 1;
-            const uint64_t seen = load_packets(score.addresses[cue] + at).x;
-            since_ns = keep_waiting(launch, score.ends[cue].peer,
-                                    packet_contradicts(seen, score.flags[cue]), since_ns);
-            if (!since_ns)
-                return false;
-        }
-    }
-    return true;
-}
-
-template <typename T, reduction OP>
-__device__ bool gather_grain(const kernel_arguments &launch, const score &score, const beat &beat,
-                             int64_t at, uint4 &result)
-{
-    const int end = beat.first_cue + beat.sources;
-    bool has_result = false;
-#pragma unroll 1
-    for (int first = beat.first_cue; first < end; first += WATCHED) {
-        uint4 grains[WATCHED] = {};
-        unsigned flagged = 0, present = 0;
-#pragma unroll
-        for (int i = 0; i < WATCHED; i++) {
-            const uint8_t access = first + i < end ? score.accesses[first + i] : ACCESS_NONE;
-            if (access == ACCESS_NONE)
-                continue;
-            const char *address = score.addresses[first + i] + at;
-            present |= 1U << i;
-            if (access == ACCESS_FLAGGED)
-                flagged |= 1U << i;
-            else if (access == ACCESS_ALL_LEGS)
-                grains[i] = load_reduced<T, OP>(address);
-            else if (is_whole_grain(address, beat.bytes - at))
-                grains[i] = __ldcg(reinterpret_cast<const uint4 *>(address));
-            else
-                grains[i] = load_bytes(address, beat.bytes - at);
-        }
-        if (!await_packets(launch, score, first, at, flagged, grains))
+        for (int i = 0; i < WIDTH; i++)
+            is_missing |= flags[i] && ((front[i].y ^ flags[i]) | (front[i].w ^ flags[i]) |
+                                       (back[i].y ^ flags[i]) | (back[i].w ^ flags[i]));
+        if (!is_missing)
+            break;
+        if (polls % POLLS_BETWEEN_CHECKS == 0 &&
+            !(since_ns = keep_watching(launch, page, first, min(first + WIDTH, end), at, since_ns)))
             return false;
+    }
 #pragma unroll
-        for (int i = 0; i < WATCHED; i++) {
-            if (present >> i & 1) {
-                result = has_result ? combine_words<T, OP>(result, grains[i]) : grains[i];
-                has_result = true;
-            }
-        }
+    for (int i = 0; i < WIDTH; i++) {
+        if ((i > 0 && first + i >= end) ||
+            (ANY_KIND && page.operands[first + i].access == ACCESS_NONE))
+            break;
+        const uint4 grain =
+            flags[i] ? uint4{front[i].x, front[i].z, back[i].x, back[i].z} : front[i];
+        result = i > 0 || has_result ? combine_words<T, OP>(result, grain) : grain;
+        has_result = true;
     }
     return true;
 }
 
-inline __device__ void scatter_grain(const task &task, const score &score, const beat &beat,
-                                     int64_t at, uint4 grain)
+template <bool ANY_KIND>
+__device__ void scatter(const kernel_arguments &launch, const operand *sinks, int count, int at,
+                        int left, uint4 grain, bool to_buffers, bool to_packets)
 {
-    const int first = beat.first_cue + beat.sources, end = first + beat.sinks;
 #pragma unroll 1
-    for (int cue = first; cue < end; cue++) {
-        char *address = score.addresses[cue] + at;
-        if (score.accesses[cue] == ACCESS_ALL_LEGS)
-            store_to_all(address, grain);
-        else if (score.accesses[cue] != ACCESS_PLAIN)
-            continue;
-        else if (is_whole_grain(address, beat.bytes - at))
-            __stcg(reinterpret_cast<uint4 *>(address), grain);
-        else
-            store_bytes(address, beat.bytes - at, grain);
-    }
-    /* Another lane may learn from these packets that the buffers have been written. */
-    if (task.lanes_mingle && task.mirror_bytes)
-        __threadfence();
-#pragma unroll 1
-    for (int cue = first; cue < end; cue++) {
-        if (score.accesses[cue] == ACCESS_FLAGGED) {
-            char *address = score.addresses[cue] + at;
-            store_packets(address, grain.x, grain.y, score.flags[cue]);
-            store_packets(address + task.mirror_bytes, grain.z, grain.w, score.flags[cue]);
+    for (const operand *next = sinks; next < sinks + count; next++) {
+        const operand sink = *next;
+        if (sink.flag && to_packets) {
+            store_packets(sink.address + unsigned(at), grain.x, grain.y, sink.flag);
+            store_packets(sink.address + unsigned(at + launch.mirror_bytes), grain.z, grain.w,
+                          sink.flag);
+        } else if (!sink.flag && to_buffers) {
+            store_grain<ANY_KIND>(sink, at, left, grain);
         }
     }
 }
 
-template <typename T, reduction OP>
-__device__ bool exchange(const kernel_arguments &launch, const score &score, const beat &beat)
+template <typename T, reduction OP, int WIDTH, bool ANY_KIND>
+__device__ bool exchange_grains(const kernel_arguments &launch, const page &page, const beat &beat)
 {
-    if (launch.task.uses_hub)
-        order_aliases();
-    for (int64_t at = GRAIN_BYTES * threadIdx.x; at < beat.bytes || at == 0;
+    const int end = beat.shape.first + beat.shape.sources;
+#pragma unroll 1
+    for (int at = GRAIN_BYTES * threadIdx.x; at < max(beat.bytes, 1);
          at += GRAIN_BYTES * blockDim.x) {
+        const int left = beat.bytes - at;
         uint4 grain = {};
-        if (!gather_grain<T, OP>(launch, score, beat, at, grain))
-            return false;
-        scatter_grain(launch.task, score, beat, at, grain);
+        bool has_result = false;
+#pragma unroll 1
+        for (int first = beat.shape.first; first < end; first += WIDTH)
+            if (!gather<T, OP, WIDTH, ANY_KIND>(launch, page, first, end, at, left, has_result,
+                                                grain))
+                return false;
+        /* Another lane may learn from the packets that the buffers have been written. */
+        const bool fences = ANY_KIND && launch.lanes_mingle && beat.traits & HAS_PACKETS;
+        scatter<ANY_KIND>(launch, &page.operands[end], beat.shape.sinks, at, left, grain, true,
+                          !fences);
+        if (fences) {
+            __threadfence();
+            scatter<ANY_KIND>(launch, &page.operands[end], beat.shape.sinks, at, left, grain, false,
+                              true);
+        }
     }
-    if (launch.task.uses_hub)
-        order_aliases();
     return true;
+}
+
+template <typename T, reduction OP>
+__device__ __noinline__ bool exchange_any(const kernel_arguments &launch, const page &page,
+                                          beat beat)
+{
+    if (beat.traits & HAS_HUB)
+        order_aliases();
+    const bool exchanged = exchange_grains<T, OP, 1, true>(launch, page, beat);
+    if (beat.traits & HAS_HUB)
+        order_aliases();
+    return exchanged;
+}
+
+template <typename T, reduction OP>
+__device__ bool exchange(const kernel_arguments &launch, const page &page, const beat &beat)
+{
+    if (beat.traits & (HAS_HUB | NOT_GRAINS | ENDS_SHORT) || launch.lanes_mingle)
+        return exchange_any<T, OP>(launch, page, beat);
+    return beat.shape.sources <= 2 ? exchange_grains<T, OP, 2, false>(launch, page, beat)
+                                   : exchange_grains<T, OP, 4, false>(launch, page, beat);
 }

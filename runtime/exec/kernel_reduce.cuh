@@ -1,7 +1,7 @@
 /* How a thread block combines a beat's sources and writes its sinks, when all are plain memory. */
 #pragma once
 
-#include "task.h"
+#include "kernel_page.cuh"
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -68,71 +68,91 @@ template <typename T>
 using element_word = std::conditional_t<std::is_arithmetic_v<T>, T,
                                         std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>>;
 
-struct operands {
-    char *const *addresses; /* of the sources, then the sinks */
-    int sources, sinks;
-    int divisor; /* or 0 */
-};
+/* Plain accesses beat every hint to the caches that was tried. */
+template <typename Word> __device__ Word load(const Word *address)
+{
+    __builtin_assume(__isGlobal(address));
+    return *address;
+}
+
+template <typename Word> __device__ void store(Word *address, Word word)
+{
+    __builtin_assume(__isGlobal(address));
+    *address = word;
+}
 
 /* To cover the memory's latency, a thread has DEPTH words of each of WIDTH sources in flight. They
- * are a block apart, so that a warp's accesses coalesce. Loads bypass the first-level cache, since
- * nothing is read twice. Returns where the whole words end. */
+ * are a block apart, so that a warp's accesses coalesce. The threads before a negative `start` have
+ * nothing to do at first. Returns where the whole words end. */
 template <typename T, reduction OP, typename Word, int DEPTH, int WIDTH>
-__device__ int64_t reduce_words(const operands &operands, int64_t start, int64_t bytes)
+__device__ int reduce_words(const operand *operands, beat_shape shape, int divisor, int start,
+                            int bytes)
 {
-    const int64_t end = bytes & -int64_t(sizeof(Word));
-    const int stride = sizeof(Word) * blockDim.x;
-    for (int64_t at = start + sizeof(Word) * threadIdx.x; at < end; at += DEPTH * stride) {
-        const int left = int(lesser(end - at, DEPTH * stride));
+    const int end = bytes & -int(sizeof(Word)), stride = sizeof(Word) * blockDim.x;
+#pragma unroll 1
+    for (int at = start + sizeof(Word) * threadIdx.x; at < end; at += DEPTH * stride) {
         const auto word = [&](int operand, int d) {
-            return reinterpret_cast<Word *>(operands.addresses[operand] + at + d * stride);
+            return reinterpret_cast<Word *>(operands[operand].address + unsigned(at + d * stride));
         };
+        const auto is_within = [&](int d) { return unsigned(at + d * stride) < end; };
         Word result[DEPTH] = {};
 #pragma unroll
         for (int d = 0; d < DEPTH; d++)
-            if (d * stride < left)
-                result[d] = __ldcg(word(0, d));
+            if (is_within(d))
+                result[d] = load(word(0, d));
 
 #pragma unroll 1
-        for (int first = 1; first < operands.sources; first += WIDTH) {
+        for (int first = 1; first < shape.sources; first += WIDTH) {
+            const auto is_source = [&](int w) { return w == 0 || first + w < shape.sources; };
             Word next[WIDTH * DEPTH] = {};
 #pragma unroll
             for (int i = 0; i < WIDTH * DEPTH; i++)
-                if (first + i / DEPTH < operands.sources && i % DEPTH * stride < left)
-                    next[i] = __ldcg(word(first + i / DEPTH, i % DEPTH));
+                if (is_source(i / DEPTH) && is_within(i % DEPTH))
+                    next[i] = load(word(first + i / DEPTH, i % DEPTH));
 #pragma unroll
             for (int i = 0; i < WIDTH * DEPTH; i++)
-                if (first + i / DEPTH < operands.sources)
+                if (is_source(i / DEPTH))
                     result[i % DEPTH] = combine_words<T, OP>(result[i % DEPTH], next[i]);
         }
 
         if constexpr (OP == OP_AVG)
 #pragma unroll
             for (int d = 0; d < DEPTH; d++)
-                if (operands.divisor)
-                    result[d] = divide<T>(result[d], operands.divisor);
+                if (divisor)
+                    result[d] = divide<T>(result[d], divisor);
 
 #pragma unroll 1
-        for (int sink = operands.sources; sink < operands.sources + operands.sinks; sink++)
+        for (int sink = shape.sources; sink < shape.sources + shape.sinks; sink++)
 #pragma unroll
             for (int d = 0; d < DEPTH; d++)
-                if (d * stride < left)
-                    __stcg(word(sink, d), result[d]);
+                if (is_within(d))
+                    store(word(sink, d), result[d]);
     }
     return end;
 }
 
+/* For what whole grains leave. */
 template <typename T, reduction OP>
-__device__ void reduce(const operands &operands, int64_t bytes, int alignment)
+__device__ __noinline__ void reduce_rest(const operand *operands, beat beat, int divisor)
 {
-    constexpr int DEEP = 4, WIDE = 7; /* what 64 registers hold */
-    int64_t done = 0;
-    if (alignment == GRAIN_BYTES && operands.sources > 2 && bytes <= 2 * GRAIN_BYTES * blockDim.x)
-        done = reduce_words<T, OP, uint4, 1, WIDE>(operands, 0, bytes);
-    else if (alignment == GRAIN_BYTES)
-        done = reduce_words<T, OP, uint4, DEEP, 1>(operands, 0, bytes);
-    else if constexpr (sizeof(T) < sizeof(uint32_t))
-        done = alignment > 1 ? reduce_words<T, OP, uint32_t, 2 * DEEP, 1>(operands, 0, bytes) : 0;
-    reduce_words<T, OP, element_word<T>, sizeof(T) == 4 ? 2 * DEEP : DEEP, 1>(operands, done,
-                                                                              bytes);
+    constexpr int DEPTH = sizeof(T) < sizeof(uint64_t) ? 8 : 4;
+    int done = beat.traits & NOT_GRAINS ? 0 : beat.bytes & -GRAIN_BYTES;
+    if constexpr (sizeof(T) < sizeof(uint32_t))
+        if (!(beat.traits & NOT_WORDS))
+            done = reduce_words<T, OP, uint32_t, DEPTH, 1>(operands, beat.shape, divisor, done,
+                                                           beat.bytes);
+    reduce_words<T, OP, element_word<T>, DEPTH, 1>(operands, beat.shape, divisor, done, beat.bytes);
+}
+
+template <typename T, reduction OP>
+__device__ void reduce(const operand *operands, const beat &beat, int divisor)
+{
+    constexpr int DEEP = 6, WIDE = 7; /* what 64 registers hold */
+    const int bytes = beat.traits & NOT_GRAINS ? 0 : beat.bytes;
+    if (beat.shape.sources > 2 && bytes <= beat.shape.sources * GRAIN_BYTES / 2 * blockDim.x)
+        reduce_words<T, OP, uint4, 1, WIDE>(operands, beat.shape, divisor, 0, bytes);
+    else if (bytes) /* Warps that straddle lines are a third slower. */
+        reduce_words<T, OP, uint4, DEEP, 1>(operands, beat.shape, divisor, -beat.skew, bytes);
+    if (beat.traits & (NOT_GRAINS | ENDS_SHORT))
+        reduce_rest<T, OP>(operands, beat, divisor);
 }

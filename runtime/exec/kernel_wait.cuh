@@ -38,42 +38,44 @@ static __device__ __noinline__ uint64_t keep_waiting(const kernel_arguments &lau
                                                      bool is_contradicted, uint64_t since_ns)
 {
     volatile control *control = launch.control;
-    const task &task = launch.task;
     if (is_contradicted)
-        control->contradicted = hold_up(task.ticket, peer);
-    if (peer != task.self)
-        control->awaited = hold_up(task.ticket, peer);
-    if (control->halted)
-        return 0;
-    if (!since_ns)
-        return now_ns();
+        control->contradicted = hold_up(launch.ticket, peer);
+    if (peer != launch.self)
+        control->awaited = hold_up(launch.ticket, peer);
     const uint64_t patience_ns =
-        task.replay_timeout_ns ? task.replay_timeout_ns : control->patience_ns;
-    if (now_ns() - since_ns <= patience_ns)
-        return since_ns;
-    control->abandoned = hold_up(task.ticket, peer);
+        launch.replay_timeout_ns ? launch.replay_timeout_ns : control->patience_ns;
+    if (!control->halted && (!since_ns || now_ns() - since_ns <= patience_ns))
+        return since_ns ? since_ns : now_ns();
+    control->abandoned = hold_up(launch.ticket, peer);
     return 0;
 }
 
-inline __device__ bool await(const kernel_arguments &launch, const endpoint &end,
-                             uint64_t signature)
+/* What one end of a connection must see before it uses its slot. */
+struct gate {
+    const uint64_t *watched; /* or NULL */
+    uint64_t value;          /* a sender's own count, or the stamp that a receiver expects */
+    int peer;
+    bool sends;
+};
+
+/* What it writes afterwards. */
+struct bell {
+    uint64_t *where; /* or NULL */
+    uint64_t what;
+    bool releases;
+};
+
+inline __device__ bool await(const kernel_arguments &launch, const gate gate)
 {
-    const uint64_t *watched = endpoint_watched(&end);
-    const bool acquires = end.access != ACCESS_FLAGGED || !end.sends;
     uint64_t since_ns = 0;
     for (unsigned polls = 1;; polls++) {
-        const uint64_t seen = load_count(watched, acquires);
-        if (endpoint_is_ready(&end, seen, signature))
+        const uint64_t seen = load_count(gate.watched, !gate.sends);
+        if (gate.sends ? gate.value < seen + SLOTS : seen == gate.value)
             return true;
-        if (polls % POLLS_BETWEEN_CHECKS == 0 &&
-            !(since_ns =
-                  keep_waiting(launch, end.peer, endpoint_is_contradicted(&end, seen), since_ns)))
+        if (polls % POLLS_BETWEEN_CHECKS)
+            continue;
+        const bool is_contradicted = !gate.sends && uint8_t(seen) == uint8_t(gate.value);
+        if (!(since_ns = keep_waiting(launch, gate.peer, is_contradicted, since_ns)))
             return false;
     }
-}
-
-/* Packets need no release. Those sent have their flags, and those received have all been seen. */
-inline __device__ void announce(announcement announcement, uint8_t access)
-{
-    store_count(announcement.where, announcement.what, access != ACCESS_FLAGGED);
 }

@@ -32,14 +32,14 @@ SHARED uint32_t packet_flag(uint64_t packet)
     return (uint32_t)(packet >> 32);
 }
 
-/* For a packet that is not the one awaited: whether it is the same message of another call. */
-SHARED bool packet_contradicts(uint64_t packet, uint32_t flag)
+/* Whether a flag is not the one awaited, but that of the same message of another call. */
+SHARED bool flag_contradicts(uint32_t seen, uint32_t awaited)
 {
-    return packet_flag(packet) != flag && (uint8_t)packet_flag(packet) == (uint8_t)flag;
+    return seen != awaited && (uint8_t)seen == (uint8_t)awaited;
 }
 
 /* A receiver of packets can do without their stamp, which follows when the whole step is over. */
-SHARED bool endpoint_waits(const endpoint *endpoint, const task *task)
+SHARED bool endpoint_waits(const endpoint *endpoint, bool lanes_mingle)
 {
-    return endpoint->access != ACCESS_FLAGGED || endpoint->sends || task->lanes_mingle;
+    return endpoint->access != ACCESS_FLAGGED || endpoint->sends || lanes_mingle;
 }

@@ -1,5 +1,5 @@
 /* A plan that is connected to its peers and ready to run. Every pointer here is to the backend's
- * memory, and the kernel takes a task as its argument. */
+ * memory. */
 #pragma once
 
 #include "hub.h"
@@ -90,15 +90,24 @@ typedef struct whereabouts {
     int64_t offset, offset_by_rank;
 } whereabouts;
 
+SHARED char *whereabouts_of(const whereabouts *buffer, int owner)
+{
+    return buffer->windows[owner] + buffer->offset + owner * buffer->offset_by_rank;
+}
+
 typedef struct task {
     struct program program; /* whose ports are indices into `endpoints` */
     endpoint *endpoints;
-    int table_bytes; /* from the program's lanes on */
+
+    /* The plan in the backend's own form. On a GPU, the program's tables are not there. */
+    void *loaded;
+    int64_t loaded_bytes;
+    int lane_stride;
+
     data_type type;
     reduction op;
     int ranks; /* to divide an average by */
     int self;  /* as a peer */
-    bool uses_hub;
 
     /* Lanes may hand each other blocks of the buffers, which flags alone would not order. */
     bool lanes_mingle;
@@ -127,7 +136,7 @@ SHARED void endpoint_measure(const endpoint *endpoint, const geometry *geometry,
 
 /* What an executor and the rest of its rank tell each other, in memory that both can reach. */
 typedef struct control {
-    uint64_t finished;              /* the ticket of the last task that did */
+    uint64_t finished;              /* the ticket of a task that did, and soon of the last */
     uint64_t awaited, contradicted; /* each a hold-up: the last one seen, and one for good */
     uint64_t patience_ns;           /* a kernel that nobody halts gives up after this */
     uint64_t abandoned;             /* the hold-up at which one did */
@@ -147,10 +156,9 @@ SHARED char *task_address(const task *task, const piece *piece, int index, int o
     const geometry *geometry = &task->program.geometry;
     if (operand >= 0)
         return slot + index * geometry->piece_bytes;
-    const int64_t start = piece_start(geometry, piece, operand);
-    if (!operand_is_direct(operand))
-        return task->buffers[operand_buffer(operand)] + start;
-    const whereabouts *buffer = &task->peers[operand_buffer(operand)];
-    const int owner = operand_owner(operand);
-    return buffer->windows[owner] + buffer->offset + owner * buffer->offset_by_rank + start;
+    const buffer buffer = operand_buffer(operand);
+    return (operand_is_direct(operand)
+                ? whereabouts_of(&task->peers[buffer], operand_owner(operand))
+                : task->buffers[buffer]) +
+           piece_start(geometry, piece, operand);
 }

@@ -180,6 +180,7 @@ static bool add_port(const row *row, connection_kind kind, int peer, int tag, bo
     if (!stored(plan, index >= 0))
         return false;
 
+    plan->ports.items[index].widest = MAX(plan->ports.items[index].widest, plan->sweep.width);
     const char *verb = sends ? "sends to" : "receives from";
     require(plan, plan->ports.items[index].lane == lane,
             "lane %d already %s rank %d on this channel; give one of them a tag",

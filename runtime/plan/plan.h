@@ -27,6 +27,7 @@ typedef struct port {
     int sender, receiver, channel, tag;
     bool sends;
     int lane;
+    int widest; /* of the sweeps that it is in */
 } port;
 
 /* The same at both ends of a connection, and different for every other. */
@@ -81,6 +82,12 @@ program plan_program(const tutti_plan *plan);
 static inline int64_t plan_scratch_bytes(const tutti_plan *plan)
 {
     return plan->geometry.buffer_blocks[BUFFER_SCRATCH] * plan->geometry.block_bytes;
+}
+
+/* The same at both ends of a connection, though their plans' widest sweeps may differ. */
+static inline int64_t port_message_bytes(const tutti_plan *plan, const port *port)
+{
+    return plan->geometry.piece_bytes * lesser(plan->geometry.pieces_per_message, port->widest);
 }
 
 /* Whether a step uses a peer's buffers, and whether any port carries data. */

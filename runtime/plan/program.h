@@ -1,4 +1,4 @@
-/* The plan format, and the one way to walk it. The host executor, the CUDA kernel, the verifier and
+/* The plan format, and the one way to walk it. The executors, the verifier and
  * the simulator all compile this file, so they cannot disagree on what a plan means. */
 #pragma once
 
@@ -92,10 +92,14 @@ SHARED extent share_of(const geometry *geometry, int block, int channel)
 }
 
 /* A span has a size of its own, and so cuts of its own. */
+SHARED cut span_cut(extent whole, int64_t parts)
+{
+    return cut_into((whole.end - whole.start + GRAIN_BYTES - 1) / GRAIN_BYTES, parts);
+}
+
 SHARED extent span_part(extent whole, int64_t parts, int64_t index)
 {
-    const int64_t grains = (whole.end - whole.start + GRAIN_BYTES - 1) / GRAIN_BYTES;
-    return part_of(whole, cut_into(grains, parts), index);
+    return part_of(whole, span_cut(whole, parts), index);
 }
 
 SHARED extent span_share(const geometry *geometry, const span *span, int channel)
@@ -227,19 +231,35 @@ SHARED const span *cursor_span(const program *program, const step *step, const c
                : &program->spans[step->first_span + (step->slices ? 0 : at->repeat)];
 }
 
-/* The run's piece number `index`, which in a message lies at index * piece_bytes. */
-SHARED piece cursor_piece(const program *program, const lane *lane, const step *step,
-                          const cursor *at, int index)
+/* What the rounds, or a transfer's repeats, each take a piece of. */
+typedef struct course {
+    int block;
+    const struct span *span; /* or NULL */
+    extent share;            /* within the block */
+    struct cut cut;
+} course;
+
+SHARED course cursor_course(const program *program, const lane *lane, const step *step,
+                            const cursor *at, int index)
 {
     const geometry *geometry = &program->geometry;
     const int block = cursor_block(program, step, at, index);
     const span *span = cursor_span(program, step, at);
-    const extent bytes =
-        span ? span_part(span_share(geometry, span, lane->channel),
-                         step->slices ? step->repeats : geometry->rounds,
-                         step->slices ? at->repeat : at->round)
-             : part_of(share_of(geometry, block, lane->channel), geometry->into_pieces, at->round);
-    const piece found = {block, span, bytes.start, bytes.end - bytes.start};
+    const extent share =
+        span ? span_share(geometry, span, lane->channel) : share_of(geometry, block, lane->channel);
+    const course found = {block, span, share,
+                          span ? span_cut(share, step->slices ? step->repeats : geometry->rounds)
+                               : geometry->into_pieces};
+    return found;
+}
+
+/* The run's piece number `index`, which in a message lies at index * piece_bytes. */
+SHARED piece cursor_piece(const program *program, const lane *lane, const step *step,
+                          const cursor *at, int index)
+{
+    const course course = cursor_course(program, lane, step, at, index);
+    const extent bytes = part_of(course.share, course.cut, step->slices ? at->repeat : at->round);
+    const piece found = {course.block, course.span, bytes.start, bytes.end - bytes.start};
     return found;
 }
 

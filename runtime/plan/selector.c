@@ -19,12 +19,13 @@ enum { MOST_SHOT_RANKS = 16 };
 
 /* These are where the choices cross on an H200, by tests/bench/crossovers. */
 static const struct {
-    int64_t one_shot_bytes;  /* that a rank sends in all */
-    int64_t two_shot_bytes;  /* in a buffer; past this its slots cost more than its hops save */
-    int64_t flagged_bytes;   /* that a rank sends in all, each of which `ll` makes two */
-    int64_t direct_bytes;    /* in a buffer, from which fences cost less than staging */
-    int64_t flagged_by_lane; /* one access for each thread of a block */
-} on_gpus = {MIB, 8 * MIB, 2 * MIB, 256 * KIB, 4 * KIB};
+    int64_t one_shot_bytes; /* that a rank sends in all */
+    int64_t two_shot_bytes; /* in a buffer; past this a ring is as fast, with far fewer slots */
+    int64_t direct_bytes;   /* in a buffer, from which two fences cost less than packets */
+    int64_t fence_bytes;    /* that a rank could send as packets in the time of a step's fence */
+    int64_t lane_bytes;     /* for `ll`: a grain for each thread of a block */
+    int64_t pairing_bytes;  /* in a buffer, from which a lane gains by covering another's waits */
+} on_gpus = {6 * MIB, 4 * MIB, 32 * KIB, 256 * KIB, 8 * KIB, 8 * MIB};
 
 static bool suits_shots(const tutti_view *view)
 {
@@ -83,7 +84,7 @@ static int64_t choose_chunk(const tutti_plan *plan, int64_t largest_bytes)
     const int64_t share_bytes = share.end - share.start;
     int64_t chunk = largest_bytes;
     /* With no slots to fit into, one round is enough. */
-    while (plan_is_direct(plan) && !plan_needs_slots(plan) && chunk < share_bytes)
+    while (plan_is_direct(plan) && !plan_needs_slots(plan) && chunk < MIN(share_bytes, GIB))
         chunk *= 2;
     while (chunk > step_worth_bytes / 2 &&
            chunk * chunk * plan->pipeline_hops > 2 * share_bytes * step_worth_bytes)
@@ -93,15 +94,18 @@ static int64_t choose_chunk(const tutti_plan *plan, int64_t largest_bytes)
 
 /* What the plan of rank 0 says of an algorithm. */
 typedef struct sample {
-    int64_t sent_bytes; /* in messages */
-    bool is_direct, uses_switch;
+    int64_t sent_bytes, runs; /* in messages, and of steps in a channel's round */
+    bool is_taken, is_direct, uses_switch;
 } sample;
 
-static bool take_sample(tutti_plan *plan, const call *call, const tutti_view *view, sample *sample,
+static bool take_sample(tutti_plan *plan, call call, const tutti_view *view, sample *sample,
                         status *status)
 {
-    if (!plan_write(plan, call, view, 0, status))
+    call.channels = 1;
+    call.chunk_bytes = TIB;
+    if (!plan_write(plan, &call, view, 0, status))
         return false;
+    sample->is_taken = true;
     traffic *by_port = calloc((size_t)plan->ports.count + 1, sizeof *by_port);
     if (!by_port)
         return out_of_memory(status);
@@ -110,34 +114,32 @@ static bool take_sample(tutti_plan *plan, const call *call, const tutti_view *vi
         sample->sent_bytes += plan->ports.items[i].sends ? by_port[i].bytes : 0;
         sample->uses_switch |= port_is_of_switch(&plan->ports.items[i]);
     }
+    for (int i = 0; i < plan->steps.count; i++)
+        sample->runs += plan->steps.items[i].repeats;
     sample->is_direct = plan_is_direct(plan);
     free(by_port);
     return true;
 }
 
-/* Flags save a fence at every hop, and double the bytes. Only ranks that share memory use them. */
-static bool choose_protocol(call *call, const tutti_view *view, preferences preferences,
-                            tutti_plan *plan, status *status)
+/* Flags save a fence at every step, and double the bytes. */
+static protocol choose_protocol(const call *call, const sample *sample)
 {
-    struct call trial = *call;
-    sample sample = {0};
-    call->protocol = PROTOCOL_SIMPLE;
-    if (!preferences.is_gpu || view->nodes > 1 || call_bytes(call) > 2 * on_gpus.flagged_bytes ||
-        call->chunk_bytes > FLAGGED_CHUNK_BYTES)
-        return true;
-    trial.channels = MAX(call->channels, 1);
-    trial.chunk_bytes = preferences.chunk_bytes;
-    if (!take_sample(plan, &trial, view, &sample, status))
-        return false;
-    if (!sample.is_direct && !sample.uses_switch && sample.sent_bytes <= on_gpus.flagged_bytes)
-        call->protocol = PROTOCOL_LL;
-    return true;
+    return sample->is_taken && !sample->is_direct && !sample->uses_switch &&
+                   call->chunk_bytes <= FLAGGED_CHUNK_BYTES &&
+                   sample->sent_bytes <= sample->runs * on_gpus.fence_bytes
+               ? PROTOCOL_LL
+               : PROTOCOL_SIMPLE;
 }
 
-static int choose_channels(const call *call, const tutti_view *view, int most)
+static int choose_channels(const call *call, const tutti_view *view, preferences preferences,
+                           const sample *sample)
 {
+    int most = preferences.channels;
+    if (preferences.lanes_pair_up &&
+        (sample->is_direct || call_bytes(call) < on_gpus.pairing_bytes))
+        most /= 2;
     const int64_t worth_bytes =
-        call->protocol == PROTOCOL_LL ? on_gpus.flagged_by_lane : step_worth_bytes;
+        call->protocol == PROTOCOL_LL ? on_gpus.lane_bytes : step_worth_bytes;
     /* Each channel has a connection to every peer, and works with several at a time. */
     if (call->collective == ALLTOALL || call->collective == ALLTOALLV)
         most = MIN(2 * most / view->ranks, most);
@@ -162,9 +164,14 @@ bool call_settle(call *call, const tutti_view *view, preferences preferences, st
         const char *name = choose_name(call, view, preferences.is_gpu);
         call->algorithm = built_in_algorithms[name_index(name, algorithm_name)];
     }
-    bool settled = call->protocol || choose_protocol(call, view, preferences, &plan, status);
+    /* Only ranks that share memory have flags, or each other's buffers. */
+    sample sample = {0};
+    bool settled =
+        !preferences.is_gpu || view->nodes > 1 || take_sample(&plan, *call, view, &sample, status);
+    if (!call->protocol)
+        call->protocol = choose_protocol(call, &sample);
     if (!call->channels)
-        call->channels = choose_channels(call, view, preferences.channels);
+        call->channels = choose_channels(call, view, preferences, &sample);
     settled = settled && (call->chunk_bytes ||
                           settle_chunk(call, view, preferences.chunk_bytes, &plan, status));
     plan_free(&plan);

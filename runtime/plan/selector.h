@@ -8,7 +8,8 @@
 typedef struct preferences {
     int channels;
     int64_t chunk_bytes;
-    bool is_gpu; /* a fence costs microseconds, and lanes truly run side by side */
+    bool is_gpu;        /* a fence costs microseconds, and lanes truly run side by side */
+    bool lanes_pair_up; /* with all its channels, two share each processor */
 } preferences;
 
 /* The chunk of the `ll` protocol, whose slots are twice as large. */

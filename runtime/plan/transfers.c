@@ -43,7 +43,8 @@ static int port_operand(const writer *writer, const transfer *transfer, int chan
                        .channel = channel,
                        .tag = writer->terms.tag,
                        .sends = transfer->sends,
-                       .lane = plan->lanes.count};
+                       .lane = plan->lanes.count,
+                       .widest = 1};
     return plan_port(plan, &port);
 }
 

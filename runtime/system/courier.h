@@ -1,14 +1,21 @@
-/* Hands a descriptor to another process on this host. Nothing here blocks. */
+/* Hands descriptors to other processes on this host. From the first offer on, a thread serves them.
+ */
 #pragma once
 
 #include "status.h"
 
 #include <stdint.h>
 
-/* Returns a descriptor that can receive and send, or -1 with errno set. `name` is random. */
-int courier_open(uint64_t *name);
+/* Whoever is told of it can collect the descriptor. Both parts are random. */
+typedef struct claim {
+    uint64_t counter, key;
+} claim;
 
-bool courier_send(int courier, uint64_t to, int descriptor);
+/* Takes over the descriptor, even on failure. */
+bool courier_offer(int descriptor, claim *claim, status *status);
 
-/* Returns a descriptor that the courier named `from` has sent, or -1. */
-int courier_receive(int courier, uint64_t from);
+/* Closes the descriptor. A claim of zeros, or one already withdrawn, is ignored. */
+void courier_withdraw(claim claim);
+
+/* Returns a copy of the descriptor, or -1. */
+int courier_collect(claim claim, status *status);

@@ -36,7 +36,7 @@ typedef struct strand {
 
 /* A message holds `pieces` consecutive symbols of `carried`. */
 typedef struct message {
-    int sent_in, received_in; /* events */
+    int sent_in; /* an event */
     int first_symbol, pieces;
 } message;
 

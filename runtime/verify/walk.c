@@ -111,7 +111,8 @@ static int find_obstacle(const turn *turn)
     return NONE;
 }
 
-/* A step waits for the one before it, for its messages, and for the slots that it reuses. */
+/* A step follows the one before it, and its messages. It also waits for slots, but a credit comes
+ * with no fence, and so orders nothing else. */
 static bool begin_event(const turn *turn)
 {
     prover *prover = turn->prover;
@@ -126,8 +127,6 @@ static bool begin_event(const turn *turn)
         const int operand = turn->operands[i];
         if (operand >= 0 && !sends(turn, operand))
             begun = record(prover, causes, message_of(turn, operand)->sent_in);
-        else if (operand >= 0 && connection_of(turn, operand)->sent >= SLOTS)
-            begun = record(prover, causes, message_of(turn, operand)[-SLOTS].received_in);
     }
     return begun;
 }
@@ -198,10 +197,7 @@ static bool pass_messages(const turn *turn, int pieces)
         pipe_state *connection = connection_of(turn, operand);
         const bool sending = sends(turn, operand);
         if (sending)
-            *message_of(turn, operand) =
-                (message){event, NONE, prover->carried.count - pieces, pieces};
-        else
-            message_of(turn, operand)->received_in = event;
+            *message_of(turn, operand) = (message){event, prover->carried.count - pieces, pieces};
         ++*(sending ? &connection->sent : &connection->received);
 
         strand *other = &prover->strands.items[connection->strands[!sending]];

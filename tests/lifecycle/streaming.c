@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 enum { COUNT = 5000 };
 
@@ -91,23 +92,55 @@ static void a_graph_outlasts_the_cache_of_plans(void)
     CHECK_CUDA(cudaGraphExecDestroy(graph));
 }
 
-static void rounds_of_capture_replay_and_destroy_leak_nothing(void)
+/* The driver itself keeps some 200 bytes for each graph that it is asked to report the end of. */
+static void watch_an_empty_graph(tutti_comm *comm, int round)
+{
+    (void)comm, (void)round;
+    cudaGraph_t graph;
+    cudaGraphExec_t ready;
+    cudaUserObject_t object;
+    CHECK_CUDA(cudaGraphCreate(&graph, 0));
+    CHECK_CUDA(cudaGraphAddMemsetNode(&(cudaGraphNode_t){0}, graph, NULL, 0,
+                                      &(struct cudaMemsetParams){output(0), 0, 0, 1, 1, 1}));
+    CHECK_CUDA(cudaUserObjectCreate(&object, malloc(1), free, 1, cudaUserObjectNoDestructorSync));
+    CHECK_CUDA(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+    CHECK_CUDA(cudaGraphInstantiate(&ready, graph, 0));
+    CHECK_CUDA(cudaGraphLaunch(ready, stream(2)));
+    CHECK_CUDA(cudaStreamSynchronize(stream(2)));
+    CHECK_CUDA(cudaGraphExecDestroy(ready));
+    CHECK_CUDA(cudaGraphDestroy(graph));
+}
+
+static void capture_replay_and_destroy(tutti_comm *comm, int round)
+{
+    cudaGraphExec_t graph = capture(comm);
+    replay(comm, graph, round);
+    replay(comm, graph, -round);
+    CHECK_CUDA(cudaGraphExecDestroy(graph));
+}
+
+/* Returns how much the heap grows. */
+static int64_t play_rounds(tutti_comm *comm, void (*play)(tutti_comm *, int))
 {
     const int warm_up = 50;
-    tutti_comm *comm = fresh(60);
     holdings before = {0};
     for (int round = -warm_up; round < 1000; round++) {
         if (round == 0)
             before = take_stock_together();
-        cudaGraphExec_t graph = capture(comm);
-        replay(comm, graph, round);
-        replay(comm, graph, -round);
-        CHECK_CUDA(cudaGraphExecDestroy(graph));
+        play(comm, round);
     }
     const holdings after = take_stock_together();
     CHECK_EQUAL(after.descriptors, before.descriptors);
     CHECK_EQUAL(after.gpu_bytes, before.gpu_bytes);
-    CHECK_BETWEEN(after.heap_bytes - before.heap_bytes, -MIB, 24 * KIB);
+    return after.heap_bytes - before.heap_bytes;
+}
+
+static void rounds_of_capture_replay_and_destroy_leak_nothing(void)
+{
+    tutti_comm *comm = fresh(60);
+    const int64_t drivers_bytes = play_rounds(comm, watch_an_empty_graph);
+    /* The smallest block, lost in each round, would come to 32,000. */
+    CHECK_BETWEEN(play_rounds(comm, capture_replay_and_destroy) - drivers_bytes, -MIB, 24 * KIB);
     retire(comm);
 }
 

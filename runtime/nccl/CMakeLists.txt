@@ -1,0 +1,17 @@
+# libnccl.so.2 has a folder to itself, so that it stands in for NCCL only where someone asks it to.
+add_library(tutti_nccl_layer OBJECT comm.c create.c errors.c group.c operations.c)
+target_include_directories(tutti_nccl_layer PUBLIC . ..)
+target_link_libraries(tutti_nccl_layer PUBLIC libtutti tutti_base Threads::Threads)
+
+add_library(tutti_nccl SHARED)
+target_link_libraries(tutti_nccl PRIVATE tutti_nccl_layer)
+target_link_options(tutti_nccl PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(TARGET tutti_kernel)
+    target_sources(tutti_nccl PRIVATE gpu.cu)
+else()
+    target_sources(tutti_nccl PRIVATE gpu_absent.c)
+endif()
+set_target_properties(tutti_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/nccl
+    BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/../..)
+install(TARGETS tutti_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tutti/nccl)

@@ -1,0 +1,207 @@
+/* A communicator's state, its registered buffers, and its end. */
+#include "layer.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Between looks at a child, whose parent must not stay locked while it is set up. */
+static const useconds_t nap_us = 200;
+
+static ncclResult_t refuse_null(const char *name)
+{
+    return complain(ncclInvalidArgument, "%s was given NULL", name);
+}
+
+ncclResult_t comm_admit(ncclComm_t comm, const char *name)
+{
+    if (!comm)
+        return refuse_null(name);
+    if (comm->is_finalized)
+        return complain(ncclInvalidArgument, "%s is too late: ncclCommFinalize has been called",
+                        name);
+    if (comm->is_ready)
+        return ncclSuccess;
+    const ncclResult_t state = comm_state(comm, false);
+    return state == ncclInProgress
+               ? complain(ncclInvalidArgument, "%s is too early: poll ncclCommGetAsyncError first",
+                          name)
+               : state;
+}
+
+/* Hands over the children that are ready, and says whether there were any to ask about. */
+static bool tend_children(ncclComm_t comm, ncclResult_t *state)
+{
+    const bool has_children = comm->children.count;
+    *state = ncclSuccess;
+    for (int i = comm->children.count - 1; i >= 0; i--) {
+        const unborn child = comm->children.items[i];
+        const ncclResult_t own = comm_state(child.comm, false);
+        *state = is_error(*state) || own == ncclSuccess ? *state : own;
+        if (own == ncclInProgress)
+            continue;
+        if (own == ncclSuccess)
+            *child.slot = child.comm;
+        else
+            ncclCommAbort(child.comm);
+        comm->children.items[i] = comm->children.items[--comm->children.count];
+    }
+    return has_children;
+}
+
+/* A parent that is being shrunk may have failed, so while it has a child its state is the child's.
+ */
+ncclResult_t comm_state(ncclComm_t comm, bool waits)
+{
+    ncclResult_t state;
+    bool has_children;
+    tutti_request latest;
+    for (;; usleep(nap_us)) {
+        pthread_mutex_lock(&comm->lock);
+        has_children = tend_children(comm, &state);
+        latest = comm->latest;
+        pthread_mutex_unlock(&comm->lock);
+        if (!waits || state != ncclInProgress)
+            break;
+    }
+    if (has_children)
+        return state;
+    /* Once its own work is over, a finalized one no longer minds what becomes of its peers. */
+    if (comm->is_finalized && !latest.comm)
+        return ncclSuccess;
+    if (comm->is_finalized)
+        return translate(waits ? tutti_wait(latest, TUTTI_DEFAULT_TIMEOUT) : tutti_test(latest));
+    state = translate(waits ? tutti_comm_wait(comm->comm, TUTTI_DEFAULT_TIMEOUT)
+                            : tutti_comm_poll(comm->comm));
+    if (state == ncclSuccess)
+        comm->is_ready = true;
+    return state;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
+{
+    if (!comm || !state)
+        return refuse_null("ncclCommGetAsyncError");
+    comm->users++;
+    *state = comm_state(comm, false);
+    comm->users--;
+    return ncclSuccess;
+}
+
+static ncclResult_t tell(ncclComm_t comm, int *answer, int (*question)(tutti_comm *))
+{
+    if (!comm || !answer)
+        return refuse_null("a query");
+    *answer = question ? question(comm->comm) : comm->device;
+    return *answer < 0 ? translate(TUTTI_TOO_EARLY) : ncclSuccess;
+}
+
+ncclResult_t ncclCommCount(ncclComm_t comm, int *count)
+{
+    return tell(comm, count, tutti_comm_size);
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank)
+{
+    return tell(comm, rank, tutti_comm_rank);
+}
+
+ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device)
+{
+    return tell(comm, device, NULL);
+}
+
+/* Unlike Tutti's, NCCL's waits for no other rank. */
+ncclResult_t ncclCommFinalize(ncclComm_t comm)
+{
+    if (!comm)
+        return ncclSuccess;
+    const ncclResult_t admission = comm_admit(comm, "ncclCommFinalize");
+    if (!admission)
+        comm->is_finalized = true;
+    return group_add((errand){.comm = comm, SETTLE}, admission);
+}
+
+static ncclResult_t end(ncclComm_t comm)
+{
+    const tutti_result result = tutti_comm_destroy(comm->comm);
+    if (result == TUTTI_TOO_EARLY)
+        return translate(result);
+    while (comm->children.count)
+        ncclCommAbort(comm->children.items[--comm->children.count].comm);
+    group_forget(comm);
+    pthread_mutex_destroy(&comm->lock);
+    free(comm->children.items);
+    free(comm->operators.items);
+    free(comm);
+    return translate(result);
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm)
+{
+    return comm ? end(comm) : ncclSuccess;
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm)
+{
+    if (!comm)
+        return ncclSuccess;
+    tutti_comm_abort(comm->comm);
+    pthread_mutex_lock(&comm->lock);
+    for (int i = 0; i < comm->children.count; i++)
+        tutti_comm_abort(comm->children.items[i].comm->comm);
+    pthread_mutex_unlock(&comm->lock);
+    while (comm->users)
+        sched_yield();
+    return end(comm);
+}
+
+/* ---- Buffers ---- */
+
+ncclResult_t ncclMemAlloc(void **buffer, size_t bytes)
+{
+    return translate(tutti_buffer_allocate(buffer, bytes, gpu_backend));
+}
+
+ncclResult_t ncclMemFree(void *buffer)
+{
+    return translate(tutti_buffer_free(buffer, gpu_backend));
+}
+
+/* It is only a hint, and one rank's own. Tutti can use only what all ranks register together. */
+ncclResult_t ncclCommRegister(ncclComm_t comm, void *buffer, size_t bytes, void **handle)
+{
+    (void)bytes;
+    if (!handle)
+        return refuse_null("ncclCommRegister");
+    *handle = buffer;
+    return comm_admit(comm, "ncclCommRegister");
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle)
+{
+    (void)handle;
+    return comm ? ncclSuccess : refuse_null("ncclCommDeregister");
+}
+
+/* A window's handle is its buffer, or the communicator if it is not symmetric and so of no use. */
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t bytes,
+                                    ncclWindow_t *window, int flags)
+{
+    const bool is_symmetric = flags & NCCL_WIN_COLL_SYMMETRIC;
+    ncclResult_t result =
+        window ? comm_admit(comm, "ncclCommWindowRegister") : refuse_null("ncclCommWindowRegister");
+    if (!result && is_symmetric)
+        result = translate(tutti_comm_register(comm->comm, buffer, bytes));
+    if (window)
+        *window = is_error(result) ? NULL : is_symmetric ? buffer : (void *)comm;
+    return group_add((errand){.comm = comm, SETTLE}, result);
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window)
+{
+    if (!comm)
+        return refuse_null("ncclCommWindowDeregister");
+    return window && (void *)window != comm ? translate(tutti_comm_deregister(comm->comm, window))
+                                            : ncclSuccess;
+}

@@ -1,0 +1,177 @@
+/* The ways to come by a communicator. Each starts at once, and its group's end sees it through. */
+#include "layer.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static_assert(sizeof(ncclUniqueId) == sizeof(tutti_id), "an id must fit");
+
+/* NCCL waits for ever, and leaves timeouts to its caller. */
+static const double year_s = 365 * 86400.0;
+
+#define HAS_FIELD(config, field) \
+    ((config)->size >= offsetof(ncclConfig_t, field) + sizeof(config)->field)
+
+static ncclResult_t read_config(ncclComm_t comm, const ncclConfig_t *config)
+{
+    if (config->magic != NCCL_CONFIG_MAGIC)
+        return complain(ncclInvalidArgument, "the config is not from NCCL_CONFIG_INITIALIZER");
+    const int share = HAS_FIELD(config, splitShare) ? config->splitShare : NCCL_UNSET;
+    const char *net = HAS_FIELD(config, netName) ? config->netName : NULL;
+    if ((config->blocking != NCCL_UNSET && (unsigned)config->blocking > 1) ||
+        (share != NCCL_UNSET && (unsigned)share > 1))
+        return complain(ncclInvalidArgument, "a config's blocking and splitShare must be 0 or 1");
+    if (net && strcasecmp(net, "IB") != 0 && strcasecmp(net, "Socket") != 0)
+        return complain(ncclInvalidUsage, "Tutti has the networks IB and Socket, not '%.40s'", net);
+    comm->blocking = config->blocking != 0;
+    comm->lends = share == 1;
+    comm->net = !net ? TUTTI_NET_DEFAULT : strcasecmp(net, "IB") == 0 ? TUTTI_VERBS : TUTTI_TCP;
+    return ncclSuccess;
+}
+
+/* One that has no libtutti communicator yet. */
+static ncclResult_t open_comm(ncclComm_t *opened, const ncclConfig_t *config, ncclComm_t parent)
+{
+    ncclComm_t comm = *opened = malloc(sizeof *comm);
+    if (!comm)
+        return complain(ncclSystemError, "out of memory");
+    *comm = (struct ncclComm){.device = parent ? parent->device : gpu_current(),
+                              .blocking = !parent || parent->blocking,
+                              .lends = parent && parent->lends,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    const ncclResult_t result = config ? read_config(comm, config) : ncclSuccess;
+    const char *blocking = getenv("NCCL_COMM_BLOCKING");
+    if (blocking && *blocking)
+        comm->blocking = strcmp(blocking, "0") != 0;
+    return result;
+}
+
+static ncclResult_t keep_if_begun(ncclComm_t *comm, ncclResult_t result)
+{
+    if (*comm && !(*comm)->comm) {
+        free(*comm);
+        *comm = NULL;
+    }
+    return result;
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
+{
+    return translate(tutti_id_create((tutti_id *)id));
+}
+
+static ncclResult_t begin(ncclComm_t *created, int ranks, const ncclUniqueId *id, int rank,
+                          const ncclConfig_t *config)
+{
+    if (!created)
+        return complain(ncclInvalidArgument, "the place for the communicator is NULL");
+    ncclResult_t result = open_comm(created, config, NULL);
+    const char *timeout = getenv("TUTTI_TIMEOUT");
+    if (!result)
+        result = translate(
+            tutti_comm_create(&(*created)->comm, (const tutti_id *)id, rank, ranks,
+                              TUTTI_OPTIONS(.backend = gpu_backend, .net = (*created)->net,
+                                            .timeout_s = timeout && *timeout ? 0 : year_s)));
+    return keep_if_begun(created, result);
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config)
+{
+    const ncclResult_t begun = begin(comm, ranks, &id, rank, config);
+    return group_add((errand){.comm = comm ? *comm : NULL, SETTLE}, begun);
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int rank)
+{
+    return ncclCommInitRankConfig(comm, ranks, id, rank, NULL);
+}
+
+/* Ranks only check in with rank 0, so the first id is enough. */
+ncclResult_t ncclCommInitRankScalable(ncclComm_t *comm, int ranks, int rank, int id_count,
+                                      ncclUniqueId *ids, ncclConfig_t *config)
+{
+    return id_count > 0 && ids ? ncclCommInitRankConfig(comm, ranks, ids[0], rank, config)
+                               : complain(ncclInvalidArgument, "there are no ids");
+}
+
+ncclResult_t ncclCommInitAll(ncclComm_t *comms, int count, const int *devices)
+{
+    if (!comms || count < 1)
+        return complain(ncclInvalidArgument, "there is no place for the communicators");
+    ncclUniqueId id;
+    const int own_device = gpu_current();
+    ncclResult_t result = ncclGetUniqueId(&id);
+    int begun = 0;
+    while (!is_error(result) && begun < count) {
+        result = check_gpu(gpu_select(devices ? devices[begun] : begun));
+        result = result ? result : begin(&comms[begun], count, &id, begun, NULL);
+        begun += !is_error(result);
+    }
+    gpu_select(own_device);
+    for (int i = 0; !is_error(result) && i < count; i++)
+        result = comm_state(comms[i], true);
+    while (is_error(result) && begun--) {
+        ncclCommAbort(comms[begun]);
+        comms[begun] = NULL;
+    }
+    return result;
+}
+
+/* The child's handle stays NULL until it is ready, which its parent's state tells. */
+static ncclResult_t expect(ncclComm_t parent, ncclComm_t child, ncclComm_t *slot,
+                           ncclResult_t begun)
+{
+    keep_if_begun(&child, begun);
+    if (child) {
+        pthread_mutex_lock(&parent->lock);
+        const bool is_noted = array_append(&parent->children, (unborn){child, slot});
+        pthread_mutex_unlock(&parent->lock);
+        if (!is_noted) {
+            ncclCommAbort(child);
+            begun = complain(ncclSystemError, "out of memory");
+        }
+    }
+    return group_add((errand){.comm = parent, SETTLE}, begun);
+}
+
+static ncclResult_t open_child(ncclComm_t *child, ncclComm_t *slot, ncclComm_t parent,
+                               const ncclConfig_t *config)
+{
+    if (!parent || !slot)
+        return complain(ncclInvalidArgument, "the %s is NULL", parent ? "child's place" : "parent");
+    *slot = NULL;
+    return open_comm(child, config, parent);
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *child,
+                           ncclConfig_t *config)
+{
+    ncclComm_t fresh = NULL;
+    ncclResult_t result = open_child(&fresh, child, parent, config);
+    result = result ? result : comm_admit(parent, "ncclCommSplit");
+    if (!result)
+        result = translate(
+            tutti_comm_split(&fresh->comm, parent->comm, color, key,
+                             TUTTI_OPTIONS(.share = parent->lends,
+                                           .net = parent->lends ? TUTTI_NET_DEFAULT : fresh->net)));
+    return expect(parent, fresh, child, result);
+}
+
+ncclResult_t ncclCommShrink(ncclComm_t parent, int *excluded, int count, ncclComm_t *child,
+                            ncclConfig_t *config, int flags)
+{
+    ncclComm_t fresh = NULL;
+    ncclResult_t result = open_child(&fresh, child, parent, config);
+    if (!result && (!excluded || count < 1))
+        result = complain(ncclInvalidArgument, "ncclCommShrink needs ranks to exclude");
+    if (!result)
+        result =
+            translate(tutti_comm_shrink(&fresh->comm, parent->comm, (tutti_group){excluded, count},
+                                        TUTTI_OPTIONS(.net = fresh->net)));
+    if (!is_error(result) && flags & NCCL_SHRINK_ABORT)
+        tutti_comm_abort(parent->comm);
+    return expect(parent, fresh, child, result);
+}

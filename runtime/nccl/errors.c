@@ -1,0 +1,103 @@
+#include "layer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+/* As in NCCL, the last error is the process's. A reader gets a copy, which no other thread changes.
+ */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char last_error[1024];
+
+static bool wants_warnings(void)
+{
+    const char *level = getenv("NCCL_DEBUG");
+    return level && *level && strcasecmp(level, "version") != 0 && strcasecmp(level, "none") != 0;
+}
+
+ncclResult_t complain(ncclResult_t result, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    pthread_mutex_lock(&lock);
+    vsnprintf(last_error, sizeof last_error, format, arguments);
+    if (wants_warnings())
+        fprintf(stderr, "tutti (as NCCL): %s\n", last_error);
+    pthread_mutex_unlock(&lock);
+    va_end(arguments);
+    return result;
+}
+
+ncclResult_t translate(tutti_result result)
+{
+    static const ncclResult_t results[] = {
+        [TUTTI_OK] = ncclSuccess,
+        [TUTTI_IN_PROGRESS] = ncclInProgress,
+        [TUTTI_INVALID] = ncclInvalidArgument,
+        [TUTTI_TOO_EARLY] = ncclInvalidArgument,
+        [TUTTI_UNSUPPORTED] = ncclInvalidUsage,
+        [TUTTI_TIMED_OUT] = ncclRemoteError,
+        [TUTTI_RANK_LOST] = ncclRemoteError,
+        [TUTTI_MISMATCH] = ncclInvalidUsage,
+        [TUTTI_ABORTED] = ncclRemoteError,
+        [TUTTI_SYSTEM_ERROR] = ncclSystemError,
+    };
+    return is_error(results[result]) ? complain(results[result], "%s", tutti_error())
+                                     : results[result];
+}
+
+ncclResult_t check_gpu(const char *cause)
+{
+    return cause ? complain(ncclUnhandledCudaError, "%s", cause) : ncclSuccess;
+}
+
+const char *ncclGetLastError(ncclComm_t comm)
+{
+    (void)comm;
+    static _Thread_local char copy[sizeof last_error];
+    pthread_mutex_lock(&lock);
+    snprintf(copy, sizeof copy, "%s", last_error);
+    pthread_mutex_unlock(&lock);
+    return copy;
+}
+
+const char *ncclGetErrorString(ncclResult_t result)
+{
+    static const char *const names[] = {"no error",
+                                        "a call to CUDA failed",
+                                        "the system failed",
+                                        "internal error",
+                                        "invalid argument",
+                                        "invalid usage",
+                                        "a rank or the network failed",
+                                        "in progress"};
+    return (unsigned)result <= ncclInProgress ? names[result] : "unknown result";
+}
+
+ncclResult_t ncclGetVersion(int *version)
+{
+    if (!version)
+        return complain(ncclInvalidArgument, "the place for the version is NULL");
+    *version = NCCL_VERSION_CODE;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags)
+{
+    (void)comm, (void)flags;
+    return complain(ncclInvalidUsage, "Tutti does not support ncclCommRevoke; shrink with "
+                                      "NCCL_SHRINK_ABORT, or abort");
+}
+
+ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void *requirements, void *created)
+{
+    (void)requirements;
+    return ncclDevCommDestroy(comm, created);
+}
+
+ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const void *created)
+{
+    (void)comm, (void)created;
+    return complain(ncclInvalidUsage, "Tutti does not support NCCL's device-side API");
+}

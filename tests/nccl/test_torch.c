@@ -1,0 +1,85 @@
+/* libnccl.so.2 as programs find it: its symbols anywhere, and under PyTorch where there is a GPU.
+ */
+#include "../check.h"
+#include "../shell.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PRELOAD "LD_PRELOAD=$BUILD/nccl/libnccl.so.2 "
+#define TORCHRUN                                                                   \
+    "python3 -m torch.distributed.run --master-addr 127.0.0.1 --nproc-per-node 3 " \
+    "$SOURCE/tests/nccl/"
+
+static void it_has_what_pytorch_and_nccl_tests_import(void)
+{
+    const transcript *missing = shell(
+        "nm -D --defined-only $BUILD/nccl/libnccl.so.2 | cut -d' ' -f3 >have; grep -v ^nccl have\n"
+        "for name in AllGather AllReduce AlltoAll Bcast Broadcast CommAbort CommCount "
+        "CommDeregister "
+        "CommDestroy CommFinalize CommGetAsyncError CommInitAll CommInitRank CommInitRankConfig "
+        "CommInitRankScalable CommRegister CommShrink CommSplit CommUserRank CommWindowDeregister "
+        "CommWindowRegister DevCommCreate DevCommDestroy Gather GetErrorString GetLastError "
+        "GetUniqueId GetVersion GroupEnd GroupSimulateEnd GroupStart MemAlloc MemFree Recv "
+        "RedOpCreatePreMulSum RedOpDestroy Reduce ReduceScatter Scatter Send; do\n"
+        "grep -qx nccl$name have || echo $name; done");
+    check_that(!*missing->out, __FILE__, __LINE__, "missing or stray: %s", missing->out);
+}
+
+enum { STEPS = 40 };
+
+static const transcript *train(const char *command, double *losses)
+{
+    const transcript *run = shell("%s", command);
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
+    char *text = (char *)run->out;
+    for (int step = 0; step < STEPS; step++)
+        losses[step] = strtod(text, &text);
+    return run;
+}
+
+static void ddp_learns_through_a_plugin_as_it_does_with_gloo(void)
+{
+    double gloo[STEPS], tutti[STEPS];
+    CHECK_EQUAL(shell("tutti new my_own")->exit_status, 0);
+    train(TORCHRUN "train.py gloo", gloo);
+    CHECK_CONTAINS(
+        train(PRELOAD "TUTTI_ALGO=./my_own.c TUTTI_LOG=info " TORCHRUN "train.py nccl", tutti)->err,
+        "bytes: my_own");
+    CHECK(gloo[STEPS - 1] > 0 && gloo[STEPS - 1] < gloo[0] / 2);
+    for (int step = 0; step < STEPS; step++)
+        CHECK_NEAR(tutti[step], gloo[step], 1e-5);
+    printf("\n    last loss: %.8f, and with gloo %.8f ", tutti[STEPS - 1], gloo[STEPS - 1]);
+}
+
+/* PyTorch would otherwise end the process on a timeout. */
+static void the_other_calls_behave(void)
+{
+    const char *const ways[] = {"lazy", "eager", "eager"};
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        const transcript *run =
+            shell(PRELOAD "TORCH_NCCL_ASYNC_ERROR_HANDLING=0 "
+                          "TORCH_NCCL_USE_COMM_NONBLOCKING=%d " TORCHRUN "behave.py %s",
+                  i == 2, ways[i]);
+        check_that(run->exit_status == 0 && strstr(run->out, "rank 0 is done"), __FILE__, __LINE__,
+                   "way %d: %s", i, run->err);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        return run_shell_suite(
+            "symbols",
+            (CU_TestInfo[]){TEST(it_has_what_pytorch_and_nccl_tests_import), CU_TEST_INFO_NULL});
+    if (system("python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null") != 0) {
+        puts("skipped: it needs PyTorch and a GPU");
+        return EXIT_SKIPPED;
+    }
+    return run_shell_suite(argv[1], (CU_TestInfo[]){
+                                        TEST(ddp_learns_through_a_plugin_as_it_does_with_gloo),
+                                        TEST(the_other_calls_behave),
+                                        CU_TEST_INFO_NULL,
+                                    });
+}
