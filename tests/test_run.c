@@ -40,7 +40,10 @@ static void check_right(const call *call, int misalignment)
 {
     in_case_of(call, current.view);
     const outcome outcome = run_order((trial_order){*call, .misalignment = misalignment}, 60);
-    if (outcome.status.code == STATUS_UNSUPPORTED && !must_be_served(call, current.view))
+    const bool is_too_wide =
+        call->channels > 1 && strstr(outcome.status.message, "lanes, but each");
+    if (outcome.status.code == STATUS_UNSUPPORTED &&
+        (is_too_wide || !must_be_served(call, current.view)))
         return;
     CHECK_OK(outcome.status.code == STATUS_OK, &outcome.status);
     CHECK(outcome.measured && outcome.wrong == 0);

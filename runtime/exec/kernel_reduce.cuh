@@ -82,17 +82,19 @@ template <typename Word> __device__ void store(Word *address, Word word)
 }
 
 /* To cover the memory's latency, a thread has DEPTH words of each of WIDTH sources in flight. They
- * are a block apart, so that a warp's accesses coalesce. The threads before a negative `start` have
- * nothing to do at first. Returns where the whole words end. */
+ * are a warp apart, so that accesses coalesce. The threads before a negative `start` have nothing
+ * to do at first. Returns where the whole words end. */
 template <typename T, reduction OP, typename Word, int DEPTH, int WIDTH>
 __device__ int reduce_words(const operand *operands, beat_shape shape, int divisor, int start,
                             int bytes)
 {
-    const int end = bytes & -int(sizeof(Word)), stride = sizeof(Word) * blockDim.x;
+    constexpr int WARP = 32, stride = sizeof(Word) * WARP;
+    const int end = bytes & -int(sizeof(Word));
+    start += threadIdx.x / WARP * DEPTH * stride + threadIdx.x % WARP * sizeof(Word);
 #pragma unroll 1
-    for (int at = start + sizeof(Word) * threadIdx.x; at < end; at += DEPTH * stride) {
+    for (int at = start; at < end; at += DEPTH * sizeof(Word) * blockDim.x) {
         const auto word = [&](int operand, int d) {
-            return reinterpret_cast<Word *>(operands[operand].address + unsigned(at + d * stride));
+            return reinterpret_cast<Word *>(operands[operand].address + at) + d * WARP;
         };
         const auto is_within = [&](int d) { return unsigned(at + d * stride) < end; };
         Word result[DEPTH] = {};

@@ -71,11 +71,16 @@ ncclResult_t comm_state(ncclComm_t comm, bool waits)
         return ncclSuccess;
     if (comm->is_finalized)
         return translate(waits ? tutti_wait(latest, TUTTI_DEFAULT_TIMEOUT) : tutti_test(latest));
-    state = translate(waits ? tutti_comm_wait(comm->comm, TUTTI_DEFAULT_TIMEOUT)
-                            : tutti_comm_poll(comm->comm));
-    if (state == ncclSuccess)
+    const tutti_result result =
+        waits ? tutti_comm_wait(comm->comm, TUTTI_DEFAULT_TIMEOUT) : tutti_comm_poll(comm->comm);
+    if (result == TUTTI_OK) {
         comm->is_ready = true;
-    return state;
+        comm->is_settling = false;
+    }
+    /* As in NCCL, a rank with nothing under way hears of a failure only at its next call. */
+    const bool is_idle = result > TUTTI_IN_PROGRESS && !comm->is_settling && !comm->has_graphs &&
+                         (!latest.comm || tutti_test(latest) == TUTTI_OK);
+    return is_idle ? ncclSuccess : translate(result);
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)

@@ -40,6 +40,7 @@ static ncclResult_t open_comm(ncclComm_t *opened, const ncclConfig_t *config, nc
     *comm = (struct ncclComm){.device = parent ? parent->device : gpu_current(),
                               .blocking = !parent || parent->blocking,
                               .lends = parent && parent->lends,
+                              .is_settling = true,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
     const ncclResult_t result = config ? read_config(comm, config) : ncclSuccess;
     const char *blocking = getenv("NCCL_COMM_BLOCKING");

@@ -61,6 +61,14 @@ const char *gpu_select(int index)
     return cause_of(cudaSetDevice(index));
 }
 
+bool gpu_is_capturing(void *stream)
+{
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (stream)
+        cudaStreamIsCapturing(cudaStream_t(stream), &capture);
+    return capture != cudaStreamCaptureStatusNone;
+}
+
 const char *gpu_order(void *later, void *earlier)
 {
     cudaEvent_t event;

@@ -19,6 +19,8 @@ extern const tutti_backend gpu_backend;
 int gpu_current(void);
 const char *gpu_select(int index);
 
+bool gpu_is_capturing(void *stream);
+
 /* Has what is next put on one stream wait for what is on the other. */
 const char *gpu_order(void *later, void *earlier);
 

@@ -16,6 +16,12 @@ const char *gpu_select(int index)
     return absence;
 }
 
+bool gpu_is_capturing(void *stream)
+{
+    (void)stream;
+    return false;
+}
+
 const char *gpu_order(void *later, void *earlier)
 {
     (void)later, (void)earlier;

@@ -50,8 +50,13 @@ static ncclResult_t issue(batch batch)
 {
     ncclComm_t comm = batch.comm;
     bool has_work = false;
-    FOR_EACH_ERRAND (errand, batch)
+    FOR_EACH_ERRAND (errand, batch) {
         has_work |= errand->verb != SETTLE;
+        if (errand->verb == SETTLE)
+            comm->is_settling = true;
+        else if (!comm->has_graphs && gpu_is_capturing(errand->stream))
+            comm->has_graphs = true;
+    }
     const tutti_result opened = has_work ? tutti_group_start(comm->comm) : TUTTI_OK;
     if (opened || !has_work)
         return translate(opened);

@@ -26,7 +26,8 @@ struct ncclComm {
     tutti_net net;
     bool blocking, lends; /* the second is splitShare */
     atomic_bool is_ready, is_finalized;
-    atomic_int users; /* calls in progress, which an abort must outlast */
+    atomic_bool is_settling, has_graphs; /* so work may be under way that is not the latest */
+    atomic_int users;                    /* calls in progress, which an abort must outlast */
 
     pthread_mutex_t lock; /* for what follows */
     tutti_request latest;

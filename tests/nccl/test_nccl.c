@@ -231,10 +231,11 @@ static void a_communicator_that_does_not_block_is_polled(void)
 static void survivors_shrink_after_an_abort(void)
 {
     ncclComm_t survivors[RANKS] = {0};
-    ncclResult_t state = ncclSuccess;
     set_up();
     CHECK_WORKS(ncclCommAbort(comms[1]));
     comms[1] = NULL;
+    CHECK_WORKS(settled(comms[2]));
+    ncclResult_t state = sum(comms[0], 0, ncclSum);
     while (state == ncclSuccess)
         CHECK_WORKS(ncclCommGetAsyncError(comms[0], &state));
     CHECK_GIVES(state, ncclRemoteError, "rank 1 aborted");
@@ -246,7 +247,7 @@ static void survivors_shrink_after_an_abort(void)
     TOGETHER(r == 1 ? ncclSuccess : sum(survivors[r], r, ncclSum));
     CHECK(holds(2, 0, 2000000, 2));
     tear_down(survivors);
-    CHECK_WORKS(ncclCommFinalize(comms[0]));
+    CHECK_WORKS(ncclCommFinalize(comms[2]));
     tear_down(comms);
 }
 
