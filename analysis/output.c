@@ -14,12 +14,9 @@ static const char *plural(double count)
     return count == 1 ? "" : "s";
 }
 
-static void describe(const json_t *row, bool simulated, char *text, size_t size)
+static void describe_call(const json_t *row, bool simulated, char *text, size_t size)
 {
-    const double ranks = row_number(row, "ranks"), nodes = row_number(row, "nodes");
-    const double racks = row_number(row, "racks");
     const char *where = row_text(row, simulated ? "machine" : "hardware");
-
     snprintf(text, size, "%s%s%s, %s%s%s", row_text(row, "collective"),
              row_number(row, "in_place") != 0 ? " in place" : "",
              row_number(row, "registered") != 0 ? ", registered" : "",
@@ -28,6 +25,13 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
         text_append(text, size, ", root %.0f", row_number(row, "root"));
     if (*row_text(row, "overrides"))
         text_append(text, size, " with %s", row_text(row, "overrides"));
+}
+
+static void describe(const json_t *row, bool simulated, char *text, size_t size)
+{
+    const double ranks = row_number(row, "ranks"), nodes = row_number(row, "nodes");
+    const double racks = row_number(row, "racks");
+    describe_call(row, simulated, text, size);
     text_append(text, size, "\n# %.0f rank%s on %.0f node%s", ranks, plural(ranks), nodes,
                 plural(nodes));
     if (nodes > 1 && *row_text(row, "nics"))

@@ -70,6 +70,7 @@ static tutti_result end(tutti_comm *comm, const void *buffer)
         return refuse(TUTTI_INVALID, "deregister cannot be in a group");
     /* A failure ends the operations too, and is theirs to report. */
     comm_await(comm, GOAL_FINISHED, comm->last_ticket, TUTTI_DEFAULT_TIMEOUT);
+    recordings_await(comm->station);
     window *window = window_at(comm, buffer);
     if (!window)
         return refuse(TUTTI_INVALID, "no registered buffer starts at %p", buffer);

@@ -69,6 +69,7 @@ tutti_result tutti_comm_destroy(tutti_comm *comm)
                       "abort it first",
                       business);
     }
+    recordings_await(station);
     tutti_result result =
         station->failed ? TUTTI_OK
                         : comm_await(comm, GOAL_FINISHED, comm->last_ticket, TUTTI_DEFAULT_TIMEOUT);

@@ -117,7 +117,7 @@ static bool read_environment(config *config, const tutti_options *options, statu
  * fields that this version does not know at zero. */
 static bool copy_options(tutti_options *known, const tutti_options *given, status *status)
 {
-    const size_t first_size = offsetof(tutti_options, tuning) + sizeof given->tuning;
+    const size_t first_size = offsetof(tutti_options, chunk_bytes) + sizeof given->chunk_bytes;
     const size_t most_size = 4096;
     if (given->size < first_size || given->size > most_size)
         return reject(status, "options: size is %zu; set it to sizeof(tutti_options)", given->size);

@@ -82,6 +82,15 @@ double recordings_tend(station *station, double now_s)
     return station->recordings.count ? now_s + TICK_S : INFINITY;
 }
 
+void recordings_await(station *station)
+{
+    const double nap_s = 100e-6;
+    while (station->recordings.count && !station->failed &&
+           station->device->backend->is_replaying(station->device))
+        station_sleep(station, env->now_s() + nap_s);
+    recordings_check(station);
+}
+
 bool recordings_use_network(const station *station)
 {
     for (int i = 0; i < station->recordings.count; i++)

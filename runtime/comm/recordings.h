@@ -31,6 +31,9 @@ void recordings_check(struct station *station);
 /* Also forgets those whose graphs have gone, and returns when it must next be called. */
 double recordings_tend(struct station *station, double now_s);
 
+/* Returns when the replays launched so far have ended or failed. Lets go of the lock. */
+void recordings_await(struct station *station);
+
 bool recordings_use_network(const struct station *station);
 
 void recordings_drop(tutti_comm *comm);

@@ -93,8 +93,8 @@ struct backend {
     bool (*allocate)(device *device, size_t bytes, void **memory, status *status);
     void (*release)(device *device, void *memory);
 
-    /* Zeroed memory, which like what is attached lasts until the device is closed. Others can
-     * attach shared memory until it is sealed. One thread at a time may call these four. */
+    /* Zeroed memory, which lasts until the device is closed, as does what is not detached. Others
+     * can attach shared memory until it is sealed. One thread at a time may call these four. */
     bool (*reserve)(device *device, memory_kind kind, size_t bytes, void **memory,
                     memory_handle *handle, status *status);
     void (*seal)(device *device, void *memory);
@@ -127,8 +127,9 @@ struct backend {
      */
     bool (*load)(device *device, const tutti_plan *plan, task *task, status *status);
 
-    /* NULL without streams. */
+    /* These two are NULL without streams. */
     stream_kind (*examine)(device *device, void *stream);
+    bool (*is_replaying)(device *device);
 
     /* Tasks run in the order started. One that is halted never finishes, but is no failure. For a
      * stream that records, the backend takes over one hold on a lease. */

@@ -224,6 +224,7 @@ const backend cuda_backend = {
     .copy = cuda_copy,
     .load = cuda_load,
     .examine = cuda_examine,
+    .is_replaying = cuda_is_replaying,
     .start = cuda_start,
     .check = cuda_check,
 };

@@ -43,8 +43,10 @@ bool cuda_free_buffer(void *memory, status *status)
     pthread_mutex_unlock(&lock);
     if (!freed.start)
         return reject(status, "%p is not from tutti_buffer_allocate()", memory);
+    const visit visit = gpu_enter(freed.gpu);
     cudaDeviceSynchronize();
     mapping_free(&freed);
+    gpu_leave(visit);
     return true;
 }
 

@@ -98,6 +98,7 @@ bool cuda_offer_buffer(device *device, void *start, size_t bytes, memory_handle 
 bool cuda_load(device *device, const tutti_plan *plan, task *task, status *status);
 stream_kind cuda_examine(device *device, void *stream);
 bool cuda_start(device *device, const task *task, void *stream, lease *lease, status *status);
+bool cuda_is_replaying(device *device);
 bool cuda_check(device *device, status *status);
 bool cuda_copy(device *device, void *to, const void *from, size_t bytes, status *status);
 int cuda_export_dma_buf(device *device, void *memory, size_t bytes);

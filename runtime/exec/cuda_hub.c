@@ -25,7 +25,7 @@ static bool create(gpu *gpu, memory_handle *note, status *status)
                    "size a multicast object", status))
         return false;
     multicast->all.bytes = shape.size =
-        (size_t)round_up((int64_t)shape.size, (int64_t)multicast->granule);
+        (size_t)round_up((int64_t)shape.size, (int64_t)MAX(multicast->granule, 1));
     const bool created =
         hub->place != 0 || (driver_ok(driver(cuMulticastCreate, &multicast->all.handle, &shape),
                                       "create a multicast object", status) &&

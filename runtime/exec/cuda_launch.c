@@ -41,7 +41,7 @@ static int threads_for(const gpu *gpu, const task *task)
     int threads = gpu->fixed_threads ? gpu->fixed_threads : KERNEL_MOST_THREADS;
     while (!gpu->fixed_threads && threads > KERNEL_FEWEST_THREADS &&
            (gpu->blocks * (KERNEL_MOST_THREADS / threads) < task->program.lane_count ||
-            threads / 2 * GRAIN_BYTES >= task->program.geometry.piece_bytes))
+            (int64_t)threads / 2 * GRAIN_BYTES >= task->program.geometry.piece_bytes))
         threads /= 2;
     return threads;
 }
@@ -151,6 +151,15 @@ bool cuda_start(device *device, const task *task, void *stream, lease *lease, st
         lease ? record(gpu, task, stream, lease, status) : run(gpu, task, stream, status);
     gpu_leave(visit);
     return started;
+}
+
+bool cuda_is_replaying(device *device)
+{
+    const gpu *gpu = (struct gpu *)device;
+    const visit visit = gpu_enter(gpu->index);
+    const cudaError_t error = cudaEventQuery(gpu->events[LAST_REPLAY]);
+    gpu_leave(visit);
+    return error == cudaErrorNotReady;
 }
 
 /* The event is that of the ticket or of a later one. A kernel that gave up has said so by then. */

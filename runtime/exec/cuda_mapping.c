@@ -21,7 +21,7 @@ bool mapping_create(mapping *mapping, int gpu, size_t bytes, status *status)
     size_t granule = 1;
     *mapping = (struct mapping){0};
     driver(cuMemGetAllocationGranularity, &granule, &kind, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
-    mapping->bytes = (size_t)round_up((int64_t)bytes, (int64_t)granule);
+    mapping->bytes = (size_t)round_up((int64_t)bytes, MAX((int64_t)granule, 1));
     return driver_ok(driver(cuMemCreate, &mapping->handle, mapping->bytes, &kind, 0),
                      "allocate GPU memory", status);
 }
@@ -54,6 +54,7 @@ bool mapping_map(mapping *mapping, int gpu, size_t alignment, void **memory, sta
     const size_t bytes = mapping->bytes;
     const CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, gpu},
                                     CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    mapping->gpu = gpu;
     mapping->is_mapped =
         driver_ok(driver(cuMemAddressReserve, &mapping->start, bytes, alignment, 0, 0),
                   "reserve addresses", status) &&

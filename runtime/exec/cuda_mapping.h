@@ -13,6 +13,7 @@ typedef struct mapping {
     CUdeviceptr start;
     size_t bytes;
     bool is_mapped;
+    int gpu;            /* that it is mapped for */
     struct claim claim; /* while others may map it */
 } mapping;
 

@@ -69,7 +69,8 @@ inline __device__ unsigned fill_in_port(const kernel_arguments &launch, const cu
     page.gates[threadIdx.x] = {waits ? endpoint_watched(&end) : nullptr,
                                end.sends ? end.count : stamp_of(signature, end.count), end.peer,
                                end.sends};
-    /* Packets have their flags, and a credit says only that loads have ended. */
+    /* Packets have their flags, and a credit says only that loads have ended. Before an overture
+     * there were only earlier kernels, whose end has published their writes. */
     page.bells[threadIdx.x] = {cue.closes ? announcement.where : nullptr, announcement.what,
                                end.sends && !is_flagged && !(cue.is_overture && is_first_round)};
     page.measures[threadIdx.x] =

@@ -54,7 +54,7 @@ static bool add_beat(scribe *scribe, const step *step, const cursor *at, int ind
     const course course = cursor_course(program, scribe->lane, step, at, index);
     const piece first = {course.block, course.span, course.share.start, 0};
     cue cue = {.share_bytes = course.share.end - course.share.start,
-               .label = step->slices ? course.span->label : 0,
+               .label = step->slices && course.span ? course.span->label : 0,
                .each = (int)course.cut.each,
                .extra = (int)course.cut.extra,
                .shape = {(uint8_t)head->cues, step->sources, step->sinks, (uint8_t)operands},
@@ -131,7 +131,7 @@ static int page_entries(const entry *page)
 /* Copies each lane's first page to the front, where its block finds it without looking it up. */
 static bool add_front(score *score, const scribe *scribe, const int *first_pages)
 {
-    const int lanes = scribe->program->lane_count;
+    const int lanes = scribe->entries.items ? scribe->program->lane_count : 0;
     for (int i = 0; i < lanes; i++)
         score->lane_stride =
             MAX(score->lane_stride, page_entries(&scribe->entries.items[first_pages[i]]));

@@ -15,6 +15,7 @@
 typedef struct kept {
     struct kept *next;
     struct tuning tuning;
+    char path[PATH_MAX];
 } kept;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -56,7 +57,9 @@ static bool take_parameter(call *call, char *assignment, status *status)
 static bool resolve_row(const tuning *tuning, tuning_row *row, const char *table, status *status)
 {
     char parameters[256], *rest;
-    snprintf(parameters, sizeof parameters, "%s", row->parameters ? row->parameters : "");
+    if (snprintf(parameters, sizeof parameters, "%s", row->parameters ? row->parameters : "") >=
+        (int)sizeof parameters)
+        return reject(status, "the parameters are too long");
     struct call alone = row->call;
     alone.ranks = 1;
     if (!find_algorithm(tuning, row, table, status))
@@ -85,8 +88,11 @@ const tuning *tuning_load(const char *path, status *status)
         return NULL;
     }
     if (tuning_read(&fresh->tuning, path, status)) {
+        if (!realpath(path, fresh->path))
+            *fresh->path = 0;
         pthread_mutex_lock(&lock);
-        for (found = tables; found && found->tuning.digest != fresh->tuning.digest;)
+        for (found = tables; found && (found->tuning.digest != fresh->tuning.digest ||
+                                       strcmp(found->path, fresh->path) != 0);)
             found = found->next;
         if (!found && resolve(&fresh->tuning, path, status)) {
             fresh->next = tables;

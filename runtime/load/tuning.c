@@ -73,7 +73,7 @@ bool tuning_read(tuning *tuning, const char *path, status *status)
     size_t bytes;
     *tuning = (struct tuning){.text = file_read(path, 4 * MIB, &bytes, status)};
     if (!tuning->text)
-        return blame(status, "%s", path);
+        return false;
     char *rest = text_after_mark(tuning->text);
     for (int number = 1; rest; number++) {
         char *comment = strsep(&rest, "\n"), *line = text_trim(strsep(&comment, "#"));

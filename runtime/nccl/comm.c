@@ -29,42 +29,54 @@ ncclResult_t comm_admit(ncclComm_t comm, const char *name)
                : state;
 }
 
-/* Hands over the children that are ready, and says whether there were any to ask about. */
-static bool tend_children(ncclComm_t comm, ncclResult_t *state)
+static void release(ncclComm_t comm)
 {
-    const bool has_children = comm->children.count;
-    *state = ncclSuccess;
-    for (int i = comm->children.count - 1; i >= 0; i--) {
-        const unborn child = comm->children.items[i];
-        const ncclResult_t own = comm_state(child.comm, false);
-        *state = is_error(*state) || own == ncclSuccess ? *state : own;
-        if (own == ncclInProgress)
-            continue;
-        if (own == ncclSuccess)
-            *child.slot = child.comm;
-        else
-            ncclCommAbort(child.comm);
-        comm->children.items[i] = comm->children.items[--comm->children.count];
-    }
-    return has_children;
+    pthread_mutex_destroy(&comm->lock);
+    free(comm->children.items);
+    free(comm->operators.items);
+    free(comm);
 }
 
-/* A parent that is being shrunk may have failed, so while it has a child its state is the child's.
- */
+void comm_discard(ncclComm_t comm)
+{
+    tutti_comm_abort(comm->comm);
+    tutti_comm_destroy(comm->comm);
+    release(comm);
+}
+
+/* Hands over the children that are ready. */
+static ncclResult_t tend_children(ncclComm_t comm)
+{
+    for (int i = comm->children.count - 1; i >= 0; i--) {
+        const unborn child = comm->children.items[i];
+        const ncclResult_t state = translate(tutti_comm_poll(child.comm->comm));
+        if (state == ncclInProgress)
+            continue;
+        if (state == ncclSuccess) {
+            *child.slot = child.comm;
+        } else {
+            comm->children_error = state;
+            comm_discard(child.comm);
+        }
+        comm->children.items[i] = comm->children.items[--comm->children.count];
+    }
+    return comm->children.count ? ncclInProgress : comm->children_error;
+}
+
+/* A parent that is being shrunk may have failed, so it tells of its children instead. */
 ncclResult_t comm_state(ncclComm_t comm, bool waits)
 {
     ncclResult_t state;
-    bool has_children;
     tutti_request latest;
     for (;; usleep(nap_us)) {
         pthread_mutex_lock(&comm->lock);
-        has_children = tend_children(comm, &state);
+        state = tend_children(comm);
         latest = comm->latest;
         pthread_mutex_unlock(&comm->lock);
         if (!waits || state != ncclInProgress)
             break;
     }
-    if (has_children)
+    if (state == ncclInProgress || comm->tells_of_children)
         return state;
     /* Once its own work is over, a finalized one no longer minds what becomes of its peers. */
     if (comm->is_finalized && !latest.comm)
@@ -122,8 +134,10 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm)
     if (!comm)
         return ncclSuccess;
     const ncclResult_t admission = comm_admit(comm, "ncclCommFinalize");
-    if (!admission)
+    if (!admission) {
         comm->is_finalized = true;
+        comm->tells_of_children = false;
+    }
     return group_add((errand){.comm = comm, SETTLE}, admission);
 }
 
@@ -133,12 +147,9 @@ static ncclResult_t end(ncclComm_t comm)
     if (result == TUTTI_TOO_EARLY)
         return translate(result);
     while (comm->children.count)
-        ncclCommAbort(comm->children.items[--comm->children.count].comm);
+        comm_discard(comm->children.items[--comm->children.count].comm);
     group_forget(comm);
-    pthread_mutex_destroy(&comm->lock);
-    free(comm->children.items);
-    free(comm->operators.items);
-    free(comm);
+    release(comm);
     return translate(result);
 }
 
@@ -196,8 +207,10 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t bytes,
     const bool is_symmetric = flags & NCCL_WIN_COLL_SYMMETRIC;
     ncclResult_t result =
         window ? comm_admit(comm, "ncclCommWindowRegister") : refuse_null("ncclCommWindowRegister");
-    if (!result && is_symmetric)
+    if (!result && is_symmetric) {
+        comm->tells_of_children = false;
         result = translate(tutti_comm_register(comm->comm, buffer, bytes));
+    }
     if (window)
         *window = is_error(result) ? NULL : is_symmetric ? buffer : (void *)comm;
     return group_add((errand){.comm = comm, SETTLE}, result);
@@ -207,6 +220,10 @@ ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window)
 {
     if (!comm)
         return refuse_null("ncclCommWindowDeregister");
-    return window && (void *)window != comm ? translate(tutti_comm_deregister(comm->comm, window))
-                                            : ncclSuccess;
+    if (!window || (void *)window == comm)
+        return ncclSuccess;
+    comm->users++;
+    const ncclResult_t result = translate(tutti_comm_deregister(comm->comm, window));
+    comm->users--;
+    return result;
 }

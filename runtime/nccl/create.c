@@ -126,12 +126,15 @@ static ncclResult_t expect(ncclComm_t parent, ncclComm_t child, ncclComm_t *slot
                            ncclResult_t begun)
 {
     keep_if_begun(&child, begun);
-    if (child) {
+    if (parent)
+        parent->tells_of_children = child;
+    if (parent && child) {
         pthread_mutex_lock(&parent->lock);
+        parent->children_error = ncclSuccess;
         const bool is_noted = array_append(&parent->children, (unborn){child, slot});
         pthread_mutex_unlock(&parent->lock);
         if (!is_noted) {
-            ncclCommAbort(child);
+            comm_discard(child);
             begun = complain(ncclSystemError, "out of memory");
         }
     }

@@ -16,7 +16,7 @@ static bool wants_warnings(void)
     return level && *level && strcasecmp(level, "version") != 0 && strcasecmp(level, "none") != 0;
 }
 
-ncclResult_t complain(ncclResult_t result, const char *format, ...)
+void note_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -26,7 +26,6 @@ ncclResult_t complain(ncclResult_t result, const char *format, ...)
         fprintf(stderr, "tutti (as NCCL): %s\n", last_error);
     pthread_mutex_unlock(&lock);
     va_end(arguments);
-    return result;
 }
 
 ncclResult_t translate(tutti_result result)

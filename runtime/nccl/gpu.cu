@@ -18,10 +18,10 @@ const char *cause_of(cudaError_t error)
 }
 
 template <typename T>
-__global__ void scale(T *copy, const T *input, size_t count, const T *address, T given)
+__global__ void scale(T *copy, const T *input, size_t count, const T *address, T given, int divisor)
 {
     using wide = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
-    const wide factor = wide(address ? *address : given);
+    const wide factor = divisor ? wide(1.0F / divisor) : wide(address ? *address : given);
     for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)
         copy[i] = T(wide(input[i]) * factor);
 }
@@ -36,7 +36,7 @@ const char *scale_as(void **copy, const void *input, size_t count, factor factor
         return cause;
     scale<<<SCALING_BLOCKS, SCALING_THREADS, 0, cudaStream_t(stream)>>>(
         static_cast<T *>(*copy), static_cast<const T *>(input), count,
-        static_cast<const T *>(factor.address), given);
+        static_cast<const T *>(factor.address), given, factor.divisor);
     return cause_of(cudaGetLastError());
 }
 

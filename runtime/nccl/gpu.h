@@ -12,6 +12,7 @@ extern "C" {
 typedef struct factor {
     const void *address; /* on the GPU, or NULL for `bits` */
     uint64_t bits;
+    int divisor; /* in place of both, unless it is 0 */
 } factor;
 
 extern const tutti_backend gpu_backend;

@@ -57,6 +57,8 @@ static ncclResult_t issue(batch batch)
         else if (!comm->has_graphs && gpu_is_capturing(errand->stream))
             comm->has_graphs = true;
     }
+    if (has_work && comm->tells_of_children)
+        comm->tells_of_children = false;
     const tutti_result opened = has_work ? tutti_group_start(comm->comm) : TUTTI_OK;
     if (opened || !has_work)
         return translate(opened);
@@ -66,10 +68,16 @@ static ncclResult_t issue(batch batch)
     FOR_EACH_ERRAND (errand, batch)
         refusal = refusal ? refusal : errand_issue(errand, stream);
     tutti_request request = {0};
-    const tutti_result ended = tutti_group_end(comm->comm, &request);
+    tutti_result ended = tutti_group_end(comm->comm, &request);
     pthread_mutex_lock(&comm->lock);
     comm->latest = request.comm ? request : comm->latest;
     pthread_mutex_unlock(&comm->lock);
+    /* Kernels on one GPU must be launched in the group's order, which is the same on every rank. */
+    for (const errand *later = batch.first; ended == TUTTI_IN_PROGRESS && later < batch.end;
+         later++)
+        if (later->comm != comm && later->comm->device == comm->device)
+            ended = tutti_comm_wait(comm->comm, TUTTI_DEFAULT_TIMEOUT);
+    batch.first->is_issued = ended <= TUTTI_IN_PROGRESS;
     /* Each call was sound by itself, as is a send to oneself without its receive. */
     return ended == TUTTI_INVALID && !refusal ? complain(ncclInvalidUsage, "%s", tutti_error())
                                               : translate(ended);
@@ -92,11 +100,15 @@ static ncclResult_t conclude(batch batch)
     return result || (waits && !settles) ? result : comm_state(comm, comm->blocking);
 }
 
+/* Another communicator's error may have kept this one from being concluded. */
 static ncclResult_t clean_up(batch batch)
 {
-    FOR_EACH_ERRAND (errand, batch)
+    FOR_EACH_ERRAND (errand, batch) {
+        if (errand->copy && batch.first->is_issued)
+            gpu_await_launch(batch.comm->latest);
         if (errand->copy)
             gpu_discard(errand->copy, errand->stream);
+    }
     return ncclSuccess;
 }
 

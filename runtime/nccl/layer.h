@@ -32,13 +32,16 @@ struct ncclComm {
     pthread_mutex_t lock; /* for what follows */
     tutti_request latest;
     ARRAY(unborn) children;
+    atomic_bool tells_of_children; /* their state stands for its own, until its next call */
+    ncclResult_t children_error;
     ARRAY(scaled_sum) operators;
 };
 
 /* ---- errors.c. Each notes the message of an error, and returns it. ---- */
 
-__attribute__((format(printf, 2, 3))) ncclResult_t complain(ncclResult_t result, const char *format,
-                                                            ...);
+__attribute__((format(printf, 1, 2))) void note_error(const char *format, ...);
+#define complain(result, ...) (note_error(__VA_ARGS__), (ncclResult_t)(result))
+
 ncclResult_t translate(tutti_result result);
 ncclResult_t check_gpu(const char *cause);
 
@@ -51,6 +54,9 @@ static inline bool is_error(ncclResult_t result)
 
 /* Whether the communicator can take a new call. */
 ncclResult_t comm_admit(ncclComm_t comm, const char *name);
+
+/* Ends one that its caller has never been given. */
+void comm_discard(ncclComm_t comm);
 
 /* Where its set-up, split, registration or finalize has got to. */
 ncclResult_t comm_state(ncclComm_t comm, bool waits);
@@ -82,8 +88,8 @@ typedef struct errand {
     int peer; /* or root */
     ncclRedOp_t op;
     struct scaled_sum scaled;
-    void *copy; /* of the input, scaled */
-    bool leads; /* it is the first of its communicator in the group */
+    void *copy;            /* of the input, scaled */
+    bool leads, is_issued; /* it is the first of its communicator in the group, and that has been */
 } errand;
 
 static inline bool is_of_transfers(const errand *errand)

@@ -43,7 +43,7 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataTyp
 {
     if (!op || !scalar || !comm || (unsigned)type >= ncclNumTypes)
         return complain(ncclInvalidArgument, "ncclRedOpCreatePreMulSum was given NULL, or no type");
-    scaled_sum sum = {true, type, {residence == ncclScalarDevice ? scalar : NULL, 0}};
+    scaled_sum sum = {true, type, {.address = residence == ncclScalarDevice ? scalar : NULL}};
     if (!sum.factor.address)
         memcpy(&sum.factor.bits, scalar, types[type].bytes);
 
@@ -94,6 +94,12 @@ static ncclResult_t check(errand *errand, const char *name)
                         errand->count);
     if (errand->peer && (unsigned)errand->peer >= (unsigned)tutti_comm_size(errand->comm->comm))
         return complain(ncclInvalidArgument, "%s: there is no rank %d", name, errand->peer);
+    /* Tutti would divide last, and in these types the sum could overflow first. */
+    if (errand->op == ncclAvg && (errand->type == ncclFloat16 || errand->type >= ncclFloat8e4m3)) {
+        errand->scaled =
+            (scaled_sum){true, errand->type, {.divisor = tutti_comm_size(errand->comm->comm)}};
+        errand->op = ncclSum;
+    }
     if ((unsigned)errand->op < ncclNumOps)
         return ncclSuccess;
     const ncclResult_t found = take_operator(errand->comm, errand->op, &errand->scaled, true);

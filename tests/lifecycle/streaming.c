@@ -88,7 +88,13 @@ static void a_graph_outlasts_the_cache_of_plans(void)
         CHECK_WORKS(tutti_wait(start_sum(comm, 3, rank, count), 60));
     for (int value = 0; value < 20; value++)
         replay(comm, graph, value);
-    retire(comm);
+
+    /* Nor may destroy take away what a late replay uses. */
+    pause_s(rank == 3 ? 0.5 : 0);
+    output(1)[0] = -1;
+    CHECK_CUDA(cudaGraphLaunch(graph, stream(2)));
+    CHECK_WORKS(tutti_comm_destroy(comm));
+    CHECK_EQUAL(output(1)[0], RANKS * 19 + 15);
     CHECK_CUDA(cudaGraphExecDestroy(graph));
 }
 

@@ -43,6 +43,9 @@ halves = torch.full((COUNT,), rank + 1, dtype=torch.float16)
 dist.all_reduce(halves, dist._make_nccl_premul_sum(0.5))
 check("premul_sum", halves, torch.full_like(halves, ranks * (ranks + 1) / 4))
 
+dist.all_reduce(halves.fill_(40000), dist.ReduceOp.AVG)
+assert (halves - 40000).abs().max() <= 64, "an average has overflowed"
+
 shift = [dist.P2POp(dist.isend, mine, after), dist.P2POp(dist.irecv, each, before)]
 for work in dist.batch_isend_irecv(shift):
     work.wait()

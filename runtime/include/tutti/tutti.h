@@ -131,7 +131,8 @@ TUTTI_API tutti_result tutti_buffer_free(void *buffer, tutti_backend backend);
 
 /* Every rank calls this with a buffer of its own, and then polls or waits as after a split. Peers
  * can then work in a collective's input and output directly, if both lie in registered buffers.
- * They must lie at the same offsets on every rank. Other memory is accepted, and gains nothing. */
+ * They must lie at the same offsets on every rank. Other memory is accepted, and gains nothing.
+ * After a failure, do not use it again: a late peer may yet write into it. */
 TUTTI_API tutti_result tutti_comm_register(tutti_comm *comm, void *buffer, size_t bytes);
 
 /* Waits for this rank's operations, but not for other ranks. Destroy does it for what is left. */
