@@ -82,19 +82,19 @@ template <typename Word> __device__ void store(Word *address, Word word)
 }
 
 /* To cover the memory's latency, a thread has DEPTH words of each of WIDTH sources in flight. They
- * are a warp apart, so that accesses coalesce. The threads before a negative `start` have nothing
+ * are a block apart, so that accesses coalesce. The threads before a negative `start` have nothing
  * to do at first. Returns where the whole words end. */
 template <typename T, reduction OP, typename Word, int DEPTH, int WIDTH>
 __device__ int reduce_words(const operand *operands, beat_shape shape, int divisor, int start,
                             int bytes)
 {
-    constexpr int WARP = 32, stride = sizeof(Word) * WARP;
+    const int stride = sizeof(Word) * blockDim.x;
     const int end = bytes & -int(sizeof(Word));
-    start += threadIdx.x / WARP * DEPTH * stride + threadIdx.x % WARP * sizeof(Word);
+    start += threadIdx.x * sizeof(Word);
 #pragma unroll 1
-    for (int at = start; at < end; at += DEPTH * sizeof(Word) * blockDim.x) {
+    for (int at = start; at < end; at += DEPTH * stride) {
         const auto word = [&](int operand, int d) {
-            return reinterpret_cast<Word *>(operands[operand].address + at) + d * WARP;
+            return reinterpret_cast<Word *>(operands[operand].address + at) + d * blockDim.x;
         };
         const auto is_within = [&](int d) { return unsigned(at + d * stride) < end; };
         Word result[DEPTH] = {};
@@ -150,11 +150,15 @@ template <typename T, reduction OP>
 __device__ void reduce(const operand *operands, const beat &beat, int divisor)
 {
     constexpr int DEEP = 6, WIDE = 7; /* what 64 registers hold */
+    constexpr int SHALLOW = 4;        /* faster for many sources */
     const int bytes = beat.traits & NOT_GRAINS ? 0 : beat.bytes;
-    if (beat.shape.sources > 2 && bytes <= beat.shape.sources * GRAIN_BYTES / 2 * blockDim.x)
+    const int start = -beat.skew; /* Warps that straddle lines are a third slower. */
+    if (beat.shape.sources <= 2)
+        reduce_words<T, OP, uint4, DEEP, 1>(operands, beat.shape, divisor, start, bytes);
+    else if (bytes > beat.shape.sources * GRAIN_BYTES / 2 * blockDim.x)
+        reduce_words<T, OP, uint4, SHALLOW, 1>(operands, beat.shape, divisor, start, bytes);
+    else
         reduce_words<T, OP, uint4, 1, WIDE>(operands, beat.shape, divisor, 0, bytes);
-    else if (bytes) /* Warps that straddle lines are a third slower. */
-        reduce_words<T, OP, uint4, DEEP, 1>(operands, beat.shape, divisor, -beat.skew, bytes);
     if (beat.traits & (NOT_GRAINS | ENDS_SHORT))
         reduce_rest<T, OP>(operands, beat, divisor);
 }

@@ -33,7 +33,7 @@ function compare(ours, theirs,    ranks, i, time_us, ratio, logs) {
 
 function judge(what, value, bound, is_most,    is_met) {
     is_met = is_most ? value <= bound : value >= bound
-    printf "%-6s %s: %.2f, aiming for at %s %.2f\n", is_met ? "met" : "MISSED", what, value,
+    printf "%-6s %s: %.3f, aiming for at %s %.2f\n", is_met ? "met" : "MISSED", what, value,
         is_most ? "most" : "least", bound
     missed += !is_met
 }
