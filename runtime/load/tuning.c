@@ -75,8 +75,9 @@ bool tuning_read(tuning *tuning, const char *path, status *status)
     if (!tuning->text)
         return false;
     char *rest = text_after_mark(tuning->text);
+    const char *line_end = strchr(rest, '\n') ? "\n" : "\r";
     for (int number = 1; rest; number++) {
-        char *comment = strsep(&rest, "\n"), *line = text_trim(strsep(&comment, "#"));
+        char *comment = strsep(&rest, line_end), *line = text_trim(strsep(&comment, "#"));
         tuning_row row = {.line = number};
         if (!*line)
             continue;
