@@ -9,7 +9,8 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    buffers.c census.c command_line.c counts.c crew.c experiment.c launch.c options.c outline.c
+    buffers.c census.c command_line.c counts.c crew.c experiment.c import.c launch.c merge.c
+    nccl_json.c nccl_log.c nccl_text.c options.c outline.c schema.c
     output.c party.c party_layout.c pattern.c point.c rig.c row.c scenario.c settings.c stopwatch.c
     store.c sweep.c team.c trial.c verdicts.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)

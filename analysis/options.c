@@ -57,7 +57,7 @@ static const char awkward_layouts[] =
     "1,2,3,4,6,7,12,1+1+1,4+4,7+8,8+8,8+8/8+8,2+2/2,3+3/3/3+3+3,8/2+1/4+4+4";
 
 enum {
-    FOR_ALL = COMMAND_SIM | COMMAND_RUN | COMMAND_VERIFY | COMMAND_LAUNCH,
+    FOR_ALL = FOR_EXPERIMENTS | COMMAND_LAUNCH,
     FOR_FABRICS = COMMAND_SIM | COMMAND_LAUNCH,
 };
 
@@ -133,9 +133,11 @@ const option options[OPTION_COUNT] = {
     [OPTION_STOP] = {"stop", NULL, "ranks to stop, as SIGSTOP does, and when", .kind = VALUE_MISHAP,
                      .commands = COMMAND_LAUNCH},
     [OPTION_DB] = {"db", "tutti.db", "the SQLite store, which verify does not use",
-                   .kind = VALUE_TEXT, .single = true},
+                   .kind = VALUE_TEXT, .single = true,
+                   .commands = FOR_EXPERIMENTS | COMMAND_IMPORT | COMMAND_MERGE},
     [OPTION_NAME] = {"name", NULL, "the experiment's name (default: the scenario's)",
-                     .kind = VALUE_TEXT, .single = true},
+                     .kind = VALUE_TEXT, .single = true,
+                     .commands = FOR_EXPERIMENTS | COMMAND_IMPORT},
     [OPTION_FORMAT] = {"format", "table", "of standard output", .kind = VALUE_CHOICE,
                        .choices = format_choice, .single = true},
 };

@@ -55,11 +55,14 @@ typedef enum command {
     COMMAND_RUN = 2,
     COMMAND_VERIFY = 4,
     COMMAND_LAUNCH = 8,
+    COMMAND_IMPORT = 16,
+    COMMAND_MERGE = 32,
+    FOR_EXPERIMENTS = COMMAND_SIM | COMMAND_RUN | COMMAND_VERIFY,
 } command;
 
 static inline const char *command_name(command command)
 {
-    static const char *const names[] = {"sim", "run", "verify", "launch"};
+    static const char *const names[] = {"sim", "run", "verify", "launch", "import", "merge"};
     return names[__builtin_ctz(command)];
 }
 
@@ -88,7 +91,7 @@ typedef struct {
     int64_t least, most; /* of a count or size */
     name_list *choices;
     const char *spread; /* verify's default, if it has its own */
-    unsigned commands;  /* that take it, or 0 for all but launch */
+    unsigned commands;  /* that take it, or 0 for sim, run and verify */
     bool has_auto;      /* a count or size may be "auto", which reads as 0 */
     bool single;        /* it takes no list */
 } option;
@@ -99,8 +102,7 @@ const char *option_name(int option);
 
 static inline bool option_applies(option_id option, command command)
 {
-    return options[option].commands ? options[option].commands & command
-                                    : command != COMMAND_LAUNCH;
+    return (options[option].commands ? options[option].commands : FOR_EXPERIMENTS) & command;
 }
 
 typedef enum backend_choice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_HOST } backend_choice;

@@ -1,109 +1,15 @@
 #include "store.h"
 
-#include <sqlite3.h>
+#include "merge.h"
+#include "schema.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-
-enum {
-    APPLICATION_ID = 0x54757474, /* "Tutt" */
-    SCHEMA_VERSION = 1,
-};
-
-/* People and scripts read the view, which leaves the tables free to change. */
-static const char schema[] =
-    "CREATE TABLE points (\n"
-    "  id INTEGER PRIMARY KEY,\n"
-    "  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),\n"
-    "  experiment TEXT NOT NULL, backend TEXT NOT NULL, machine TEXT,\n"
-    "  nodes INTEGER, gpus_per_node INTEGER, ranks INTEGER, racks INTEGER,\n"
-    "  nodes_per_rack INTEGER, layout TEXT, topology TEXT,\n"
-    "  fabric TEXT, placement TEXT, routing TEXT, oversubscription REAL, seed INTEGER,\n"
-    "  overrides TEXT, net TEXT,\n"
-    "  collective TEXT NOT NULL, root INTEGER, in_place INTEGER, registered INTEGER,\n"
-    "  algo TEXT, chosen_by TEXT, params TEXT, proto TEXT, dtype TEXT, op TEXT,\n"
-    "  bytes INTEGER NOT NULL, count INTEGER, chunk_bytes INTEGER, channels INTEGER,\n"
-    "  iters INTEGER,\n"
-    "  time_us REAL, time_min_us REAL, time_median_us REAL, time_max_us REAL,\n"
-    "  algbw_gbs REAL, busbw_gbs REAL, bound_us REAL, cross_rack_bytes INTEGER,\n"
-    "  engine TEXT, wrong INTEGER, status TEXT NOT NULL, detail TEXT,\n"
-    "  hosts TEXT, hardware TEXT, gpus INTEGER, driver TEXT, nics TEXT,\n"
-    "  machine_parameters TEXT, command TEXT, version TEXT NOT NULL\n"
-    ");\n"
-    "CREATE VIEW results AS SELECT * FROM points;\n";
-
-static const char not_a_database[] = "not a Tutti store, nor any SQLite database; it is untouched";
 
 struct store {
     sqlite3 *database;
     const char *path;
 };
-
-static bool execute(sqlite3 *database, const char *sql)
-{
-    return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK;
-}
-
-typedef struct identity {
-    int application, version, objects;
-} identity;
-
-static bool read_identity(sqlite3 *database, identity *identity)
-{
-    sqlite3_stmt *query = NULL;
-    sqlite3_prepare_v2(database,
-                       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
-                       "FROM pragma_application_id, pragma_user_version",
-                       -1, &query, NULL);
-    const bool read = query && sqlite3_step(query) == SQLITE_ROW;
-    if (read)
-        *identity = (struct identity){sqlite3_column_int(query, 0), sqlite3_column_int(query, 1),
-                                      sqlite3_column_int(query, 2)};
-    sqlite3_finalize(query);
-    return read;
-}
-
-static bool create_schema(sqlite3 *database)
-{
-    char *stamp = sqlite3_mprintf("PRAGMA application_id = %d; PRAGMA user_version = %d;",
-                                  APPLICATION_ID, SCHEMA_VERSION);
-    const bool created = stamp && execute(database, schema) && execute(database, stamp);
-    sqlite3_free(stamp);
-    return created;
-}
-
-static bool unusable(sqlite3 *database, status *status)
-{
-    if (sqlite3_errcode(database) == SQLITE_NOTADB)
-        return reject(status, "%s", not_a_database);
-    return reject(status, "%s", sqlite3_errmsg(database));
-}
-
-/* Holds the write lock throughout, so that two processes cannot both create the schema. */
-static bool adopt(sqlite3 *database, status *status)
-{
-    identity found;
-    /* SQLite takes a file of one byte for an empty one. */
-    struct stat file;
-    if (stat(sqlite3_db_filename(database, "main"), &file) == 0 && file.st_size == 1)
-        return reject(status, "%s", not_a_database);
-    if (sqlite3_db_readonly(database, "main") == 1)
-        return reject(status, "the file is read-only");
-    if (!execute(database, "BEGIN IMMEDIATE") || !read_identity(database, &found))
-        return unusable(database, status);
-
-    if (found.application == 0 && found.version == 0 && found.objects == 0)
-        return (create_schema(database) && execute(database, "COMMIT")) ||
-               unusable(database, status);
-    if (found.application != APPLICATION_ID)
-        return reject(status, "not a Tutti store, but another program's database; it is untouched");
-    if (found.version != SCHEMA_VERSION)
-        return reject(
-            status,
-            "the store has schema version %d, and this Tutti knows only %d; it is untouched",
-            found.version, SCHEMA_VERSION);
-    return execute(database, "COMMIT") || unusable(database, status);
-}
 
 /* Other writers hold the lock for one row at a time, but a reader can hold it for as long as it
  * likes. */
@@ -127,7 +33,7 @@ store *store_open(const char *path, status *status)
     store->path = path;
     const bool opened = sqlite3_open(path, &store->database) == SQLITE_OK &&
                         sqlite3_busy_handler(store->database, wait_for_lock, store) == SQLITE_OK;
-    if (opened ? adopt(store->database, status) : unusable(store->database, status))
+    if (opened ? schema_adopt(store->database, status) : schema_reject(store->database, status))
         return store;
     status_prefix(status, "%s", path);
     store_close(store);
@@ -144,7 +50,7 @@ static sqlite3_stmt *prepare_insert(sqlite3 *database, json_t *row)
     }
     for (size_t i = 0; i < json_object_size(row); i++)
         sqlite3_str_appendall(sql, i ? ", ?" : ") VALUES (?");
-    sqlite3_str_appendall(sql, ")");
+    sqlite3_str_appendall(sql, ") ON CONFLICT DO NOTHING");
 
     char *text = sqlite3_str_finish(sql);
     sqlite3_stmt *insert = NULL;
@@ -164,6 +70,8 @@ bool store_add(store *store, json_t *row, status *status)
             sqlite3_bind_text(insert, column, json_string_value(value), -1, SQLITE_STATIC);
         else if (json_is_integer(value))
             sqlite3_bind_int64(insert, column, json_integer_value(value));
+        else if (json_is_boolean(value))
+            sqlite3_bind_int(insert, column, json_is_true(value));
         else if (json_is_real(value))
             sqlite3_bind_double(insert, column, json_real_value(value));
     }
@@ -172,6 +80,60 @@ bool store_add(store *store, json_t *row, status *status)
         fail(status, "%s: cannot add a row: %s", store->path, sqlite3_errmsg(store->database));
     sqlite3_finalize(insert);
     return added;
+}
+
+static bool cannot_add(const store *store, status *status)
+{
+    return fail(status, "%s: cannot add rows: %s", store->path, sqlite3_errmsg(store->database));
+}
+
+/* Ends a transaction, which is undone unless it is `whole`. */
+static bool conclude(store *store, bool whole, status *status)
+{
+    if (whole && (execute(store->database, "COMMIT") || cannot_add(store, status)))
+        return true;
+    execute(store->database, "ROLLBACK");
+    return false;
+}
+
+bool store_add_all(store *store, const json_t *rows, intake *intake, status *status)
+{
+    *intake = (struct intake){.offered = (int)json_array_size(rows)};
+    bool whole = execute(store->database, "BEGIN IMMEDIATE") || cannot_add(store, status);
+    for (size_t i = 0; whole && i < json_array_size(rows); i++) {
+        whole = store_add(store, json_array_get(rows, i), status);
+        intake->added += sqlite3_changes(store->database);
+    }
+    return conclude(store, whole, status);
+}
+
+/* A private copy can be brought up to date while the store itself stays as it is. */
+static bool copy_store(const char *path, sqlite3 *copy, status *status)
+{
+    store original = {.path = path};
+    const bool opened =
+        sqlite3_open_v2(path, &original.database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
+        sqlite3_busy_handler(original.database, wait_for_lock, &original) == SQLITE_OK &&
+        execute(original.database, "SELECT count(*) FROM sqlite_master");
+    sqlite3_backup *backup =
+        opened ? sqlite3_backup_init(copy, "main", original.database, "main") : NULL;
+    const bool stepped = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+    const bool copied = (sqlite3_backup_finish(backup) == SQLITE_OK && stepped) ||
+                        schema_reject(opened ? copy : original.database, status);
+    sqlite3_close(original.database);
+    return copied && schema_adopt(copy, status);
+}
+
+bool store_merge(store *store, const char *path, intake *intake, status *status)
+{
+    sqlite3 *copy = NULL, *database = store->database;
+    bool whole = (sqlite3_open("", &copy) == SQLITE_OK || out_of_memory(status)) &&
+                 (copy_store(path, copy, status) || blame(status, "%s", path));
+    whole =
+        whole && ((execute(database, "BEGIN IMMEDIATE") && merge_points(database, copy, intake)) ||
+                  cannot_add(store, status));
+    sqlite3_close(copy);
+    return conclude(store, whole, status);
 }
 
 void store_close(store *store)

@@ -7,11 +7,20 @@
 
 typedef struct store store;
 
-/* Creates the store if the file is absent or empty. Any other file that is not a store of this
- * version is refused, and left as it is. NULL on failure. */
+/* Creates the store if the file is absent or empty. An older store is brought up to date. Any other
+ * file is refused, and left as it is. NULL on failure. */
 store *store_open(const char *path, status *status);
 
 /* The row is on disk when this returns. */
 bool store_add(store *store, json_t *row, status *status);
+
+typedef struct intake {
+    int offered, added;
+} intake;
+
+/* These add all that the store lacks, or nothing. It has a row if it has one of the same experiment
+ * and fingerprint or, when merging, one that differs in its id alone. */
+bool store_add_all(store *store, const json_t *rows, intake *intake, status *status);
+bool store_merge(store *store, const char *path, intake *intake, status *status);
 
 void store_close(store *store);

@@ -1,4 +1,4 @@
-add_executable(tutti doctor.c experiment.c flags.c launch.c list.c main.c new.c)
+add_executable(tutti doctor.c experiment.c flags.c import.c launch.c list.c main.c merge.c new.c)
 target_link_libraries(tutti PRIVATE tutti_analysis)
 embed(tutti templates template ${CMAKE_CURRENT_SOURCE_DIR}/template.c)
 # Plugins call the functions of <tutti/plan.h> in the program that loads them.

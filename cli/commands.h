@@ -2,6 +2,7 @@
 #pragma once
 
 #include "status.h"
+#include "store.h"
 
 enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
@@ -9,6 +10,8 @@ int sim_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int verify_main(int argc, char **argv);
 int launch_main(int argc, char **argv);
+int import_main(int argc, char **argv);
+int merge_main(int argc, char **argv);
 int new_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
@@ -20,6 +23,8 @@ static inline int exit_status_of(const status *status)
 
 /* Prints the message, and returns the exit status that goes with it. */
 int complain(const status *status);
+
+void report_intake(const intake *intake, const char *path);
 
 /* For a command with one argument. Returns the exit status if it printed the usage, and else -1. */
 int print_usage_unless_one(int argc, char **argv, const char *usage);

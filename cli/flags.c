@@ -5,6 +5,7 @@
 
 #include <getopt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -64,8 +65,10 @@ static bool add_flag(settings *settings, command command, option_id id, const ch
            settings_check(settings, status);
 }
 
-static bool add_scenario(flags *flags, const char *path, status *status)
+static bool add_file(flags *flags, command command, const char *path, status *status)
 {
+    if (!(command & FOR_EXPERIMENTS))
+        return array_append(&flags->files, path) || out_of_memory(status);
     if (!strpbrk(path, "./") && access(path, F_OK) != 0)
         return reject(status, "'%s' is not a scenario file; a list has commas and no spaces", path);
     if (flags->scenario)
@@ -79,6 +82,12 @@ static bool add_scenario(flags *flags, const char *path, status *status)
 static bool take_flag(flags *flags, command command, int id, int argc, char **argv, status *status)
 {
     const char *text = optarg;
+    /* nccl-tests has collectives that Tutti lacks. */
+    if (command == COMMAND_IMPORT && id == OPTION_COLLECTIVE) {
+        const bool is_first = !flags->collective;
+        flags->collective = text ? text : "";
+        return is_first || reject(status, "--collective: given twice");
+    }
     if (!text && options[id].kind == VALUE_SWITCH)
         text = command == COMMAND_LAUNCH ? "true" : switch_value(argc, argv);
     return add_flag(&flags->settings, command, (option_id)id, text, status) ||
@@ -104,20 +113,35 @@ static bool read_flags(flags *flags, command command, int argc, char **argv, sta
             return true;
         }
         const int id = (found == ':' ? optopt : found) - FIRST_OPTION;
-        if (!(found == POSITIONAL ? add_scenario(flags, optarg, status)
+        if (!(found == POSITIONAL ? add_file(flags, command, optarg, status)
                                   : check_spelling(argv[at], id, status) &&
                                         take_flag(flags, command, id, argc, argv, status)))
             return false;
     }
     flags->program = &argv[optind];
     while (!launches && optind < argc)
-        if (!add_scenario(flags, argv[optind++], status))
+        if (!add_file(flags, command, argv[optind++], status))
             return false;
     return true;
 }
 
+static const char import_help[] =
+    "Usage: tutti import LOG... [flags]\n\n"
+    "Adds the results in logs of nccl-tests, text or JSON, to the store.\n\n"
+    "  --collective         of the runs that do not name theirs\n"
+    "  --db                 the SQLite store (default: tutti.db)\n"
+    "  --name               the experiment's name (default: default)";
+
+static const char merge_help[] =
+    "Usage: tutti merge STORE... [--db STORE]\n\n"
+    "Adds the rows that it lacks to the store that --db names (default: tutti.db).";
+
 static void print_help(command command)
 {
+    if (command == COMMAND_IMPORT || command == COMMAND_MERGE) {
+        puts(command == COMMAND_IMPORT ? import_help : merge_help);
+        return;
+    }
     if (command == COMMAND_LAUNCH)
         puts("Usage: tutti launch [flags] PROGRAM [ARGUMENT...]\n\n"
              "Starts a process of the program for each rank, on this host. The program joins the\n"
@@ -158,5 +182,12 @@ int flags_main(command command, int argc, char **argv, int (*act)(enum command, 
     else
         exit_status = act(command, &flags);
     settings_free(&flags.settings);
+    free(flags.files.items);
     return exit_status;
+}
+
+const char *flag_text(const flags *flags, option_id option)
+{
+    const value_list *given = &flags->settings.lists[option];
+    return given->count ? given->items[0].text : options[option].initial;
 }

@@ -1,14 +1,19 @@
-/* The command line of `tutti sim`, `run`, `verify` and `launch`. */
+/* The command line of the commands that take flags. */
 #pragma once
 
 #include "settings.h"
 
 typedef struct flags {
     struct settings settings;
-    const char *scenario; /* or NULL */
-    char *const *program; /* and its arguments, for launch */
+    const char *scenario;      /* or NULL */
+    char *const *program;      /* and its arguments, for launch */
+    ARRAY(const char *) files; /* for import and merge */
+    const char *collective;    /* for import, or NULL */
     bool wants_help;
 } flags;
 
 /* Reads the flags and, unless they are wrong or ask for help, returns what `act` does. */
 int flags_main(command command, int argc, char **argv, int (*act)(enum command, flags *));
+
+/* What a flag that takes one value was given, or else its default, which may be NULL. */
+const char *flag_text(const flags *flags, option_id option);

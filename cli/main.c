@@ -16,6 +16,8 @@ static const struct {
     {"run", "run the same points for real, checking the data", run_main},
     {"verify", "prove that algorithms are right and cannot deadlock", verify_main},
     {"launch", "start your own program on every rank, for real or in virtual time", launch_main},
+    {"import", "add logs of nccl-tests to the store", import_main},
+    {"merge", "add the rows of other stores to the store", merge_main},
     {"new", "write a working algorithm to start from", new_main},
     {"list", "list the algorithms, the machines or their parameters", list_main},
     {"doctor", "say what this host can run, and how to mend what it cannot", doctor_main},
@@ -39,6 +41,15 @@ int complain(const status *status)
 {
     fprintf(stderr, "tutti: %s\n", status->message);
     return exit_status_of(status);
+}
+
+void report_intake(const intake *intake, const char *path)
+{
+    fprintf(stderr, "tutti: added %d row%s to %s", intake->added, intake->added == 1 ? "" : "s",
+            path);
+    if (intake->added < intake->offered)
+        fprintf(stderr, ", which had %d already", intake->offered - intake->added);
+    fputc('\n', stderr);
 }
 
 int print_usage_unless_one(int argc, char **argv, const char *usage)

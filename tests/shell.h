@@ -24,6 +24,7 @@ void write_file(const char *path, const char *text);
 
 /* The first column of a query's first row, as text. It lasts until the next call. */
 const char *query(const char *path, const char *sql);
+#define CHECK_QUERY(path, sql, expected) CHECK(strcmp(query(path, sql), expected) == 0)
 
 /* $SOURCE and $BUILD then name those trees. $TUTTI_BUILD says where a build has been moved to. */
 bool put_tutti_on_path(void);

@@ -4,9 +4,8 @@
 #include "shell.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-#define CHECK_QUERY(path, sql, expected) CHECK(strcmp(query(path, sql), expected) == 0)
 
 static void the_view_has_the_promised_columns(void)
 {
@@ -19,7 +18,7 @@ static void the_view_has_the_promised_columns(void)
           "in_place, registered, algo, params, proto, dtype, op, bytes, chunk_bytes, "
           "channels, time_us, algbw_gbs, busbw_gbs, bound_us, cross_rack_bytes, engine, "
           "wrong, status, detail FROM results");
-    CHECK_QUERY("a.db", "PRAGMA user_version", "1");
+    CHECK_QUERY("a.db", "PRAGMA user_version", "2");
     /* Six hops of 1 MiB at 50 GB/s and 1 µs. */
     CHECK_QUERY(
         "a.db",
@@ -73,8 +72,8 @@ static void other_files_are_left_alone(void)
     query("other.db", "CREATE TABLE results (x); INSERT INTO results VALUES (1)");
     check_untouched("other.db", "not a Tutti store");
     rows_of("tutti sim --size 1K --db newer.db");
-    query("newer.db", "PRAGMA user_version = 2");
-    check_untouched("newer.db", "schema version 2");
+    query("newer.db", "PRAGMA user_version = 3");
+    check_untouched("newer.db", "schema version 3");
     CHECK_EQUAL(shell("tutti sim --size 1K --db absent/c.db")->exit_status, 2);
 }
 
@@ -85,6 +84,79 @@ static void writers_add_to_what_is_there(void)
               "--db shared.db & done; wait; tutti sim --nodes 0 --db shared.db");
     CHECK_EQUAL(transcript->exit_status, 2);
     CHECK_QUERY("shared.db", "SELECT count(*) FROM results WHERE status = 'ok'", "60");
+}
+
+static void restore_version(int version, const char *path)
+{
+    query(path, shell("cat $SOURCE/tests/data/store_%d.sql", version)->out);
+}
+
+static void every_older_store_opens_whole(void)
+{
+    for (int version = 1; version <= 2; version++) {
+        shell("rm -f old.db");
+        restore_version(version, "old.db");
+        shell("cp old.db before.db");
+        rows_of("tutti sim --size 1K --db old.db");
+        CHECK_QUERY("old.db", "PRAGMA user_version", "2");
+        CHECK_QUERY("old.db", "SELECT count(*) FROM results WHERE experiment = 'kept'", "2");
+        /* Every column of every row is as it was, or merging would add the row again. */
+        CHECK_CONTAINS(shell("tutti merge before.db --db old.db")->err, "added 0 rows");
+    }
+}
+
+static void merging_twice_adds_nothing(void)
+{
+    restore_version(1, "first.db");
+    rows_of("tutti sim --size 1K,2K --name second --db second.db");
+    /* Rows that are alike in one store stay as many. */
+    query("second.db",
+          "INSERT INTO points (created, experiment, backend, collective, bytes, status, "
+          "version) SELECT 'now', 'twins', 'sim', 'barrier', 0, 'ok', '0' FROM points");
+    shell("cp first.db before");
+    for (int i = 0; i < 2; i++) {
+        CHECK_EQUAL(shell("tutti merge first.db second.db --db both.db")->exit_status, 0);
+        CHECK_QUERY("both.db", "SELECT group_concat(experiment) FROM results",
+                    "kept,kept,second,second,twins,twins");
+    }
+    CHECK_EQUAL(shell("cmp first.db before")->exit_status, 0);
+
+    rows_of("tutti sim --size 4K --name second --db second.db");
+    CHECK_CONTAINS(shell("tutti merge second.db both.db --db both.db")->err,
+                   "added 1 row to both.db, which had 4 already");
+    query("second.db", "PRAGMA user_version = 3");
+    CHECK_CONTAINS(shell("tutti merge second.db --db both.db")->err,
+                   "second.db: the store has schema version 3");
+    CHECK_EQUAL(shell("tutti merge absent.db --db both.db || test ! -e absent.db")->exit_status, 0);
+    CHECK_QUERY("both.db", "SELECT count(*) FROM results", "7");
+}
+
+/* Each row is printed after it is stored, or after that has failed. */
+static void check_printed_rows_are_whole(const char *path, int unstored)
+{
+    char sql[160];
+    snprintf(sql, sizeof sql,
+             "SELECT count(*) >= %ld AND count(time_us) = count(*) AND count(*) BETWEEN 1 AND 999 "
+             "FROM results",
+             strtol(shell("grep -c float32 printed")->out, NULL, 10) - unstored);
+    CHECK_QUERY(path, sql, "1");
+    CHECK_QUERY(path, "PRAGMA integrity_check", "ok");
+}
+
+#define LONG_SWEEP "tutti sim --machine ideal --nodes 2 --algo ring --size $(seq -s, 4 4 4000) "
+
+static void finished_rows_outlast_a_kill_and_a_full_disk(void)
+{
+    shell(LONG_SWEEP "--db killed.db >printed & "
+                     "while kill -0 $! && ! grep -q ' 40  *10 ' printed; do sleep 0.01; done; "
+                     "kill -9 $!; wait");
+    check_printed_rows_are_whole("killed.db", 0);
+
+    const transcript *transcript =
+        shell("trap '' XFSZ; ulimit -f 128; " LONG_SWEEP "--db full.db >printed");
+    CHECK_EQUAL(transcript->exit_status, 1);
+    CHECK_CONTAINS(transcript->err, "full.db: cannot add");
+    check_printed_rows_are_whole("full.db", 1);
 }
 
 static void names_stay_text(void)
@@ -117,6 +189,9 @@ int main(void)
                                         TEST(a_row_can_be_repeated),
                                         TEST(other_files_are_left_alone),
                                         TEST(writers_add_to_what_is_there),
+                                        TEST(every_older_store_opens_whole),
+                                        TEST(merging_twice_adds_nothing),
+                                        TEST(finished_rows_outlast_a_kill_and_a_full_disk),
                                         TEST(names_stay_text),
                                         TEST(the_table_reads_like_nccl_tests),
                                         CU_TEST_INFO_NULL,

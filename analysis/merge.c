@@ -1,0 +1,60 @@
+#include "merge.h"
+
+#include "schema.h"
+
+/* Gives `arrivals` the rows of `other`. */
+static bool gather_arrivals(sqlite3 *database, sqlite3 *other, int *rows)
+{
+    sqlite3_stmt *read = NULL, *write = NULL;
+    sqlite3_prepare_v2(other, "SELECT * FROM points ORDER BY id", -1, &read, NULL);
+    sqlite3_str *sql = sqlite3_str_new(database);
+    for (int i = 0; i < sqlite3_column_count(read); i++)
+        sqlite3_str_appendall(sql, i ? ", ?" : "INSERT INTO arrivals VALUES (?");
+    sqlite3_str_appendall(sql, ")");
+    char *text = sqlite3_str_finish(sql);
+    if (execute(database, "CREATE TEMP TABLE arrivals AS SELECT * FROM points LIMIT 0"))
+        sqlite3_prepare_v2(database, text, -1, &write, NULL);
+    sqlite3_free(text);
+
+    int step = SQLITE_ERROR;
+    for (*rows = 0; write && (step = sqlite3_step(read)) == SQLITE_ROW; ++*rows) {
+        for (int i = 0; i < sqlite3_column_count(read); i++)
+            sqlite3_bind_value(write, i + 1, sqlite3_column_value(read, i));
+        if (sqlite3_step(write) != SQLITE_DONE || sqlite3_reset(write) != SQLITE_OK)
+            break;
+    }
+    sqlite3_finalize(read);
+    sqlite3_finalize(write);
+    return step == SQLITE_DONE;
+}
+
+/* The nth copy of a row is new unless the store has n already. */
+static bool admit_arrivals(sqlite3 *database, int *rows)
+{
+    sqlite3_stmt *names = NULL;
+    sqlite3_prepare_v2(database,
+                       "SELECT group_concat(printf('\"%w\"', name)) "
+                       "FROM pragma_table_info('points') WHERE name <> 'id'",
+                       -1, &names, NULL);
+    const unsigned char *all =
+        sqlite3_step(names) == SQLITE_ROW ? sqlite3_column_text(names, 0) : NULL;
+    char *sql = sqlite3_mprintf(
+        "INSERT INTO points (%s) SELECT %s FROM (SELECT %s, max(id) AS arrival FROM ("
+        "  SELECT *, row_number() OVER (PARTITION BY %s ORDER BY id) AS nth, 0 AS known FROM "
+        "arrivals"
+        "  UNION ALL SELECT *, row_number() OVER (PARTITION BY %s), 1 FROM points"
+        ") GROUP BY %s, nth HAVING NOT max(known)) WHERE true ORDER BY arrival "
+        "ON CONFLICT DO NOTHING",
+        all, all, all, all, all, all);
+    const bool admitted = all && sql && execute(database, sql);
+    *rows = sqlite3_changes(database);
+    sqlite3_free(sql);
+    sqlite3_finalize(names);
+    return admitted && execute(database, "DROP TABLE arrivals");
+}
+
+bool merge_points(sqlite3 *database, sqlite3 *other, intake *intake)
+{
+    return gather_arrivals(database, other, &intake->offered) &&
+           admit_arrivals(database, &intake->added);
+}

@@ -1,0 +1,97 @@
+/* The file that nccl-tests writes with -J, which is one run. */
+#include "nccl_log.h"
+
+#include "plan/view.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool read_devices(nccl_run *run, json_t *config, status *status)
+{
+    int threads = 1, gpus = 1;
+    json_t *devices = NULL;
+    json_error_t error;
+    if (json_unpack_ex(config, &error, 0, "{s?i, s?i, s?i, s:o}", "nthreads", &threads, "ngpus",
+                       &gpus, "iterations", &run->iterations, "devices", &devices))
+        return reject(status, "config: %s", error.text);
+
+    /* Only the first of each process's GPUs is listed. */
+    const int64_t each = (int64_t)threads * gpus;
+    if (each < 1 || each > MOST_RANKS || each * (int64_t)json_array_size(devices) > MOST_RANKS)
+        return reject(status, "config: a run has from 1 to %d ranks", MOST_RANKS);
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        nccl_device device = {0};
+        const char *host = "", *hardware = "";
+        if (json_unpack_ex(json_array_get(devices, i), &error, 0, "{s?i, s?i, s:s, s?s}", "group",
+                           &device.group, "pid", &device.process, "hostname", &host, "device_info",
+                           &hardware))
+            return reject(status, "device %zu: %s", i, error.text);
+        sscanf(host, "%255[!-~]", device.host);
+        sscanf(hardware, "%127[ -~]", run->hardware);
+        for (int gpu = 0; gpu < each; gpu++) {
+            device.rank = run->devices.count;
+            if (!array_append(&run->devices, device))
+                return out_of_memory(status);
+        }
+    }
+    return true;
+}
+
+static bool read_result(nccl_run *run, json_t *result, status *status)
+{
+    json_int_t bytes = 0, count = 0;
+    const char *type = "", *op = "", *root = "-1";
+    json_error_t error;
+    if (json_unpack_ex(result, &error, 0, "{s:I, s:I, s:s, s?s, s?s}", "size", &bytes, "count",
+                       &count, "type", &type, "redop", &op, "root", &root))
+        return reject(status, "%s", error.text);
+    if (!nccl_type_named(type))
+        return reject(status, "unknown type '%.32s'", type);
+    nccl_timing timing = {.bytes = bytes, .count = count, .root = (int)strtol(root, NULL, 10)};
+    snprintf(timing.type, sizeof timing.type, "%s", type);
+    sscanf(op, "%31[a-z]", timing.op);
+
+    for (int in_place = 0; in_place < 2; in_place++) {
+        const json_t *half = json_object_get(result, in_place ? "in_place" : "out_of_place");
+        const json_t *time = json_object_get(half, "time");
+        const json_t *wrong = json_object_get(half, "nwrong");
+        run->gives_launch_times |= json_object_get(half, "cpu_time") != NULL;
+        timing.in_place = in_place;
+        timing.time_us = json_number_value(time ? time : json_object_get(half, "cpu_time"));
+        timing.busbw_gbs = json_number_value(json_object_get(half, "bus_bw"));
+        timing.checked = json_is_number(wrong);
+        timing.error = json_number_value(wrong);
+        if (json_is_object(half) && !array_append(&run->timings, timing))
+            return out_of_memory(status);
+    }
+    return true;
+}
+
+static bool read_run(nccl_run *run, const json_t *file, status *status)
+{
+    const char *program = json_string_value(json_array_get(json_object_get(file, "args"), 0));
+    const json_t *results = json_object_get(file, "results");
+    if (!json_is_array(results))
+        return reject(status, "it has no \"results\", so it is not the JSON of nccl-tests");
+    if (program)
+        nccl_find_program(basename(program), run->program);
+    for (size_t i = 0; i < json_array_size(results); i++)
+        if (!read_result(run, json_array_get(results, i), status))
+            return blame(status, "result %zu", i + 1);
+    return read_devices(run, json_object_get(file, "config"), status);
+}
+
+bool nccl_read_json(const char *text, nccl_runs *runs, status *status)
+{
+    json_error_t error;
+    json_t *file = json_loads(text, 0, &error);
+    if (!file)
+        return reject(status, "line %d: %s; of a run that was cut short, import the text",
+                      error.line, error.text);
+    const bool read = (array_append(runs, (nccl_run){0}) || out_of_memory(status)) &&
+                      read_run(&runs->items[runs->count - 1], file, status);
+    json_decref(file);
+    return read;
+}

@@ -1,0 +1,55 @@
+/* What nccl-tests writes, as text or as JSON, read into runs. */
+#pragma once
+
+#include "array.h"
+#include "status.h"
+
+#include <stdint.h>
+
+enum { NCCL_NAME_BYTES = 32 };
+
+typedef struct nccl_device {
+    int rank, group, process;
+    char host[256];
+} nccl_device;
+
+/* One half of a line: out of place, or in place. */
+typedef struct nccl_timing {
+    int64_t bytes, count;
+    char type[NCCL_NAME_BYTES], op[NCCL_NAME_BYTES];
+    int root; /* or -1 */
+    bool in_place, checked;
+    double time_us, busbw_gbs;
+    double error; /* wrong elements, or the largest difference if the run `gives_differences` */
+} nccl_timing;
+
+/* One start of one of the programs. */
+typedef struct nccl_run {
+    int line;                      /* where it starts, or 0 in JSON */
+    char program[NCCL_NAME_BYTES]; /* without "_perf"; empty if the log does not say */
+    bool is_program_guessed;       /* from a command that the log echoes */
+    char hardware[128];
+    int iterations; /* or 0 */
+    bool gives_differences, gives_launch_times;
+    int broken_lines, first_broken_line;
+    ARRAY(nccl_device) devices;
+    ARRAY(nccl_timing) timings;
+} nccl_run;
+
+typedef ARRAY(nccl_run) nccl_runs;
+
+/* Each adds to `runs`, which need nccl_runs_free() even after a failure. */
+bool nccl_read_text(char *text, nccl_runs *runs, status *status);
+bool nccl_read_json(const char *text, nccl_runs *runs, status *status);
+void nccl_runs_free(nccl_runs *runs);
+
+/* Finds a word such as all_reduce_perf in `text`, and copies it without its ending. */
+bool nccl_find_program(const char *text, char program[NCCL_NAME_BYTES]);
+
+typedef struct nccl_type {
+    const char *name, *our_name;
+    double tolerance; /* the difference that old nccl-tests allows for each rank but the first */
+} nccl_type;
+
+/* NULL if there is no such type. */
+const nccl_type *nccl_type_named(const char *name);

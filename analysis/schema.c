@@ -1,0 +1,98 @@
+#include "schema.h"
+
+#include "numbers.h"
+
+#include <sys/stat.h>
+
+enum { APPLICATION_ID = 0x54757474 }; /* "Tutt" */
+
+/* A store of version N has taken the first N steps. Steps are only ever added, each with a fixture
+ * in tests/data. People and scripts read the view, which leaves the tables free to change. */
+static const char *const steps[] = {
+    ("CREATE TABLE points (\n"
+     "  id INTEGER PRIMARY KEY,\n"
+     "  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),\n"
+     "  experiment TEXT NOT NULL, backend TEXT NOT NULL, machine TEXT,\n"
+     "  nodes INTEGER, gpus_per_node INTEGER, ranks INTEGER, racks INTEGER,\n"
+     "  nodes_per_rack INTEGER, layout TEXT, topology TEXT,\n"
+     "  fabric TEXT, placement TEXT, routing TEXT, oversubscription REAL, seed INTEGER,\n"
+     "  overrides TEXT, net TEXT,\n"
+     "  collective TEXT NOT NULL, root INTEGER, in_place INTEGER, registered INTEGER,\n"
+     "  algo TEXT, chosen_by TEXT, params TEXT, proto TEXT, dtype TEXT, op TEXT,\n"
+     "  bytes INTEGER NOT NULL, count INTEGER, chunk_bytes INTEGER, channels INTEGER,\n"
+     "  iters INTEGER,\n"
+     "  time_us REAL, time_min_us REAL, time_median_us REAL, time_max_us REAL,\n"
+     "  algbw_gbs REAL, busbw_gbs REAL, bound_us REAL, cross_rack_bytes INTEGER,\n"
+     "  engine TEXT, wrong INTEGER, status TEXT NOT NULL, detail TEXT,\n"
+     "  hosts TEXT, hardware TEXT, gpus INTEGER, driver TEXT, nics TEXT,\n"
+     "  machine_parameters TEXT, command TEXT, version TEXT NOT NULL\n"
+     ");\n"
+     "CREATE VIEW results AS SELECT * FROM points;\n"),
+
+    ("ALTER TABLE points ADD COLUMN fingerprint TEXT;\n"
+     "CREATE UNIQUE INDEX known_points ON points (experiment, fingerprint);\n"),
+};
+
+static const char not_a_database[] = "not a Tutti store, nor any SQLite database; it is untouched";
+
+typedef struct identity {
+    int application, version, objects;
+} identity;
+
+static bool read_identity(sqlite3 *database, identity *identity)
+{
+    sqlite3_stmt *query = NULL;
+    sqlite3_prepare_v2(database,
+                       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+                       "FROM pragma_application_id, pragma_user_version",
+                       -1, &query, NULL);
+    const bool read = query && sqlite3_step(query) == SQLITE_ROW;
+    if (read)
+        *identity = (struct identity){sqlite3_column_int(query, 0), sqlite3_column_int(query, 1),
+                                      sqlite3_column_int(query, 2)};
+    sqlite3_finalize(query);
+    return read;
+}
+
+static bool migrate(sqlite3 *database, int version)
+{
+    for (int step = version; step < COUNT_OF(steps); step++)
+        if (!execute(database, steps[step]))
+            return false;
+    char stamp[96];
+    sqlite3_snprintf(sizeof stamp, stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d;",
+                     APPLICATION_ID, COUNT_OF(steps));
+    return version == COUNT_OF(steps) || execute(database, stamp);
+}
+
+bool schema_reject(sqlite3 *database, status *status)
+{
+    if (sqlite3_errcode(database) == SQLITE_NOTADB)
+        return reject(status, "%s", not_a_database);
+    return reject(status, "%s", sqlite3_errmsg(database));
+}
+
+/* Holds the write lock throughout, so that two processes cannot both take a step. */
+bool schema_adopt(sqlite3 *database, status *status)
+{
+    identity found;
+    /* SQLite takes a file of one byte for an empty one. */
+    struct stat file;
+    if (stat(sqlite3_db_filename(database, "main"), &file) == 0 && file.st_size == 1)
+        return reject(status, "%s", not_a_database);
+    if (sqlite3_db_readonly(database, "main") == 1)
+        return reject(status, "the file is read-only");
+    if (!execute(database, "BEGIN IMMEDIATE") || !read_identity(database, &found))
+        return schema_reject(database, status);
+
+    const bool is_empty = found.application == 0 && found.version == 0 && found.objects == 0;
+    if (!is_empty && found.application != APPLICATION_ID)
+        return reject(status, "not a Tutti store, but another program's database; it is untouched");
+    if (found.version < 0 || found.version > COUNT_OF(steps))
+        return reject(
+            status,
+            "the store has schema version %d, and this Tutti knows only up to %d; it is untouched",
+            found.version, COUNT_OF(steps));
+    return (migrate(database, found.version) && execute(database, "COMMIT")) ||
+           schema_reject(database, status);
+}

@@ -1,0 +1,19 @@
+/* The store's tables, and the steps from each version of them to the next. */
+#pragma once
+
+#include "status.h"
+
+#include <sqlite3.h>
+#include <stddef.h>
+
+/* Brings an empty database or an older store up to date, all at once or not at all. Anything else
+ * but a current store is refused, and left as it is. */
+bool schema_adopt(sqlite3 *database, status *status);
+
+/* False, with the database's last error as the cause. */
+bool schema_reject(sqlite3 *database, status *status);
+
+static inline bool execute(sqlite3 *database, const char *sql)
+{
+    return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK;
+}

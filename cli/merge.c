@@ -1,0 +1,28 @@
+/* tutti merge */
+#include "commands.h"
+#include "flags.h"
+#include "store.h"
+
+static int act(command command, flags *flags)
+{
+    (void)command;
+    status status;
+    intake intake;
+    const char *path = flag_text(flags, OPTION_DB);
+    store *store = flags->files.count || reject(&status, "name the stores to merge into --db")
+                       ? store_open(path, &status)
+                       : NULL;
+    bool merged = store;
+    for (int i = 0; merged && i < flags->files.count; i++) {
+        merged = store_merge(store, flags->files.items[i], &intake, &status);
+        if (merged)
+            report_intake(&intake, path);
+    }
+    store_close(store);
+    return merged ? 0 : complain(&status);
+}
+
+int merge_main(int argc, char **argv)
+{
+    return flags_main(COMMAND_MERGE, argc, argv, act);
+}
