@@ -1,18 +1,19 @@
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET GLOBAL jansson sqlite3)
 
-# Looks at git on every build, and touches version.c only when the commit has changed.
+# Looks at git and the sources on every build, and touches version.c only when they have changed.
 set(version_c ${CMAKE_CURRENT_BINARY_DIR}/version.c)
 add_custom_target(tutti_version
     COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -DOUTPUT=${version_c}
+            -DSIMGRID=$<$<TARGET_EXISTS:PkgConfig::simgrid>:${simgrid_VERSION}>
             -P ${CMAKE_CURRENT_SOURCE_DIR}/version.cmake
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    buffers.c census.c command_line.c counts.c crew.c experiment.c import.c launch.c merge.c
-    nccl_json.c nccl_log.c nccl_text.c options.c outline.c schema.c
-    output.c party.c party_layout.c pattern.c point.c rig.c row.c scenario.c settings.c stopwatch.c
-    store.c sweep.c team.c trial.c verdicts.c ${version_c})
+    buffers.c census.c command_line.c counts.c crew.c evaluator.c experiment.c fingerprint.c
+    import.c launch.c merge.c nccl_json.c nccl_log.c nccl_text.c options.c outline.c output.c
+    party.c party_layout.c pattern.c point.c progress.c rig.c row.c scenario.c schema.c settings.c
+    share.c stopwatch.c store.c sweep.c team.c trial.c verdicts.c workers.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)
 target_include_directories(tutti_analysis PUBLIC .)
 target_link_libraries(tutti_analysis PUBLIC tutti_sim PkgConfig::libraries)

@@ -1,6 +1,7 @@
 #include "import.h"
 
 #include "files.h"
+#include "fingerprint.h"
 #include "hostlist.h"
 #include "nccl_log.h"
 #include "numbers.h"
@@ -60,8 +61,8 @@ static bool count_nodes(source *source, status *status)
     for (int i = 0; i < ranks; i++) {
         const nccl_device *device = &source->run->devices.items[i];
         names[i] = device->host;
-        source->digest = hash_in(hash_in(source->digest, (uint64_t)device->process),
-                                 hash_bytes(device->host, strlen(device->host)));
+        source->digest =
+            hash_in(hash_in(source->digest, (uint64_t)device->process), hash_text(device->host));
     }
     qsort(names, (size_t)ranks, sizeof *names, compare_names);
     for (int i = 0, on_node = 0; i < ranks; i++) {
@@ -154,12 +155,12 @@ static json_t *row_of(const import *import, source *source, const nccl_timing *t
         timing->checked && !run->gives_differences && fabs(timing->error) < (double)INT64_MAX;
     const bool reduces = collective_reduces(source->like.collective) && *timing->op;
 
-    char detail[128], fingerprint[32];
+    char detail[128];
     snprintf(detail, sizeof detail, "%s: %g",
              run->gives_differences ? "largest error" : "wrong elements", timing->error);
     source->digest = hash_in(hash_in(source->digest, (uint64_t)timing->bytes),
                              (uint64_t)llround(fmod(timing->time_us, 1e12) * 1e3));
-    snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, source->digest);
+    const fingerprint fingerprint = fingerprint_from(source->digest);
 
     /* clang-format off */
     return json_pack("{s:s, s:s, s:i, s:i, s:i, s:s, s:o*, s:b, s:s, s:s, s:s*, s:I, s:I, s:o*, "
@@ -187,7 +188,7 @@ static json_t *row_of(const import *import, source *source, const nccl_timing *t
         "hosts", source->hosts,
         "hardware", *run->hardware ? run->hardware : NULL,
         "version", tutti_version,
-        "fingerprint", fingerprint);
+        "fingerprint", fingerprint.text);
     /* clang-format on */
 }
 
@@ -239,7 +240,7 @@ static bool import_run(const import *import, const char *path, const nccl_run *r
                 flaw ? flaw : "Tutti has no collective to compare it with");
         return true;
     }
-    source.digest = hash_bytes(source.collective, strlen(source.collective));
+    source.digest = hash_text(source.collective);
     return ((is_named || check_likeness(&source, status)) && count_nodes(&source, status) &&
             add_rows(import, &source, status)) ||
            blame(status, "%s", source.place);

@@ -2,6 +2,7 @@
 
 #include "comm/config.h"
 #include "counts.h"
+#include "files.h"
 #include "layout.h"
 #include "numbers.h"
 #include "plan/algorithms.h"
@@ -132,6 +133,9 @@ const option options[OPTION_COUNT] = {
                      .commands = COMMAND_LAUNCH},
     [OPTION_STOP] = {"stop", NULL, "ranks to stop, as SIGSTOP does, and when", .kind = VALUE_MISHAP,
                      .commands = COMMAND_LAUNCH},
+    [OPTION_JOBS] = {"jobs", "auto", "points to simulate at once; auto is one for each core",
+                     .kind = VALUE_COUNT, 1, MOST_JOBS, .has_auto = true, .single = true,
+                     .commands = COMMAND_SIM},
     [OPTION_DB] = {"db", "tutti.db", "the SQLite store, which verify does not use",
                    .kind = VALUE_TEXT, .single = true,
                    .commands = FOR_EXPERIMENTS | COMMAND_IMPORT | COMMAND_MERGE},
@@ -203,7 +207,7 @@ static bool read_choice(const option *option, const char **text, value *value, s
 static bool read_algorithm(const option *option, const char **text, value *value, status *status)
 {
     if (is_algorithm_file(*text))
-        return (value->algorithm = algorithm_load(*text, &value->habitat, status));
+        return (value->algorithm = algorithm_load(*text, &value->habitat, &value->digest, status));
     char source[256];
     snprintf(source, sizeof source, "./%s.c", *text);
     if (!read_choice(option, text, value, status))
@@ -272,6 +276,8 @@ bool value_parse(const option *option, const char *text, value *value, status *s
     const bool is_auto = option->has_auto && name_matches(text, "auto");
     if (!check_utf8(text, status) || (!is_auto && !read_value(option, &text, value, status)))
         return false;
+    if (value->counts || value->topology)
+        value->digest = file_digest(text);
     value->text = strdup(text);
     return value->text || out_of_memory(status);
 }

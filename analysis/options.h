@@ -44,11 +44,14 @@ typedef enum option_id {
     OPTION_VIRTUAL,
     OPTION_KILL,
     OPTION_STOP,
+    OPTION_JOBS,
     OPTION_DB,
     OPTION_NAME,
     OPTION_FORMAT,
     OPTION_COUNT,
 } option_id;
+
+enum { MOST_JOBS = 1024 };
 
 typedef enum command {
     COMMAND_SIM = 1,
@@ -119,6 +122,7 @@ typedef struct value {
     struct habitat habitat;
     struct topology *topology; /* owned */
     struct mishap mishap;      /* but for its signal */
+    uint64_t digest; /* of the file that gave an algorithm, counts or a topology; else 0 */
 } value;
 
 /* The choices of --algo. */

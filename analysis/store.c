@@ -40,6 +40,43 @@ store *store_open(const char *path, status *status)
     return NULL;
 }
 
+static json_t *cell_of(sqlite3_stmt *query, int column)
+{
+    switch (sqlite3_column_type(query, column)) {
+    case SQLITE_INTEGER:
+        return json_integer(sqlite3_column_int64(query, column));
+    case SQLITE_FLOAT:
+        return json_real(sqlite3_column_double(query, column));
+    case SQLITE_TEXT:
+        return json_string((const char *)sqlite3_column_text(query, column));
+    default:
+        return json_null();
+    }
+}
+
+json_t *store_recall(store *store, const char *experiment, const char *fingerprint)
+{
+    sqlite3_stmt *query = NULL;
+    sqlite3_prepare_v2(store->database,
+                       "SELECT * FROM points WHERE experiment = ? AND fingerprint = ?", -1, &query,
+                       NULL);
+    sqlite3_bind_text(query, 1, experiment, -1, SQLITE_STATIC);
+    sqlite3_bind_text(query, 2, fingerprint, -1, SQLITE_STATIC);
+    json_t *row = sqlite3_step(query) == SQLITE_ROW ? json_object() : NULL;
+    for (int i = 0; row && i < sqlite3_column_count(query); i++)
+        json_object_set_new(row, sqlite3_column_name(query, i), cell_of(query, i));
+    sqlite3_finalize(query);
+    json_object_del(row, "id");
+    json_object_del(row, "created");
+    json_object_del(row, "fingerprint");
+    return row;
+}
+
+int store_rows_added(const store *store)
+{
+    return sqlite3_total_changes(store->database);
+}
+
 static sqlite3_stmt *prepare_insert(sqlite3 *database, json_t *row)
 {
     sqlite3_str *sql = sqlite3_str_new(database);

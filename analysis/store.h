@@ -11,7 +11,13 @@ typedef struct store store;
  * file is refused, and left as it is. NULL on failure. */
 store *store_open(const char *path, status *status);
 
-/* The row is on disk when this returns. */
+/* The row of that experiment and fingerprint, as row_create() made it, or NULL. */
+json_t *store_recall(store *store, const char *experiment, const char *fingerprint);
+
+/* How many rows have been added since it was opened. */
+int store_rows_added(const store *store);
+
+/* The row is on disk when this returns, unless the store has its experiment and fingerprint. */
 bool store_add(store *store, json_t *row, status *status);
 
 typedef struct intake {

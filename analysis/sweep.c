@@ -1,118 +1,49 @@
 #include "sweep.h"
 
+#include "evaluator.h"
+#include "fingerprint.h"
+#include "numbers.h"
 #include "output.h"
-#include "plan/view.h"
-#include "rig.h"
-#include "sim.h"
+#include "progress.h"
 #include "store.h"
 #include "verdicts.h"
-#include "verify/verify.h"
+#include "workers.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* What consecutive points usually share. */
+/* Points are stored as they end and printed in order, so some wait for a slow one before them. */
+enum { MOST_WAITING_FOR_EACH_JOB = 16 };
+
+typedef struct entry {
+    struct point point;
+    struct layout extent; /* the layout, without its arrays */
+    struct fingerprint fingerprint;
+    struct outcome outcome;
+    json_t *row; /* NULL until it has ended */
+} entry;
+
 typedef struct sweeper {
     store *store; /* NULL for proofs, which are summed up instead, and in all but one of a party */
     verdicts verdicts;
     output output;
-    rig rig;
+    progress progress;
+    tally *tally;
+    evaluator evaluator;
+    workers workers;
 
-    shape shape;
-    layout layout;
-    tutti_view *view; /* NULL if the layout is too large for one */
-    status view_status;
+    entry *entries; /* a ring */
+    int capacity, taken, printed;
+    bool cannot_keep;
 } sweeper;
 
-static bool same_shape(const shape *a, const shape *b)
+static entry *entry_at(const sweeper *sweeper, int number)
 {
-    return a->text == b->text && a->topology == b->topology && a->nodes == b->nodes &&
-           a->gpus_per_node == b->gpus_per_node && a->nodes_per_rack == b->nodes_per_rack &&
-           a->placement == b->placement && a->seed == b->seed;
+    return &sweeper->entries[number % sweeper->capacity];
 }
 
-static void forget_layout(sweeper *sweeper)
-{
-    rig_stop(&sweeper->rig);
-    free(sweeper->view);
-    sweeper->view = NULL;
-    layout_free(&sweeper->layout);
-}
-
-static bool lay_out(sweeper *sweeper, const shape *shape, status *status)
-{
-    layout *layout = &sweeper->layout;
-    if (layout->nodes && same_shape(&sweeper->shape, shape))
-        return true;
-    forget_layout(sweeper);
-    sweeper->shape = *shape;
-    if (sweeper->rig.party)
-        return party_lay_out(sweeper->rig.party, shape, layout, &sweeper->view, status);
-    if (!layout_create(layout, shape, status))
-        return false;
-    sweeper->view =
-        view_create(layout->nodes, layout->node_ranks, layout->node_racks, &sweeper->view_status);
-    return true;
-}
-
-static void simulate_point(const sweeper *sweeper, const point *point, outcome *outcome)
-{
-    const question question = {point_blueprint(point, &sweeper->layout), point->call,
-                               value_is_nccl(point->values[OPTION_ALGO]),
-                               (engine)point->values[OPTION_ENGINE]->number};
-    prediction prediction;
-    outcome->measured = simulate(&question, &prediction, &outcome->status);
-    snprintf(outcome->caveat, sizeof outcome->caveat, "%s", prediction.caveat);
-    outcome->call = prediction.call;
-    outcome->engine =
-        prediction.engine ? options[OPTION_ENGINE].choices((int)prediction.engine) : NULL;
-    outcome->time_us = prediction.time_us;
-    outcome->bound_us = prediction.bound_us;
-    outcome->cross_rack_bytes = prediction.cross_rack_bytes;
-}
-
-static void run_point(sweeper *sweeper, const point *point, outcome *outcome)
-{
-    static const backend *const backends[] = {
-        [BACKEND_AUTO] = NULL, [BACKEND_CUDA] = &cuda_backend, [BACKEND_HOST] = &host_backend};
-    const value *const *values = point->values;
-    const crew_terms terms = {backends[values[OPTION_BACKEND]->number],
-                              values[OPTION_TIMEOUT]->real / 1e6,
-                              (tutti_net)values[OPTION_NET]->number};
-    const trial_order order = {point->call, .iterations = (int)values[OPTION_ITERS]->number};
-    rig_run(&sweeper->rig, sweeper->view, terms, &order, outcome);
-}
-
-static void verify_point(const sweeper *sweeper, const point *point, outcome *outcome)
-{
-    proof proof;
-    const bool proved = verify(&point->call, sweeper->view, &proof, &outcome->status);
-    outcome->call = proof.call;
-    if (proved && !proof.identical)
-        snprintf(outcome->caveat, sizeof outcome->caveat,
-                 "ranks reduce in different orders, so their floats may differ");
-}
-
-static outcome evaluate(sweeper *sweeper, const point *point)
-{
-    const command command = point->experiment->command;
-    const value *backend = point->values[OPTION_BACKEND];
-    outcome outcome = {.call = point->call, .backend = command_name(command)};
-    if (!sweeper->view)
-        outcome.status = sweeper->view_status;
-    else if (command != COMMAND_SIM && value_is_nccl(point->values[OPTION_ALGO]))
-        status_set(&outcome.status, STATUS_UNSUPPORTED, "--algo nccl can only be simulated");
-    else if (backend)
-        run_point(sweeper, point, &outcome);
-    else if (command == COMMAND_SIM)
-        simulate_point(sweeper, point, &outcome);
-    else
-        verify_point(sweeper, point, &outcome);
-    if (backend && !sweeper->rig.used.backend)
-        outcome.backend = backend->number == BACKEND_CUDA ? "cuda" : "host";
-    return outcome;
-}
+/* ---- Keeping what has ended ---- */
 
 static void count(tally *tally, const outcome *outcome)
 {
@@ -129,73 +60,206 @@ static void count(tally *tally, const outcome *outcome)
         tally->first_failure = *result;
 }
 
-static bool keep_proof(sweeper *sweeper, const outcome *outcome, json_t *row, status *status)
+static bool print_proof(sweeper *sweeper, const entry *entry, status *status)
 {
     output *output = &sweeper->output;
     if (output->format != FORMAT_TABLE)
-        output_row(output, row);
-    else if (outcome->status.code == STATUS_FAILED)
-        fprintf(output->file, "Fault: %s\nTo see it again: %s\n", row_text(row, "detail"),
-                row_text(row, "command"));
-    return verdicts_add(&sweeper->verdicts, outcome) || out_of_memory(status);
+        output_row(output, entry->row);
+    else if (entry->outcome.status.code == STATUS_FAILED)
+        fprintf(output->file, "Fault: %s\nTo see it again: %s\n", row_text(entry->row, "detail"),
+                row_text(entry->row, "command"));
+    return verdicts_add(&sweeper->verdicts, &entry->outcome) || out_of_memory(status);
 }
 
-/* A row that cannot be stored is still printed. */
-static bool keep_result(sweeper *sweeper, json_t *row, status *status)
+static bool print_entry(sweeper *sweeper, entry *entry, status *status)
 {
-    const bool stored = store_add(sweeper->store, row, status);
-    output_row(&sweeper->output, row);
+    bool printed = true;
+    count(sweeper->tally, &entry->outcome);
+    progress_hide(&sweeper->progress);
+    if (sweeper->store)
+        output_row(&sweeper->output, entry->row);
+    else if (!sweeper->evaluator.rig.party)
+        printed = print_proof(sweeper, entry, status);
+    json_decref(entry->row);
+    entry->row = NULL;
+    return printed && (!ferror(sweeper->output.file) ||
+                       fail(status, "cannot write the results: %s", strerror(errno)));
+}
+
+static bool print_in_order(sweeper *sweeper, status *status)
+{
+    while (sweeper->printed < sweeper->taken && entry_at(sweeper, sweeper->printed)->row)
+        if (!print_entry(sweeper, entry_at(sweeper, sweeper->printed++), status))
+            return false;
+    if (sweeper->store)
+        progress_show(&sweeper->progress);
+    return true;
+}
+
+/* A point that failed has no fingerprint, so that it is tried again. */
+static bool store_entry(store *store, const entry *entry, status *status)
+{
+    const status_code code = entry->outcome.status.code;
+    if (*entry->fingerprint.text && (code == STATUS_OK || code == STATUS_UNSUPPORTED))
+        json_object_set_new(entry->row, "fingerprint", json_string(entry->fingerprint.text));
+    const bool stored = store_add(store, entry->row, status);
+    json_object_del(entry->row, "fingerprint");
     return stored;
 }
 
-static bool take_point(sweeper *sweeper, const point *point, tally *tally, status *status)
+static bool keep(sweeper *sweeper, entry *entry, status *status)
 {
-    if (!lay_out(sweeper, &point->shape, status))
-        return false;
-    const outcome outcome = evaluate(sweeper, point);
-    count(tally, &outcome);
-    if (sweeper->rig.party && !sweeper->store)
-        return true;
-    json_t *row = row_create(point, &sweeper->layout, &outcome);
-    if (!row)
-        return out_of_memory(status);
+    sweeper->progress.done++;
+    entry->row = row_create(&entry->point, &entry->extent, &entry->outcome);
+    sweeper->cannot_keep = !((entry->row || out_of_memory(status)) &&
+                             (!sweeper->store || store_entry(sweeper->store, entry, status)) &&
+                             print_in_order(sweeper, status));
+    return !sweeper->cannot_keep;
+}
 
-    const bool kept = sweeper->store ? keep_result(sweeper, row, status)
-                                     : keep_proof(sweeper, &outcome, row, status);
-    json_decref(row);
-    return kept && (!ferror(sweeper->output.file) ||
-                    fail(status, "cannot write the results: %s", strerror(errno)));
+static bool recall(sweeper *sweeper, entry *entry)
+{
+    const point *point = &entry->point;
+    entry->fingerprint = fingerprint_of(point);
+    entry->row =
+        store_recall(sweeper->store, point->values[OPTION_NAME]->text, entry->fingerprint.text);
+    if (!entry->row)
+        return false;
+    if (strcmp(row_text(entry->row, "status"), "ok") != 0)
+        status_set(&entry->outcome.status, STATUS_UNSUPPORTED, "%s",
+                   row_text(entry->row, "detail"));
+    sweeper->progress.done++;
+    sweeper->progress.recalled++;
+    sweeper->tally->recalled++;
+    return true;
+}
+
+/* After a failure. A row that cannot be stored is still printed. */
+static void print_what_is_left(sweeper *sweeper)
+{
+    for (int i = sweeper->printed; i < sweeper->taken; i++)
+        if (entry_at(sweeper, i)->row)
+            print_entry(sweeper, entry_at(sweeper, i), &(status){0});
+}
+
+/* ---- The sweep ---- */
+
+static bool await_a_worker(sweeper *sweeper, status *status)
+{
+    int number = 0;
+    return workers_await(&sweeper->workers, &number, status) &&
+           keep(sweeper, entry_at(sweeper, number), status);
+}
+
+static bool hand_over(sweeper *sweeper, int number, status *status)
+{
+    entry *entry = entry_at(sweeper, number);
+    while (!workers_have_room(&sweeper->workers, &sweeper->evaluator, &entry->point))
+        if (!await_a_worker(sweeper, status))
+            return false;
+    return workers_start(&sweeper->workers, &sweeper->evaluator, &entry->point, &entry->outcome,
+                         number) ||
+           keep(sweeper, entry, status);
+}
+
+static bool take_point(sweeper *sweeper, const point *point, status *status)
+{
+    while (sweeper->taken - sweeper->printed == sweeper->capacity)
+        if (!await_a_worker(sweeper, status))
+            return false;
+    const command command = point->experiment->command;
+    entry *entry = entry_at(sweeper, sweeper->taken++);
+    *entry = (struct entry){.point = *point,
+                            .outcome = {.call = point->call, .backend = command_name(command)}};
+    if (command == COMMAND_SIM && recall(sweeper, entry))
+        return print_in_order(sweeper, status);
+
+    if (!evaluator_lay_out(&sweeper->evaluator, &point->shape, status))
+        return false;
+    const layout *whole = &sweeper->evaluator.layout;
+    entry->extent = (layout){.nodes = whole->nodes,
+                             .racks = whole->racks,
+                             .ranks = whole->ranks,
+                             .largest_node = whole->largest_node};
+    if (sweeper->workers.most > 1)
+        return hand_over(sweeper, sweeper->taken - 1, status);
+    entry->outcome = evaluate(&sweeper->evaluator, point);
+    return keep(sweeper, entry, status);
+}
+
+static int count_points(const experiment *experiment, const share *share)
+{
+    int64_t points = 0;
+    for (int i = 0; i < experiment->points; i++)
+        points += !experiment_point(experiment, i).is_repeat;
+    return (int)divide_up(points - share->task, share->tasks);
+}
+
+static bool take_points(sweeper *sweeper, const experiment *experiment, const share *share,
+                        status *status)
+{
+    const party *party = sweeper->evaluator.rig.party;
+    bool taken = true;
+    for (int i = 0, turn = 0; taken && i < experiment->points; i++) {
+        const point point = experiment_point(experiment, i);
+        if (!point.is_repeat && turn++ % share->tasks == share->task)
+            taken = take_point(sweeper, &point, status);
+        if (sweeper->tally->failed &&
+            (experiment->command == COMMAND_VERIFY || (party && party_is_broken(party))))
+            break;
+    }
+    /* What is under way is worth finishing, even if a later point was bad. */
+    while (sweeper->workers.busy && !sweeper->cannot_keep)
+        if (!await_a_worker(sweeper, status))
+            return false;
+    return taken;
 }
 
 static bool open_store(sweeper *sweeper, const char *path, status *status)
 {
-    party *party = sweeper->rig.party;
+    party *party = sweeper->evaluator.rig.party;
     const bool opened = (party && party->rank != 0) ||
                         (sweeper->store = store_open(path, status)) || blame(status, "--db");
     return party ? party_agree(party, opened, false, status) : opened;
 }
 
-bool sweep(const experiment *experiment, party *party, FILE *out, tally *tally, status *status)
+static int count_jobs(const experiment *experiment, const share *share)
+{
+    if (experiment->command != COMMAND_SIM)
+        return 1;
+    const int64_t asked = experiment_value(experiment, OPTION_JOBS)->number;
+    return (int)MIN(asked ? asked : share->cores, experiment->points);
+}
+
+bool sweep(const experiment *experiment, const share *share, party *party, FILE *out, tally *tally,
+           status *status)
 {
     *tally = (struct tally){0};
-    const bool proves = experiment->command == COMMAND_VERIFY;
+    const int jobs = count_jobs(experiment, share);
     sweeper sweeper = {
         .output = {.file = out,
                    .format = (format)experiment_value(experiment, OPTION_FORMAT)->number},
-        .rig = {.party = party},
+        .progress = progress_begin(count_points(experiment, share)),
+        .tally = tally,
+        .evaluator.rig.party = party,
+        .capacity = jobs * MOST_WAITING_FOR_EACH_JOB,
     };
-    bool swept =
-        proves || open_store(&sweeper, experiment_value(experiment, OPTION_DB)->text, status);
-    for (int i = 0; swept && i < experiment->points; i++) {
-        const point point = experiment_point(experiment, i);
-        swept = point.is_repeat || take_point(&sweeper, &point, tally, status);
-        if (tally->failed && (proves || (party && party_is_broken(party))))
-            break;
-    }
+    sweeper.entries = calloc((size_t)sweeper.capacity, sizeof *sweeper.entries);
+    const bool swept =
+        (sweeper.entries || out_of_memory(status)) &&
+        workers_create(&sweeper.workers, jobs, status) &&
+        (experiment->command == COMMAND_VERIFY || open_store(&sweeper, share->store, status)) &&
+        take_points(&sweeper, experiment, share, status);
+    workers_destroy(&sweeper.workers);
+    print_what_is_left(&sweeper);
+    progress_hide(&sweeper.progress);
     if (sweeper.output.format == FORMAT_TABLE && !tally->failed)
         verdicts_print(&sweeper.verdicts, out);
+    tally->added = sweeper.store ? store_rows_added(sweeper.store) : 0;
+
+    free(sweeper.entries);
     free(sweeper.verdicts.items);
-    forget_layout(&sweeper);
+    evaluator_clear(&sweeper.evaluator);
     store_close(sweeper.store);
     return swept;
 }

@@ -4,14 +4,17 @@
 
 #include "experiment.h"
 #include "party.h"
+#include "share.h"
 
 #include <stdio.h>
 
 typedef struct tally {
     int ok, unsupported, failed;
+    int added, recalled; /* to the store, and from it */
     status first_failure, unsupported_cause;
 } tally;
 
 /* A point that fails is a row like any other. This fails only when rows cannot be kept. With
  * a party, its rank 0 keeps them, and the loss of a rank ends the sweep. */
-bool sweep(const experiment *experiment, party *party, FILE *out, tally *tally, status *status);
+bool sweep(const experiment *experiment, const share *share, party *party, FILE *out, tally *tally,
+           status *status);

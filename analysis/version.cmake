@@ -3,4 +3,14 @@ execute_process(COMMAND git --git-dir=.git describe --always --dirty --exclude=*
 if(commit)
     string(APPEND VERSION "+${commit}")
 endif()
-file(CONFIGURE OUTPUT ${OUTPUT} CONTENT "const char tutti_version[] = \"${VERSION}\";\n")
+
+file(GLOB_RECURSE sources algos/* base/* models/* runtime/include/* runtime/load/* runtime/plan/*
+    sim/* analysis/counts.c analysis/evaluator.c analysis/point.c analysis/row.c)
+set(model "SimGrid ${SIMGRID}")
+foreach(source ${sources})
+    file(SHA1 ${source} digest)
+    string(SHA1 model "${model}${digest}")
+endforeach()
+
+file(CONFIGURE OUTPUT ${OUTPUT} CONTENT
+    "const char tutti_version[] = \"${VERSION}\";\nconst char tutti_model_digest[] = \"${model}\";\n")

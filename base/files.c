@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
 static bool read_into(char *text, FILE *file, size_t most_bytes, size_t *bytes, status *status)
 {
@@ -31,6 +34,20 @@ char *file_read(const char *path, int64_t most_bytes, size_t *bytes, status *sta
     status_prefix(status, "%s", path);
     free(text);
     return NULL;
+}
+
+uint64_t file_digest(const char *path)
+{
+    struct stat kind;
+    FILE *file = stat(path, &kind) == 0 && S_ISREG(kind.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file)
+        return hash_in((uint64_t)getpid(), (uint64_t)time(NULL));
+    uint64_t digest = 1;
+    char block[BUFSIZ];
+    for (size_t bytes; (bytes = fread(block, 1, sizeof block, file));)
+        digest = hash_in(digest, hash_bytes(block, bytes));
+    fclose(file);
+    return digest;
 }
 
 bool file_create(const char *path, const char *text, status *status)

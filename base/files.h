@@ -8,6 +8,10 @@
 /* A whole text file, with a NUL after it, for the caller to free. NULL on failure. */
 char *file_read(const char *path, int64_t most_bytes, size_t *bytes, status *status);
 
+/* Of what a file holds. One that cannot be read again, such as a pipe, has a new digest each time.
+ */
+uint64_t file_digest(const char *path);
+
 /* Refuses to replace a file that exists. */
 bool file_create(const char *path, const char *text, status *status);
 

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/param.h> /* MIN and MAX */
 
 #define KIB (INT64_C(1) << 10)
@@ -49,4 +50,9 @@ static inline uint64_t hash_bytes(const void *data, size_t bytes)
     for (size_t i = 0; i < bytes; i++)
         hash = scramble(hash ^ ((const unsigned char *)data)[i]);
     return hash;
+}
+
+static inline uint64_t hash_text(const char *text)
+{
+    return hash_bytes(text, strlen(text));
 }

@@ -11,23 +11,33 @@ static int complain_for(const party *party, const status *status)
     return party_speaks(party) ? complain(status) : exit_status_of(status);
 }
 
-static int summarise(const experiment *experiment, const party *party, const tally *tally)
+static void report(const share *share, const tally *tally)
 {
-    const int rows = tally->ok + tally->unsupported + tally->failed;
-    if (experiment->command != COMMAND_VERIFY && party->rank == 0) {
-        fprintf(stderr, "tutti: added %d row%s to %s", rows, rows == 1 ? "" : "s",
-                experiment_value(experiment, OPTION_DB)->text);
-        if (rows > tally->ok)
-            fprintf(stderr, ": %d ok, %d unsupported, %d failed", tally->ok, tally->unsupported,
-                    tally->failed);
-        fputc('\n', stderr);
-    }
+    fprintf(stderr, "tutti: added %d row%s to %s", tally->added, tally->added == 1 ? "" : "s",
+            share->store);
+    if (tally->recalled)
+        fprintf(stderr, ", which had %d already", tally->recalled);
+    if (tally->unsupported || tally->failed)
+        fprintf(stderr, ": %d ok, %d unsupported, %d failed", tally->ok, tally->unsupported,
+                tally->failed);
+    if (share->tasks > 1)
+        fprintf(stderr, "; 'tutti merge' joins the stores of the %lld tasks",
+                (long long)share->tasks);
+    fputc('\n', stderr);
+}
+
+static int summarise(const experiment *experiment, const share *share, const party *party,
+                     const tally *tally)
+{
+    if (experiment->command != COMMAND_VERIFY && party->rank == 0)
+        report(share, tally);
     /* A fault is a proof's result, and has been printed as one. */
     if (tally->failed && experiment->command == COMMAND_VERIFY)
         return EXIT_RUN_FAILED;
     if (tally->failed)
         return complain_for(party, &tally->first_failure);
-    return tally->ok ? 0 : complain_for(party, &tally->unsupported_cause);
+    /* Other tasks may have had the points that could run. */
+    return tally->ok || share->tasks > 1 ? 0 : complain_for(party, &tally->unsupported_cause);
 }
 
 static bool say_what_is_assumed(const experiment *experiment)
@@ -61,22 +71,31 @@ static bool join_launcher(experiment *experiment, party *party, status *status)
     return true;
 }
 
+static bool find_share(const experiment *experiment, share *share, status *status)
+{
+    const char *store = experiment_value(experiment, OPTION_DB)->text;
+    *share = share_whole(store);
+    return experiment->command != COMMAND_SIM || share_find(share, store, status);
+}
+
 static int conduct(command command, flags *flags)
 {
     settings settings = {0};
     experiment experiment = {0};
     party party = {0};
+    share share;
     tally tally;
     status status;
 
-    const bool done = (!flags->scenario || scenario_read(&settings, flags->scenario, &status)) &&
-                      settings_override(&settings, &flags->settings, &status) &&
-                      experiment_create(&experiment, command, &settings, &status) &&
-                      say_what_is_assumed(&experiment) &&
-                      join_launcher(&experiment, &party, &status) &&
-                      sweep(&experiment, party.ranks ? &party : NULL, stdout, &tally, &status);
+    const bool done =
+        (!flags->scenario || scenario_read(&settings, flags->scenario, &status)) &&
+        settings_override(&settings, &flags->settings, &status) &&
+        experiment_create(&experiment, command, &settings, &status) &&
+        say_what_is_assumed(&experiment) && join_launcher(&experiment, &party, &status) &&
+        find_share(&experiment, &share, &status) &&
+        sweep(&experiment, &share, party.ranks ? &party : NULL, stdout, &tally, &status);
     const int exit_status =
-        done ? summarise(&experiment, &party, &tally) : complain_for(&party, &status);
+        done ? summarise(&experiment, &share, &party, &tally) : complain_for(&party, &status);
     party_leave(&party);
     experiment_free(&experiment);
     settings_free(&settings);

@@ -80,7 +80,7 @@ static void other_files_are_left_alone(void)
 static void writers_add_to_what_is_there(void)
 {
     const transcript *transcript =
-        shell("for i in 1 2 3 4; do tutti sim --machine ideal --nodes 2 --size 1..16K "
+        shell("for i in 1 2 3 4; do tutti sim --machine ideal --nodes 2 --size 4..64K --name $i "
               "--db shared.db & done; wait; tutti sim --nodes 0 --db shared.db");
     CHECK_EQUAL(transcript->exit_status, 2);
     CHECK_QUERY("shared.db", "SELECT count(*) FROM results WHERE status = 'ok'", "60");

@@ -17,16 +17,16 @@ typedef struct profile {
     char rack[NAME_BYTES];
 } profile;
 
-static uint64_t hash_text(uint64_t so_far, const char *text)
+static uint64_t hash_in_text(uint64_t so_far, const char *text)
 {
-    return hash_in(so_far, hash_bytes(text, strlen(text)));
+    return hash_in(so_far, hash_text(text));
 }
 
 static uint64_t digest_terms(const config *config)
 {
-    uint64_t digest = hash_text(config->share, config->backend->name);
-    digest = hash_text(digest, config->transport ? config->transport->name : "");
-    digest = hash_text(digest, config->algorithm ? config->algorithm->name : "");
+    uint64_t digest = hash_in_text(config->share, config->backend->name);
+    digest = hash_in_text(digest, config->transport ? config->transport->name : "");
+    digest = hash_in_text(digest, config->algorithm ? config->algorithm->name : "");
     digest =
         hash_in(hash_in(digest, config->protocol), config->tuning ? config->tuning->digest : 0);
     return hash_in(hash_in(digest, (uint64_t)config->channels), (uint64_t)config->chunk_bytes);
@@ -229,7 +229,7 @@ void introduction_begin(tutti_comm *comm)
     const host_identity host = identify_host();
     profile profile = {.terms = digest_terms(&comm->config),
                        .host = host.machine,
-                       .node = hash_text(host.container, comm->config.node),
+                       .node = hash_in_text(host.container, comm->config.node),
                        .capacity = station->device->capacity,
                        .reunion = comm->reunion,
                        .has_verbs = station->has_verbs,

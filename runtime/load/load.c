@@ -96,6 +96,9 @@ static bool write_headers(const char *folder, status *status)
 
 static bool compile(const char *source, const char *folder, const char *object, status *status)
 {
+    /* The object does not name the folder, so the same code gives the same digest. */
+    char renaming[PATH_MAX];
+    snprintf(renaming, sizeof renaming, "-ffile-prefix-map=%s=tutti", folder);
     const char *const arguments[] = {"sh",
                                      "-c",
                                      "exec ${CC:-cc} \"$@\" >&2",
@@ -104,6 +107,7 @@ static bool compile(const char *source, const char *folder, const char *object, 
                                      "-fPIC",
                                      "-O2",
                                      "-g",
+                                     renaming,
                                      "-Wall",
                                      "-Werror=implicit-function-declaration",
                                      "-Werror=incompatible-pointer-types",
@@ -134,7 +138,7 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
     return remove(path);
 }
 
-static const tutti_algorithm *open_source(const char *path, status *status)
+static const tutti_algorithm *open_source(const char *path, uint64_t *digest, status *status)
 {
     char folder[PATH_MAX / 2], object[PATH_MAX];
     const char *temporary = getenv("TMPDIR");
@@ -147,30 +151,33 @@ static const tutti_algorithm *open_source(const char *path, status *status)
     snprintf(object, sizeof object, "%s/plugin.so", folder);
     const bool built = write_headers(folder, status) && compile(path, folder, object, status);
     const tutti_algorithm *algorithm = built ? open_plugin(object, status) : NULL;
+    *digest = file_digest(object);
     nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     return algorithm;
 }
 
-static const tutti_algorithm *open_code(const char *path, status *status)
+static const tutti_algorithm *open_code(const char *path, uint64_t *digest, status *status)
 {
     char absolute[PATH_MAX];
     const tutti_algorithm *algorithm = NULL;
     if (!realpath(path, absolute))
         status_set(status, STATUS_BAD_INPUT, "%s", strerror(errno));
     else
-        algorithm =
-            ends_with(path, ".c") ? open_source(absolute, status) : open_plugin(absolute, status);
+        algorithm = ends_with(path, ".c") ? open_source(absolute, digest, status)
+                                          : open_plugin(absolute, status);
     if (!algorithm)
         status_prefix(status, "%s", path);
     return algorithm;
 }
 
-const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, status *status)
+const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, uint64_t *digest,
+                                      status *status)
 {
+    *digest = file_digest(path);
     *habitat = (struct habitat){0};
     if (ends_with(path, ".xml"))
         return msccl_load(path, habitat, status);
-    const tutti_algorithm *algorithm = open_code(path, status);
+    const tutti_algorithm *algorithm = open_code(path, digest, status);
     if (!algorithm || name_index(algorithm->name, algorithm_name) < 0)
         return algorithm;
     status_set(status, STATUS_BAD_INPUT,
@@ -186,7 +193,7 @@ bool algorithm_find(const char *name, const tutti_algorithm **algorithm, status 
     int index;
     *algorithm = NULL;
     if (is_algorithm_file(name))
-        return (*algorithm = algorithm_load(name, &(habitat){0}, status));
+        return (*algorithm = algorithm_load(name, &(habitat){0}, &(uint64_t){0}, status));
     if (name_matches(name, "auto"))
         return true;
     if (!name_find("algorithm", name, algorithm_name, &index, status))

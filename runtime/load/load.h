@@ -15,8 +15,9 @@ typedef struct habitat {
 bool is_algorithm_file(const char *name);
 
 /* The algorithm lasts as long as the process. NULL on failure. A compiler's messages go to standard
- * error. */
-const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, status *status);
+ * error. The digest is of its code, with whatever that includes. */
+const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, uint64_t *digest,
+                                      status *status);
 
 /* From a built-in one's name or a file's. "auto" gives NULL. */
 bool algorithm_find(const char *name, const tutti_algorithm **algorithm, status *status);

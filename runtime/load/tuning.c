@@ -81,7 +81,7 @@ bool tuning_read(tuning *tuning, const char *path, status *status)
         tuning_row row = {.line = number};
         if (!*line)
             continue;
-        tuning->digest = hash_in(tuning->digest, hash_bytes(line, strlen(line)));
+        tuning->digest = hash_in(tuning->digest, hash_text(line));
         if (!read_row(line, &row, status))
             return blame(status, "%s:%d", path, number);
         if (!array_append(&tuning->rows, row))

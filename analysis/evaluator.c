@@ -1,0 +1,97 @@
+#include "evaluator.h"
+
+#include "plan/view.h"
+#include "sim.h"
+#include "verify/verify.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool same_shape(const shape *a, const shape *b)
+{
+    return a->text == b->text && a->topology == b->topology && a->nodes == b->nodes &&
+           a->gpus_per_node == b->gpus_per_node && a->nodes_per_rack == b->nodes_per_rack &&
+           a->placement == b->placement && a->seed == b->seed;
+}
+
+void evaluator_clear(evaluator *evaluator)
+{
+    rig_stop(&evaluator->rig);
+    free(evaluator->view);
+    evaluator->view = NULL;
+    layout_free(&evaluator->layout);
+}
+
+bool evaluator_lay_out(evaluator *evaluator, const shape *shape, status *status)
+{
+    layout *layout = &evaluator->layout;
+    if (layout->nodes && same_shape(&evaluator->shape, shape))
+        return true;
+    evaluator_clear(evaluator);
+    evaluator->shape = *shape;
+    if (evaluator->rig.party)
+        return party_lay_out(evaluator->rig.party, shape, layout, &evaluator->view, status);
+    if (!layout_create(layout, shape, status))
+        return false;
+    evaluator->view =
+        view_create(layout->nodes, layout->node_ranks, layout->node_racks, &evaluator->view_status);
+    return true;
+}
+
+static void simulate_point(const evaluator *evaluator, const point *point, outcome *outcome)
+{
+    const question question = {point_blueprint(point, &evaluator->layout), point->call,
+                               value_is_nccl(point->values[OPTION_ALGO]),
+                               (engine)point->values[OPTION_ENGINE]->number};
+    prediction prediction;
+    outcome->measured = simulate(&question, &prediction, &outcome->status);
+    snprintf(outcome->caveat, sizeof outcome->caveat, "%s", prediction.caveat);
+    outcome->call = prediction.call;
+    outcome->engine =
+        prediction.engine ? options[OPTION_ENGINE].choices((int)prediction.engine) : NULL;
+    outcome->time_us = prediction.time_us;
+    outcome->bound_us = prediction.bound_us;
+    outcome->cross_rack_bytes = prediction.cross_rack_bytes;
+}
+
+static void run_point(evaluator *evaluator, const point *point, outcome *outcome)
+{
+    static const backend *const backends[] = {
+        [BACKEND_AUTO] = NULL, [BACKEND_CUDA] = &cuda_backend, [BACKEND_HOST] = &host_backend};
+    const value *const *values = point->values;
+    const crew_terms terms = {backends[values[OPTION_BACKEND]->number],
+                              values[OPTION_TIMEOUT]->real / 1e6,
+                              (tutti_net)values[OPTION_NET]->number};
+    const trial_order order = {point->call, .iterations = (int)values[OPTION_ITERS]->number};
+    rig_run(&evaluator->rig, evaluator->view, terms, &order, outcome);
+}
+
+static void verify_point(const evaluator *evaluator, const point *point, outcome *outcome)
+{
+    proof proof;
+    const bool proved = verify(&point->call, evaluator->view, &proof, &outcome->status);
+    outcome->call = proof.call;
+    if (proved && !proof.identical)
+        snprintf(outcome->caveat, sizeof outcome->caveat,
+                 "ranks reduce in different orders, so their floats may differ");
+}
+
+outcome evaluate(evaluator *evaluator, const point *point)
+{
+    const command command = point->experiment->command;
+    const value *backend = point->values[OPTION_BACKEND];
+    outcome outcome = {.call = point->call, .backend = command_name(command)};
+    if (!evaluator->view)
+        outcome.status = evaluator->view_status;
+    else if (command != COMMAND_SIM && value_is_nccl(point->values[OPTION_ALGO]))
+        status_set(&outcome.status, STATUS_UNSUPPORTED, "--algo nccl can only be simulated");
+    else if (backend)
+        run_point(evaluator, point, &outcome);
+    else if (command == COMMAND_SIM)
+        simulate_point(evaluator, point, &outcome);
+    else
+        verify_point(evaluator, point, &outcome);
+    if (backend && !evaluator->rig.used.backend)
+        outcome.backend = backend->number == BACKEND_CUDA ? "cuda" : "host";
+    return outcome;
+}

@@ -1,0 +1,21 @@
+/* Simulating, running or verifying one point after another. */
+#pragma once
+
+#include "outcome.h"
+#include "point.h"
+#include "rig.h"
+
+/* What consecutive points usually share. All zeros, but for the rig's party, to begin with. */
+typedef struct evaluator {
+    struct rig rig;
+    struct shape shape;
+    struct layout layout;
+    tutti_view *view; /* NULL if the layout is too large for one */
+    status view_status;
+} evaluator;
+
+bool evaluator_lay_out(evaluator *evaluator, const shape *shape, status *status);
+void evaluator_clear(evaluator *evaluator);
+
+/* The point's shape must be the one that was last laid out. */
+outcome evaluate(evaluator *evaluator, const point *point);

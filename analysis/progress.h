@@ -1,0 +1,18 @@
+/* Saying on standard error how far a sweep has come: in a line that is redrawn on a terminal, and
+ * else once a minute. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef struct progress {
+    int points, done;
+    int recalled; /* of those done, which took no time */
+    double began_s, said_s;
+    bool is_drawn;
+} progress;
+
+progress progress_begin(int points);
+void progress_show(progress *progress);
+
+/* Before anything else is printed. */
+void progress_hide(progress *progress);

@@ -1,0 +1,79 @@
+#include "share.h"
+
+#include "numbers.h"
+#include "units.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+share share_whole(const char *store)
+{
+    share share = {.tasks = 1, .cores = 1};
+    snprintf(share.store, sizeof share.store, "%s", store);
+    return share;
+}
+
+/* Leaves `number` as it is if the variable is not set. */
+static bool read_variable(const char *name, int64_t least, int64_t *number, status *status)
+{
+    const char *text = getenv(name);
+    return !text || !*text || parse_count(text, least, INT32_MAX, number, status) ||
+           blame(status, "%s", name);
+}
+
+static bool divide_among_array(share *share, status *status)
+{
+    int64_t id = 0, first = 0, last = 0, step = 1;
+    if (!read_variable("SLURM_ARRAY_TASK_COUNT", 1, &share->tasks, status) ||
+        !read_variable("SLURM_ARRAY_TASK_MIN", 0, &first, status) ||
+        !read_variable("SLURM_ARRAY_TASK_MAX", first, &last, status) ||
+        !read_variable("SLURM_ARRAY_TASK_STEP", 1, &step, status) ||
+        !read_variable("SLURM_ARRAY_TASK_ID", first, &id, status))
+        return false;
+    share->task = (id - first) / step;
+    return ((last - first) / step + 1 == share->tasks && id <= last) ||
+           reject(status, "the Slurm array has gaps, so its tasks cannot share the points out; "
+                          "use a range such as --array=0-7");
+}
+
+static bool divide_among_ranks(share *share, status *status)
+{
+    /* The innermost first. A batch script has SLURM_NTASKS too, but is only one task. */
+    static const char *const launchers[][2] = {
+        {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+        {"PMI_SIZE", "PMI_RANK"},
+        {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
+    };
+    int64_t rank = 0, ranks = 0, cores = 1;
+    for (int i = 0; !ranks && i < COUNT_OF(launchers); i++)
+        if (!read_variable(launchers[i][0], 1, &ranks, status) ||
+            (ranks && !read_variable(launchers[i][1], 0, &rank, status)))
+            return false;
+    if (ranks <= 1)
+        return true;
+    if (!read_variable("SLURM_CPUS_PER_TASK", 1, &cores, status))
+        return false;
+    share->cores = (int)MIN(share->cores, cores);
+    share->task = share->task * ranks + rank;
+    share->tasks *= ranks;
+    return rank < ranks ||
+           reject(status, "the launcher says rank %" PRId64 " of %" PRId64, rank, ranks);
+}
+
+bool share_find(share *share, const char *store, status *status)
+{
+    *share = share_whole(store);
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        share->cores = CPU_COUNT(&cores);
+    if (!divide_among_array(share, status) || !divide_among_ranks(share, status))
+        return false;
+    const char *dot = strrchr(basename(store), '.'), *ending = dot ? dot : strchr(store, '\0');
+    if (share->tasks > 1)
+        snprintf(share->store, sizeof share->store, "%.*s.%" PRId64 "%s", (int)(ending - store),
+                 store, share->task, ending);
+    return true;
+}

@@ -1,0 +1,26 @@
+/* Child processes that each simulate one point, as many as the cores and the memory allow. */
+#pragma once
+
+#include "evaluator.h"
+
+typedef struct workers {
+    struct worker *slots;
+    int most, busy;
+    double spare_bytes;
+} workers;
+
+bool workers_create(workers *workers, int most, status *status);
+
+/* Kills those that are busy. */
+void workers_destroy(workers *workers);
+
+/* Whether a point that the evaluator has laid out can start now. It can if none is busy. */
+bool workers_have_room(const workers *workers, const evaluator *evaluator, const point *point);
+
+/* There must be room. The outcome is filled in when workers_await() gives `ticket`, or at once if
+ * this fails. */
+bool workers_start(workers *workers, evaluator *evaluator, const point *point, outcome *outcome,
+                   int ticket);
+
+/* Waits for one to end. */
+bool workers_await(workers *workers, int *ticket, status *status);
