@@ -144,6 +144,14 @@ static bool check_likeness(const source *source, status *status)
     return true;
 }
 
+static uint64_t digest_of(const nccl_timing *timing)
+{
+    char text[256];
+    snprintf(text, sizeof text, "%" PRId64 " %s %s %d %d %a %a", timing->bytes, timing->type,
+             timing->op, timing->root, timing->in_place, timing->time_us, timing->error);
+    return hash_text(text);
+}
+
 static json_t *row_of(const import *import, source *source, const nccl_timing *timing)
 {
     const nccl_run *run = source->run;
@@ -158,8 +166,7 @@ static json_t *row_of(const import *import, source *source, const nccl_timing *t
     char detail[128];
     snprintf(detail, sizeof detail, "%s: %g",
              run->gives_differences ? "largest error" : "wrong elements", timing->error);
-    source->digest = hash_in(hash_in(source->digest, (uint64_t)timing->bytes),
-                             (uint64_t)llround(fmod(timing->time_us, 1e12) * 1e3));
+    source->digest = hash_in(source->digest, digest_of(timing));
     const fingerprint fingerprint = fingerprint_from(source->digest);
 
     /* clang-format off */
@@ -224,7 +231,12 @@ static bool import_run(const import *import, const char *path, const nccl_run *r
 {
     const bool is_named = *run->program && !run->is_program_guessed;
     source source = {.run = run, .like.ranks = run->devices.count};
-    source.collective = is_named || !import->collective ? run->program : import->collective;
+    source.collective = run->program;
+    const bool is_echo_right =
+        !is_named && *run->program &&
+        (flaw_of(run) || !find_likeness(&source) || check_likeness(&source, status));
+    if (!is_named && !is_echo_right && import->collective)
+        source.collective = import->collective;
     snprintf(source.place, sizeof source.place, "%.200s", path);
     if (run->line)
         text_append(source.place, sizeof source.place, ":%d", run->line);

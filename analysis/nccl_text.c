@@ -163,6 +163,19 @@ static bool read_heading(reader *reader, const words *words)
     return true;
 }
 
+/* A job script may echo the command. Several that differ say nothing of the next run. */
+static void read_echo(reader *reader, const char *line)
+{
+    nccl_run *coming = &reader->coming;
+    char program[NCCL_NAME_BYTES];
+    if (!strstr(line, " -b ") || !nccl_find_program(line, program) ||
+        (*coming->program && !coming->is_program_guessed))
+        return;
+    const bool agrees = !coming->is_program_guessed || strcmp(program, coming->program) == 0;
+    snprintf(coming->program, sizeof coming->program, "%s", agrees ? program : "");
+    coming->is_program_guessed = true;
+}
+
 static bool read_comment(reader *reader, const char *line, const words *words)
 {
     const char *iterations = strstr(line, "warmup iters:");
@@ -275,9 +288,7 @@ static bool read_line(reader *reader, char *line)
     make_plain(line);
     line = after_label(line);
     const bool was_cut = cut_off_message(reader, line);
-    const bool names_none = !*reader->coming.program || reader->coming.is_program_guessed;
-    if (names_none && strstr(line, " -b ") && nccl_find_program(line, reader->coming.program))
-        reader->coming.is_program_guessed = true;
+    read_echo(reader, line);
     if (!strchr(line, '#'))
         return read_results(reader, line, was_cut);
     words words;
@@ -286,9 +297,20 @@ static bool read_line(reader *reader, char *line)
     return read_comment(reader, line, &words);
 }
 
+/* A log that is still growing may end inside a figure, such as the 5 of 5e-07. */
+static void drop_unended_word(char *text)
+{
+    char *word = strchr(text, '\0');
+    while (word > text && !isspace((unsigned char)word[-1]))
+        word--;
+    if (strcmp(word, "0") != 0 && strcmp(word, "N/A") != 0)
+        *word = '\0';
+}
+
 bool nccl_read_text(char *text, nccl_runs *runs, status *status)
 {
     reader reader = {.runs = runs};
+    drop_unended_word(text);
     const char *line_end = strchr(text, '\n') ? "\n" : "\r";
     for (reader.line = 1; text; reader.line++)
         if (!read_line(&reader, strsep(&text, line_end)))

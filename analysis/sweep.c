@@ -130,7 +130,6 @@ static bool recall(sweeper *sweeper, entry *entry)
                    row_text(entry->row, "detail"));
     sweeper->progress.done++;
     sweeper->progress.recalled++;
-    sweeper->tally->recalled++;
     return true;
 }
 

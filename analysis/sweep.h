@@ -10,7 +10,7 @@
 
 typedef struct tally {
     int ok, unsupported, failed;
-    int added, recalled; /* to the store, and from it */
+    int added; /* to the store, which had the others */
     status first_failure, unsupported_cause;
 } tally;
 

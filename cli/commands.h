@@ -24,7 +24,8 @@ static inline int exit_status_of(const status *status)
 /* Prints the message, and returns the exit status that goes with it. */
 int complain(const status *status);
 
-void report_intake(const intake *intake, const char *path);
+/* On standard error, leaving the line open. */
+void print_intake(const intake *intake, const char *path);
 
 /* For a command with one argument. Returns the exit status if it printed the usage, and else -1. */
 int print_usage_unless_one(int argc, char **argv, const char *usage);

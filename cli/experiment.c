@@ -13,10 +13,8 @@ static int complain_for(const party *party, const status *status)
 
 static void report(const share *share, const tally *tally)
 {
-    fprintf(stderr, "tutti: added %d row%s to %s", tally->added, tally->added == 1 ? "" : "s",
-            share->store);
-    if (tally->recalled)
-        fprintf(stderr, ", which had %d already", tally->recalled);
+    print_intake(&(intake){tally->ok + tally->unsupported + tally->failed, tally->added},
+                 share->store);
     if (tally->unsupported || tally->failed)
         fprintf(stderr, ": %d ok, %d unsupported, %d failed", tally->ok, tally->unsupported,
                 tally->failed);

@@ -28,8 +28,10 @@ static bool import_all(const flags *flags, json_t *rows, status *status)
     store *store = store_open(path, status);
     const bool added = store && store_add_all(store, rows, &intake, status);
     store_close(store);
-    if (added)
-        report_intake(&intake, path);
+    if (added) {
+        print_intake(&intake, path);
+        fputc('\n', stderr);
+    }
     return added;
 }
 

@@ -43,13 +43,12 @@ int complain(const status *status)
     return exit_status_of(status);
 }
 
-void report_intake(const intake *intake, const char *path)
+void print_intake(const intake *intake, const char *path)
 {
     fprintf(stderr, "tutti: added %d row%s to %s", intake->added, intake->added == 1 ? "" : "s",
             path);
     if (intake->added < intake->offered)
         fprintf(stderr, ", which had %d already", intake->offered - intake->added);
-    fputc('\n', stderr);
 }
 
 int print_usage_unless_one(int argc, char **argv, const char *usage)

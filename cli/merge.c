@@ -3,6 +3,8 @@
 #include "flags.h"
 #include "store.h"
 
+#include <stdio.h>
+
 static int act(command command, flags *flags)
 {
     (void)command;
@@ -15,8 +17,10 @@ static int act(command command, flags *flags)
     bool merged = store;
     for (int i = 0; merged && i < flags->files.count; i++) {
         merged = store_merge(store, flags->files.items[i], &intake, &status);
-        if (merged)
-            report_intake(&intake, path);
+        if (merged) {
+            print_intake(&intake, path);
+            fprintf(stderr, " (from %s)\n", flags->files.items[i]);
+        }
     }
     store_close(store);
     return merged ? 0 : complain(&status);

@@ -111,6 +111,19 @@ static void a_run_that_names_no_collective_needs_the_right_one(void)
                 "all_reduce,scatter1");
 }
 
+static void an_echoed_command_names_a_run_if_it_can(void)
+{
+    CHECK_CONTAINS(
+        import("all_reduce_perf -b 8\n" DEVICES HEADING FIRST, "--collective reduce")->out,
+        ": all_reduce, ranks 4");
+    CHECK_CONTAINS(
+        import("broadcast_perf -b 8\n" DEVICES HEADING FIRST, "--collective all_reduce")->out,
+        ": all_reduce, ranks 4");
+    CHECK_CONTAINS(
+        import("reduce_perf -b 8\nall_reduce_perf -b 8\n" DEVICES HEADING FIRST, "")->err,
+        "give --collective");
+}
+
 static void what_is_skipped_is_said(void)
 {
     const transcript *transcript = import(
@@ -131,6 +144,10 @@ static void what_is_skipped_is_said(void)
     CHECK_CONTAINS(transcript->out, "cut short on line 47 and 1 more");
     CHECK_QUERY("tutti.db", TIMES, "100.0,125.0,160.0");
 
+    import(NAME("all_reduce") DEVICES HEADING "8 2 float sum -1 9.5 0.00 0.00 0 9.6 0.00 0.00 12",
+           "");
+    CHECK_QUERY("tutti.db", TIMES, "9.5");
+
     write_file("log", "Job 7 was cancelled.\n");
     check_rejected("tutti import log", "log", "no output of nccl-tests");
 }
@@ -145,6 +162,7 @@ static void importing_again_adds_only_what_is_new(void)
     CHECK_QUERY("tutti.db", TIMES, ALL_TIMES);
     CHECK_CONTAINS(shell("sed 's/Pid 11/Pid 21/' grown >again; tutti import again")->err,
                    "added 4 rows");
+    CHECK_CONTAINS(shell("sed s/sum/max/ grown >again; tutti import again")->err, "added 4 rows");
     CHECK_CONTAINS(shell("tutti import grown --name \"'); --\"")->err, "added 4 rows");
     CHECK_CONTAINS(shell("tutti import grown --db other.db; tutti merge other.db")->err,
                    "added 0 rows to tutti.db");
@@ -157,6 +175,7 @@ int main(void)
                                          TEST(json_reads_as_text_does),
                                          TEST(wrong_elements_fail_a_row),
                                          TEST(a_run_that_names_no_collective_needs_the_right_one),
+                                         TEST(an_echoed_command_names_a_run_if_it_can),
                                          TEST(what_is_skipped_is_said),
                                          TEST(importing_again_adds_only_what_is_new),
                                          CU_TEST_INFO_NULL,
