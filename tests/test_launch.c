@@ -20,8 +20,8 @@ static void outlive_or_watch(tutti_comm *comm)
         _exit(0);
     }
     tutti_request barrier;
-    tutti_barrier(comm, NULL, &barrier);
-    tutti_wait(barrier, 1);
+    if (tutti_barrier(comm, NULL, &barrier) <= TUTTI_IN_PROGRESS)
+        tutti_wait(barrier, 1);
     puts(tutti_error());
 }
 

@@ -268,9 +268,11 @@ static bool sum_at_own_offset(tutti_comm **comm, const void *order, void *report
         return false;
     tutti_request request;
     float *own = buffer + tutti_comm_rank(*comm);
-    tutti_all_reduce(*comm, own, own, count, TUTTI_FLOAT32, TUTTI_SUM, NULL, &request);
+    const tutti_result issued =
+        tutti_all_reduce(*comm, own, own, count, TUTTI_FLOAT32, TUTTI_SUM, NULL, &request);
     const bool is_caught =
-        (tutti_wait(request, 0) == TUTTI_MISMATCH && strstr(tutti_error(), "registered at")) ||
+        ((issued > TUTTI_IN_PROGRESS ? issued : tutti_wait(request, 0)) == TUTTI_MISMATCH &&
+         strstr(tutti_error(), "registered at")) ||
         fail(status, "it was not caught: %s", tutti_error());
     return is_caught && succeeded(tutti_comm_deregister(*comm, buffer), status) &&
            succeeded(tutti_buffer_free(buffer, where), status);

@@ -85,14 +85,15 @@ static void check_disagreement(call most, call odd, const char *words)
     tutti_request request;
     check_sum(comm, 15);
     keep_in_step();
-    if (own.root < 0)
-        tutti_all_reduce(comm, input(0), output(0), own.count, own.type, TUTTI_SUM, stream(0),
-                         &request);
-    else
-        tutti_broadcast(comm, input(0), output(0), own.count, own.type, own.root, stream(0),
-                        &request);
+    /* A late rank's call is refused, and gives no request. */
+    const tutti_result issued = own.root < 0
+                                    ? tutti_all_reduce(comm, input(0), output(0), own.count,
+                                                       own.type, TUTTI_SUM, stream(0), &request)
+                                    : tutti_broadcast(comm, input(0), output(0), own.count,
+                                                      own.type, own.root, stream(0), &request);
     CHECK_GIVES(await_failure(comm), TUTTI_MISMATCH, words);
-    CHECK(own.root >= 0 || own.count == 0 || tutti_test(request) != TUTTI_OK);
+    CHECK(own.root >= 0 || own.count == 0 || issued == TUTTI_MISMATCH ||
+          tutti_test(request) != TUTTI_OK);
     check_culprit(comm, 4);
     retire(comm);
 }
@@ -138,8 +139,10 @@ static void a_receive_from_a_rank_that_has_left_fails(void)
     tutti_comm *comm = fresh(long_s);
     tutti_request request;
     if (rank == 0) {
-        tutti_recv(comm, output(0), 1, TUTTI_INT32, 3, stream(0), &request);
-        CHECK_GIVES(tutti_wait(request, long_s / 4), TUTTI_RANK_LOST, "rank 3 has died or left");
+        const tutti_result issued =
+            tutti_recv(comm, output(0), 1, TUTTI_INT32, 3, stream(0), &request);
+        CHECK_GIVES(issued > TUTTI_IN_PROGRESS ? issued : tutti_wait(request, long_s / 4),
+                    TUTTI_RANK_LOST, "rank 3 has died or left");
     }
     pause_s(rank == 3 ? 0.2 : 0);
     CHECK_WORKS(tutti_comm_destroy(comm));
