@@ -1,4 +1,4 @@
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET GLOBAL jansson sqlite3)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET GLOBAL cminpack jansson sqlite3)
 
 # Looks at git and the sources on every build, and touches version.c only when they have changed.
 set(version_c ${CMAKE_CURRENT_BINARY_DIR}/version.c)
@@ -10,7 +10,7 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    buffers.c census.c command_line.c counts.c crew.c evaluator.c experiment.c fingerprint.c
+    advice.c search.c tune.c fit.c calibration.c selection.c twins.c errors.c ranking.c comparison.c batch.c loads.c query.c buffers.c census.c command_line.c counts.c crew.c evaluator.c experiment.c fingerprint.c
     import.c launch.c merge.c nccl_json.c nccl_log.c nccl_text.c options.c outline.c output.c
     party.c party_layout.c pattern.c point.c progress.c rig.c row.c scenario.c schema.c settings.c
     share.c stopwatch.c store.c sweep.c team.c trial.c verdicts.c workers.c ${version_c})

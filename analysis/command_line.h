@@ -4,5 +4,10 @@
 #include "outcome.h"
 #include "point.h"
 
+#include <stdio.h>
+
 /* The caller frees it. NULL when there is no memory. */
 char *command_line_of(const point *point, const outcome *outcome);
+
+/* As one word of a shell command. */
+void put_quoted(FILE *line, const char *word);

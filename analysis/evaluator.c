@@ -1,5 +1,6 @@
 #include "evaluator.h"
 
+#include "loads.h"
 #include "plan/view.h"
 #include "sim.h"
 #include "verify/verify.h"
@@ -38,11 +39,15 @@ bool evaluator_lay_out(evaluator *evaluator, const shape *shape, status *status)
     return true;
 }
 
-static void simulate_point(const evaluator *evaluator, const point *point, outcome *outcome)
+static void simulate_point(const evaluator *evaluator, const point *point, FILE *loads,
+                           outcome *outcome)
 {
-    const question question = {point_blueprint(point, &evaluator->layout), point->call,
+    const question question = {point_blueprint(point, &evaluator->layout),
+                               point->call,
                                value_is_nccl(point->values[OPTION_ALGO]),
-                               (engine)point->values[OPTION_ENGINE]->number};
+                               (engine)point->values[OPTION_ENGINE]->number,
+                               loads ? loads_write : NULL,
+                               loads};
     prediction prediction;
     outcome->measured = simulate(&question, &prediction, &outcome->status);
     snprintf(outcome->caveat, sizeof outcome->caveat, "%s", prediction.caveat);
@@ -76,7 +81,7 @@ static void verify_point(const evaluator *evaluator, const point *point, outcome
                  "ranks reduce in different orders, so their floats may differ");
 }
 
-outcome evaluate(evaluator *evaluator, const point *point)
+outcome evaluate(evaluator *evaluator, const point *point, FILE *loads)
 {
     const command command = point->experiment->command;
     const value *backend = point->values[OPTION_BACKEND];
@@ -88,7 +93,7 @@ outcome evaluate(evaluator *evaluator, const point *point)
     else if (backend)
         run_point(evaluator, point, &outcome);
     else if (command == COMMAND_SIM)
-        simulate_point(evaluator, point, &outcome);
+        simulate_point(evaluator, point, loads, &outcome);
     else
         verify_point(evaluator, point, &outcome);
     if (backend && !evaluator->rig.used.backend)

@@ -5,6 +5,8 @@
 #include "point.h"
 #include "rig.h"
 
+#include <stdio.h>
+
 /* What consecutive points usually share. All zeros, but for the rig's party, to begin with. */
 typedef struct evaluator {
     struct rig rig;
@@ -17,5 +19,6 @@ typedef struct evaluator {
 bool evaluator_lay_out(evaluator *evaluator, const shape *shape, status *status);
 void evaluator_clear(evaluator *evaluator);
 
-/* The point's shape must be the one that was last laid out. */
-outcome evaluate(evaluator *evaluator, const point *point);
+/* The point's shape must be the one that was last laid out. A simulation writes its links' loads to
+ * `loads`, unless that is NULL. */
+outcome evaluate(evaluator *evaluator, const point *point, FILE *loads);

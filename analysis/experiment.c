@@ -144,6 +144,14 @@ bool experiment_create(experiment *experiment, command command, settings *settin
     return true;
 }
 
+int experiment_jobs(const experiment *experiment, int cores)
+{
+    if (experiment->command != COMMAND_SIM)
+        return 1;
+    const int asked = (int)experiment_value(experiment, OPTION_JOBS)->number;
+    return asked ? asked : cores;
+}
+
 void experiment_free(experiment *experiment)
 {
     settings_free(&experiment->settings);

@@ -25,3 +25,6 @@ static inline const value *experiment_value(const experiment *experiment, option
 
 /* Whether the user said anything of nodes or racks. */
 bool experiment_gives_shape(const experiment *experiment);
+
+/* How many of its points may be worked on at once. */
+int experiment_jobs(const experiment *experiment, int cores);

@@ -2,18 +2,18 @@
 
 #include "schema.h"
 
-/* Gives `arrivals` the rows of `other`. */
-static bool gather_arrivals(sqlite3 *database, sqlite3 *other, int *rows)
+static bool copy_rows(sqlite3 *other, const char *select, sqlite3 *database, const char *insert,
+                      int *rows)
 {
     sqlite3_stmt *read = NULL, *write = NULL;
-    sqlite3_prepare_v2(other, "SELECT * FROM points ORDER BY id", -1, &read, NULL);
+    sqlite3_prepare_v2(other, select, -1, &read, NULL);
     sqlite3_str *sql = sqlite3_str_new(database);
+    sqlite3_str_appendall(sql, insert);
     for (int i = 0; i < sqlite3_column_count(read); i++)
-        sqlite3_str_appendall(sql, i ? ", ?" : "INSERT INTO arrivals VALUES (?");
+        sqlite3_str_appendall(sql, i ? ", ?" : " VALUES (?");
     sqlite3_str_appendall(sql, ")");
     char *text = sqlite3_str_finish(sql);
-    if (execute(database, "CREATE TEMP TABLE arrivals AS SELECT * FROM points LIMIT 0"))
-        sqlite3_prepare_v2(database, text, -1, &write, NULL);
+    sqlite3_prepare_v2(database, text, -1, &write, NULL);
     sqlite3_free(text);
 
     int step = SQLITE_ERROR;
@@ -55,6 +55,10 @@ static bool admit_arrivals(sqlite3 *database, int *rows)
 
 bool merge_points(sqlite3 *database, sqlite3 *other, intake *intake)
 {
-    return gather_arrivals(database, other, &intake->offered) &&
-           admit_arrivals(database, &intake->added);
+    int loads;
+    return execute(database, "CREATE TEMP TABLE arrivals AS SELECT * FROM points LIMIT 0") &&
+           copy_rows(other, "SELECT * FROM points ORDER BY id", database, "INSERT INTO arrivals",
+                     &intake->offered) &&
+           admit_arrivals(database, &intake->added) &&
+           copy_rows(other, "SELECT * FROM loads", database, "INSERT OR IGNORE INTO loads", &loads);
 }

@@ -58,26 +58,29 @@ static const char awkward_layouts[] =
     "1,2,3,4,6,7,12,1+1+1,4+4,7+8,8+8,8+8/8+8,2+2/2,3+3/3/3+3+3,8/2+1/4+4+4";
 
 enum {
-    FOR_ALL = FOR_EXPERIMENTS | COMMAND_LAUNCH,
-    FOR_FABRICS = COMMAND_SIM | COMMAND_LAUNCH,
+    FOR_SHAPES = FOR_EXPERIMENTS | COMMAND_LAUNCH,
+    FOR_CLUSTERS = FOR_SHAPES | FOR_TWINS,
+    FOR_ENGINES = COMMAND_SIM | COMMAND_TUNE | FOR_TWINS,
+    FOR_FABRICS = FOR_ENGINES | COMMAND_LAUNCH,
+    FOR_ROWS = FOR_EXPERIMENTS | FOR_READERS,
 };
 
 const option options[OPTION_COUNT] = {
     [OPTION_MACHINE] = {"machine", "dgx-h100",
                         "a preset (tutti list machines) or a file, in YAML or NCCL's XML",
-                        .kind = VALUE_MACHINE, .commands = FOR_ALL},
+                        .kind = VALUE_MACHINE, .commands = FOR_CLUSTERS},
     [OPTION_NODES] = {"nodes", "1", "how many nodes", .kind = VALUE_COUNT, 1, MOST_NODES,
-                      .commands = FOR_ALL},
+                      .commands = FOR_SHAPES | FOR_READERS},
     [OPTION_GPUS_PER_NODE] = {"gpus-per-node", NULL, "ranks on each node (default: the machine's)",
-                              .kind = VALUE_COUNT, 1, MOST_GPUS_PER_NODE, .commands = FOR_ALL},
+                              .kind = VALUE_COUNT, 1, MOST_GPUS_PER_NODE, .commands = FOR_SHAPES},
     [OPTION_NODES_PER_RACK] = {"nodes-per-rack", NULL,
                                "nodes in each rack (default: the machine's)", .kind = VALUE_COUNT,
-                               1, MOST_NODES, .commands = FOR_ALL},
+                               1, MOST_NODES, .commands = FOR_CLUSTERS},
     [OPTION_LAYOUT] = {"layout", NULL, "ranks per node, with / between racks: 8+7/8/4+4",
-                       .kind = VALUE_LAYOUT, .spread = awkward_layouts, .commands = FOR_ALL},
+                       .kind = VALUE_LAYOUT, .spread = awkward_layouts, .commands = FOR_SHAPES},
     [OPTION_TOPOLOGY] = {"topology", NULL,
                          "a Slurm topology.conf, an ibnetdiscover dump or a fabric in YAML",
-                         .kind = VALUE_TOPOLOGY, .commands = FOR_ALL},
+                         .kind = VALUE_TOPOLOGY, .commands = FOR_CLUSTERS},
     [OPTION_FABRIC] = {"fabric", NULL, "the network (default: the machine's)", .kind = VALUE_CHOICE,
                        .choices = fabric_name, .commands = FOR_FABRICS},
     [OPTION_ROUTING] = {"routing", "adaptive", "how traffic spreads over uplinks",
@@ -86,17 +89,18 @@ const option options[OPTION_COUNT] = {
                                  .kind = VALUE_RATIO, .commands = FOR_FABRICS},
     [OPTION_PLACEMENT] = {"placement", "block", "how consecutive nodes fall on racks",
                           .kind = VALUE_CHOICE, .choices = placement_name,
-                          .spread = "block,round-robin", .commands = FOR_ALL},
+                          .spread = "block,round-robin", .commands = FOR_CLUSTERS},
     [OPTION_SEED] = {"seed", "1", "for random placement, ECMP, counts and test data",
-                     .kind = VALUE_COUNT, 0, UINT32_MAX, .commands = FOR_ALL},
+                     .kind = VALUE_COUNT, 0, UINT32_MAX, .commands = FOR_CLUSTERS},
     [OPTION_SET] = {"set", NULL, "overrides a machine parameter: nic.rate=400Gb/s,800Gb/s",
-                    .kind = VALUE_ASSIGNMENT, .commands = FOR_ALL},
+                    .kind = VALUE_ASSIGNMENT, .commands = FOR_CLUSTERS},
     [OPTION_COLLECTIVE] = {"collective", "all_reduce", "what to do, or all", .kind = VALUE_CHOICE,
-                           .choices = collective_name, .spread = "all"},
+                           .choices = collective_name, .spread = "all", .commands = FOR_ROWS},
     [OPTION_ALGO] = {"algo", "auto", "a name, all, or a .c, .so or MSCCL .xml file",
-                     .kind = VALUE_ALGORITHM, .choices = algo_choice, .spread = "all"},
+                     .kind = VALUE_ALGORITHM, .choices = algo_choice, .spread = "all",
+                     .commands = FOR_ROWS},
     [OPTION_SIZE] = {"size", "1K..256M", "bytes, as in nccl-tests' size column", .kind = VALUE_SIZE,
-                     0, TIB, .spread = "1000,1G"},
+                     0, TIB, .spread = "1000,1G", .commands = FOR_ROWS},
     [OPTION_PARAM] = {"param", NULL, "an algorithm's own parameter: radix=2,4",
                       .kind = VALUE_ASSIGNMENT},
     [OPTION_ROOT] = {"root", "0", "of a broadcast or reduce", .kind = VALUE_COUNT, 0,
@@ -118,9 +122,9 @@ const option options[OPTION_COUNT] = {
                       .choices = type_name},
     [OPTION_OP] = {"op", "sum", "the reduction", .kind = VALUE_CHOICE, .choices = op_name},
     [OPTION_ENGINE] = {"engine", "auto", "a flow per message, or an estimate", .kind = VALUE_CHOICE,
-                       .choices = engine_choice, .commands = COMMAND_SIM},
+                       .choices = engine_choice, .commands = FOR_ENGINES},
     [OPTION_BACKEND] = {"backend", "auto", "where the buffers live", .kind = VALUE_CHOICE,
-                        .choices = backend_name, .commands = COMMAND_RUN},
+                        .choices = backend_name, .commands = COMMAND_RUN | FOR_READERS},
     [OPTION_NET] = {"net", "auto", "between nodes", .kind = VALUE_CHOICE, .choices = net_name,
                     .commands = COMMAND_RUN},
     [OPTION_ITERS] = {"iters", "20", "timed repeats", .kind = VALUE_COUNT, 1, 100000000,
@@ -133,22 +137,42 @@ const option options[OPTION_COUNT] = {
                      .commands = COMMAND_LAUNCH},
     [OPTION_STOP] = {"stop", NULL, "ranks to stop, as SIGSTOP does, and when", .kind = VALUE_MISHAP,
                      .commands = COMMAND_LAUNCH},
+    [OPTION_FIT] = {"fit", NULL, "the parameters to fit (default: the machine's times and rates)",
+                    .kind = VALUE_CHOICE, .choices = machine_parameter_name,
+                    .commands = COMMAND_CALIBRATE},
     [OPTION_JOBS] = {"jobs", "auto", "points to simulate at once; auto is one for each core",
                      .kind = VALUE_COUNT, 1, MOST_JOBS, .has_auto = true, .single = true,
-                     .commands = COMMAND_SIM},
+                     .commands = FOR_ENGINES},
     [OPTION_DB] = {"db", "tutti.db", "the SQLite store, which verify does not use",
                    .kind = VALUE_TEXT, .single = true,
-                   .commands = FOR_EXPERIMENTS | COMMAND_IMPORT | COMMAND_MERGE},
+                   .commands = FOR_ROWS | COMMAND_IMPORT | COMMAND_MERGE},
     [OPTION_NAME] = {"name", NULL, "the experiment's name (default: the scenario's)",
-                     .kind = VALUE_TEXT, .single = true,
-                     .commands = FOR_EXPERIMENTS | COMMAND_IMPORT},
+                     .kind = VALUE_TEXT, .single = true, .commands = FOR_ROWS | COMMAND_IMPORT},
     [OPTION_FORMAT] = {"format", "table", "of standard output", .kind = VALUE_CHOICE,
-                       .choices = format_choice, .single = true},
+                       .choices = format_choice, .single = true,
+                       .commands = FOR_EXPERIMENTS | COMMAND_COMPARE},
+    [OPTION_OUT] = {"out", NULL, "the file to write", .kind = VALUE_TEXT, .single = true,
+                    .commands = COMMAND_CALIBRATE | COMMAND_TUNE | COMMAND_REPORT},
 };
 
 const char *option_name(int option)
 {
     return option < OPTION_COUNT ? options[option].name : NULL;
+}
+
+const char *option_initial(option_id option, command command)
+{
+    /* These simulate hundreds of points, and need no more than its half a percent. */
+    if (option == OPTION_ENGINE && command & (COMMAND_CALIBRATE | COMMAND_TUNE))
+        return "fast";
+    if (command == COMMAND_TUNE && (option == OPTION_ALGO || option == OPTION_NAME))
+        return option == OPTION_ALGO ? "all" : "tune";
+    if (option == OPTION_OUT)
+        return command == COMMAND_CALIBRATE ? "calibrated.yaml"
+               : command == COMMAND_TUNE    ? "tuning.txt"
+                                            : "report.html";
+    return command == COMMAND_VERIFY && options[option].spread ? options[option].spread
+                                                               : options[option].initial;
 }
 
 name_list *option_everything(option_id option)

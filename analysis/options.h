@@ -44,10 +44,12 @@ typedef enum option_id {
     OPTION_VIRTUAL,
     OPTION_KILL,
     OPTION_STOP,
+    OPTION_FIT,
     OPTION_JOBS,
     OPTION_DB,
     OPTION_NAME,
     OPTION_FORMAT,
+    OPTION_OUT,
     OPTION_COUNT,
 } option_id;
 
@@ -60,12 +62,19 @@ typedef enum command {
     COMMAND_LAUNCH = 8,
     COMMAND_IMPORT = 16,
     COMMAND_MERGE = 32,
-    FOR_EXPERIMENTS = COMMAND_SIM | COMMAND_RUN | COMMAND_VERIFY,
+    COMMAND_COMPARE = 64,
+    COMMAND_CALIBRATE = 128,
+    COMMAND_TUNE = 256,
+    COMMAND_REPORT = 512,
+    FOR_EXPERIMENTS = COMMAND_SIM | COMMAND_RUN | COMMAND_VERIFY | COMMAND_TUNE,
+    FOR_TWINS = COMMAND_COMPARE | COMMAND_CALIBRATE, /* which simulate measured rows */
+    FOR_READERS = FOR_TWINS | COMMAND_REPORT,        /* whose flags also choose rows of the store */
 } command;
 
 static inline const char *command_name(command command)
 {
-    static const char *const names[] = {"sim", "run", "verify", "launch", "import", "merge"};
+    static const char *const names[] = {"sim",   "run",     "verify",    "launch", "import",
+                                        "merge", "compare", "calibrate", "tune",   "report"};
     return names[__builtin_ctz(command)];
 }
 
@@ -94,7 +103,7 @@ typedef struct {
     int64_t least, most; /* of a count or size */
     name_list *choices;
     const char *spread; /* verify's default, if it has its own */
-    unsigned commands;  /* that take it, or 0 for sim, run and verify */
+    unsigned commands;  /* that take it, or 0 for FOR_EXPERIMENTS */
     bool has_auto;      /* a count or size may be "auto", which reads as 0 */
     bool single;        /* it takes no list */
 } option;
@@ -102,6 +111,9 @@ typedef struct {
 extern const option options[OPTION_COUNT];
 
 const char *option_name(int option);
+
+/* Its default under a command, or NULL. */
+const char *option_initial(option_id option, command command);
 
 static inline bool option_applies(option_id option, command command)
 {

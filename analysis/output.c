@@ -59,6 +59,13 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
         text_append(text, size, "\n# Note: %s", row_text(row, "detail"));
 }
 
+row_words output_heading(const json_t *row)
+{
+    row_words heading;
+    describe(row, strcmp(row_text(row, "backend"), "sim") == 0, heading.text, sizeof heading.text);
+    return heading;
+}
+
 #define INPUT_COLUMNS "%12s %12s %11s %5s %16s %6s %6s %5s"
 #define RESULT_COLUMNS " %11s %8s %8s"
 
@@ -78,27 +85,33 @@ static const char *or_dash(const json_t *row, const char *column)
     return *row_text(row, column) ? row_text(row, column) : "-";
 }
 
+row_words output_settings(const json_t *row)
+{
+    const int64_t chunk_bytes = (int64_t)row_number(row, "chunk_bytes");
+    char algorithm[400];
+    snprintf(algorithm, sizeof algorithm, "%s%s%s", or_dash(row, "algo"),
+             *row_text(row, "params") ? ":" : "", row_text(row, "params"));
+    row_words cells;
+    snprintf(cells.text, sizeof cells.text, "%16s %6.8s %6s %5d", algorithm, or_dash(row, "proto"),
+             chunk_bytes ? format_size(chunk_bytes).text : "-", (int)row_number(row, "channels"));
+    return cells;
+}
+
 static void print_table_row(output *output, const json_t *row)
 {
     const bool simulated = strcmp(row_text(row, "backend"), "sim") == 0;
     const bool ok = strcmp(row_text(row, "status"), "ok") == 0;
-    char heading[sizeof output->heading];
-    describe(row, simulated, heading, sizeof heading);
+    const row_words words = output_heading(row);
+    const char *heading = words.text;
     /* A row that did not run lacks the note, which is no reason to start a new table. */
-    if (strncmp(heading, output->heading, ok ? sizeof heading : strlen(heading)) != 0) {
-        memcpy(output->heading, heading, sizeof heading);
+    if (strncmp(heading, output->heading, ok ? sizeof words : strlen(heading)) != 0) {
+        memcpy(output->heading, heading, sizeof words);
         print_heading(output, simulated);
     }
 
     FILE *file = output->file;
-    const int64_t chunk_bytes = (int64_t)row_number(row, "chunk_bytes");
-    char algorithm[512];
-    snprintf(algorithm, sizeof algorithm, "%s%s%s", or_dash(row, "algo"),
-             *row_text(row, "params") ? ":" : "", row_text(row, "params"));
-    fprintf(file, "%12.0f %12.0f %11s %5s %16s %6s %6s %5.0f", row_number(row, "bytes"),
-            row_number(row, "count"), or_dash(row, "dtype"), or_dash(row, "op"), algorithm,
-            or_dash(row, "proto"), chunk_bytes ? format_size(chunk_bytes).text : "-",
-            row_number(row, "channels"));
+    fprintf(file, "%12.0f %12.0f %11s %5s %s", row_number(row, "bytes"), row_number(row, "count"),
+            or_dash(row, "dtype"), or_dash(row, "op"), output_settings(row).text);
     if (json_is_real(json_object_get(row, "time_us"))) {
         fprintf(file, " %11.2f %8.2f %8.2f", row_number(row, "time_us"),
                 row_number(row, "algbw_gbs"), row_number(row, "busbw_gbs"));

@@ -6,6 +6,10 @@
 
 #include <stdio.h>
 
+typedef struct row_words {
+    char text[1024];
+} row_words;
+
 typedef struct output {
     FILE *file;
     enum format format;
@@ -14,3 +18,10 @@ typedef struct output {
 } output;
 
 void output_row(output *output, json_t *row);
+
+/* A table's columns for the algorithm, protocol, chunk and channels. */
+row_words output_settings(const json_t *row);
+
+/* What a table's rows have in common: the call and the cluster, in lines that start with '#' but
+ * for the first. */
+row_words output_heading(const json_t *row);

@@ -3,15 +3,26 @@
 #include "numbers.h"
 
 /* Takes each list's choice off `index`, as digits off a number. */
-static void choose(point *point, int first, int end, int *index)
+static void choose(const experiment *experiment, choices *choices, int first, int end, int *index)
 {
     for (int setting = end - 1; setting >= first; setting--) {
-        const value_list *list = &point->experiment->settings.lists[setting];
+        const value_list *list = &experiment->settings.lists[setting];
         if (list->count) {
-            point->values[setting] = &list->items[*index % list->count];
+            choices->values[setting] = &list->items[*index % list->count];
             *index /= list->count;
         }
     }
+}
+
+choices experiment_choices(const experiment *experiment, int index)
+{
+    choices choices = {0};
+    choose(experiment, &choices, OPTION_PARAM, OPTION_COUNT, &index);
+    choose(experiment, &choices, FIRST_PARAMETER, SETTING_COUNT, &index);
+    choose(experiment, &choices, OPTION_SET, OPTION_PARAM, &index);
+    choose(experiment, &choices, FIRST_OVERRIDE, FIRST_PARAMETER, &index);
+    choose(experiment, &choices, 0, OPTION_SET, &index);
+    return choices;
 }
 
 /* The setting makes no difference to this point, so only its first value gives a new one. */
@@ -120,14 +131,10 @@ static shape shape_of(point *point, int fixed_ranks)
     return shape;
 }
 
-point experiment_point(const experiment *experiment, int index)
+point point_of(const experiment *experiment, const choices *choices)
 {
     point point = {.experiment = experiment};
-    choose(&point, OPTION_PARAM, OPTION_COUNT, &index);
-    choose(&point, FIRST_PARAMETER, SETTING_COUNT, &index);
-    choose(&point, OPTION_SET, OPTION_PARAM, &index);
-    choose(&point, FIRST_OVERRIDE, FIRST_PARAMETER, &index);
-    choose(&point, 0, OPTION_SET, &index);
+    memcpy(point.values, choices->values, sizeof point.values);
     const value *const *values = point.values;
 
     point.machine = *values[OPTION_MACHINE]->machine;
@@ -167,6 +174,12 @@ point experiment_point(const experiment *experiment, int index)
                                        (int64_t)point.shape.nodes * point.shape.gpus_per_node);
     call_set_bytes(call, bytes);
     return point;
+}
+
+point experiment_point(const experiment *experiment, int index)
+{
+    const choices choices = experiment_choices(experiment, index);
+    return point_of(experiment, &choices);
 }
 
 static fabric_kind point_fabric_kind(const point *point)

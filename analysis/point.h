@@ -15,6 +15,14 @@ typedef struct point {
 
 point experiment_point(const experiment *experiment, int index);
 
+/* The same in two halves, between which other values can be put in. */
+typedef struct choices {
+    const value *values[SETTING_COUNT];
+} choices;
+
+choices experiment_choices(const experiment *experiment, int index);
+point point_of(const experiment *experiment, const choices *choices);
+
 /* NULL if the command has no fabric, or a topology gives it. */
 const char *point_fabric_name(const point *point);
 

@@ -12,10 +12,10 @@ static double now_s(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-progress progress_begin(int points)
+progress progress_begin(int points, const char *unit)
 {
     const double began_s = now_s();
-    return (progress){.points = points, .began_s = began_s, .said_s = began_s};
+    return (progress){.unit = unit, .points = points, .began_s = began_s, .said_s = began_s};
 }
 
 static void print_time_left(double left_s)
@@ -32,10 +32,10 @@ void progress_show(progress *progress)
 {
     const bool is_terminal = isatty(STDERR_FILENO);
     const double time_s = now_s(), quiet_s = is_terminal ? 0 : 60;
-    if (progress->done == progress->points || time_s - progress->said_s < quiet_s)
+    if (progress->done >= progress->points || time_s - progress->said_s < quiet_s)
         return;
     progress_hide(progress);
-    fprintf(stderr, "tutti: %d of %d points", progress->done, progress->points);
+    fprintf(stderr, "tutti: %d of %d %s", progress->done, progress->points, progress->unit);
     const int timed = progress->done - progress->recalled;
     if (timed > 0)
         print_time_left((time_s - progress->began_s) / timed * (progress->points - progress->done));

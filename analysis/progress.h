@@ -5,13 +5,14 @@
 #include <stdbool.h>
 
 typedef struct progress {
+    const char *unit; /* "points" */
     int points, done;
     int recalled; /* of those done, which took no time */
     double began_s, said_s;
     bool is_drawn;
 } progress;
 
-progress progress_begin(int points);
+progress progress_begin(int points, const char *unit);
 void progress_show(progress *progress);
 
 /* Before anything else is printed. */

@@ -161,3 +161,13 @@ double row_number(const json_t *row, const char *column)
 {
     return json_number_value(json_object_get(row, column));
 }
+
+char *row_key(const json_t *row, const char *const *columns)
+{
+    json_t *cells = json_array();
+    for (; *columns; columns++)
+        json_array_append(cells, json_object_get(row, *columns));
+    char *key = json_dumps(cells, JSON_COMPACT);
+    json_decref(cells);
+    return key;
+}

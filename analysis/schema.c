@@ -31,6 +31,15 @@ static const char *const steps[] = {
 
     ("ALTER TABLE points ADD COLUMN fingerprint TEXT;\n"
      "CREATE UNIQUE INDEX known_points ON points (experiment, fingerprint);\n"),
+
+    ("CREATE TABLE loads (fingerprint TEXT PRIMARY KEY, groups TEXT NOT NULL);\n"
+     "CREATE VIEW link_loads AS SELECT points.id, experiment, node.value AS node,\n"
+     "  json_extract(link.value, '$[0]') AS kind, json_extract(link.value, '$[1]') AS source,\n"
+     "  json_extract(link.value, '$[2]') AS target, json_extract(link.value, '$[3]') AS cable,\n"
+     "  json_extract(link.value, '$[4]') AS bytes, json_extract(link.value, '$[5]') AS busy_us,\n"
+     "  json_extract(link.value, '$[5]') / time_us AS utilisation\n"
+     "FROM points JOIN loads USING (fingerprint), json_each(loads.groups) AS alike,\n"
+     "  json_each(alike.value, '$[0]') AS node, json_each(alike.value, '$[1]') AS link;\n"),
 };
 
 static const char not_a_database[] = "not a Tutti store, nor any SQLite database; it is untouched";

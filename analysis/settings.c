@@ -150,6 +150,18 @@ bool settings_add(settings *settings, option_id option, const char *text, status
     return added;
 }
 
+const char *settings_text(const settings *settings, option_id option)
+{
+    const value_list *given = &settings->lists[option];
+    return given->count ? given->items[0].text : options[option].initial;
+}
+
+bool settings_default(settings *settings, option_id option, command command, status *status)
+{
+    return settings->lists[option].count ||
+           settings_add(settings, option, option_initial(option, command), status);
+}
+
 void settings_clear(settings *settings, int setting)
 {
     value_list *list = &settings->lists[setting];

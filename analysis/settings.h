@@ -32,6 +32,12 @@ bool settings_add(settings *settings, option_id option, const char *text, status
 /* Has the values that --set or --param is given next go to the parameter of that name. */
 bool settings_assign(settings *settings, option_id option, const char *name, status *status);
 
+/* What an option that takes one value was given, or else its default, which may be NULL. */
+const char *settings_text(const settings *settings, option_id option);
+
+/* Gives an option the command's default, unless it has values. */
+bool settings_default(settings *settings, option_id option, command command, status *status);
+
 /* Forgets an option's values. */
 void settings_clear(settings *settings, int setting);
 

@@ -63,12 +63,16 @@ static bool divide_among_ranks(share *share, status *status)
            reject(status, "the launcher says rank %" PRId64 " of %" PRId64, rank, ranks);
 }
 
+int share_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
 bool share_find(share *share, const char *store, status *status)
 {
     *share = share_whole(store);
-    cpu_set_t cores;
-    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
-        share->cores = CPU_COUNT(&cores);
+    share->cores = share_cores();
     if (!divide_among_array(share, status) || !divide_among_ranks(share, status))
         return false;
     const char *dot = strrchr(basename(store), '.'), *ending = dot ? dot : strchr(store, '\0');

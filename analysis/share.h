@@ -16,3 +16,6 @@ typedef struct share {
 share share_whole(const char *store);
 
 bool share_find(share *share, const char *store, status *status);
+
+/* That this process may run on. */
+int share_cores(void);

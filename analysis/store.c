@@ -1,14 +1,19 @@
 #include "store.h"
 
 #include "merge.h"
+#include "query.h"
 #include "schema.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 struct store {
     sqlite3 *database;
     const char *path;
+    int rows_added;
 };
 
 /* Other writers hold the lock for one row at a time, but a reader can hold it for as long as it
@@ -40,20 +45,6 @@ store *store_open(const char *path, status *status)
     return NULL;
 }
 
-static json_t *cell_of(sqlite3_stmt *query, int column)
-{
-    switch (sqlite3_column_type(query, column)) {
-    case SQLITE_INTEGER:
-        return json_integer(sqlite3_column_int64(query, column));
-    case SQLITE_FLOAT:
-        return json_real(sqlite3_column_double(query, column));
-    case SQLITE_TEXT:
-        return json_string((const char *)sqlite3_column_text(query, column));
-    default:
-        return json_null();
-    }
-}
-
 json_t *store_recall(store *store, const char *experiment, const char *fingerprint)
 {
     sqlite3_stmt *query = NULL;
@@ -62,9 +53,7 @@ json_t *store_recall(store *store, const char *experiment, const char *fingerpri
                        NULL);
     sqlite3_bind_text(query, 1, experiment, -1, SQLITE_STATIC);
     sqlite3_bind_text(query, 2, fingerprint, -1, SQLITE_STATIC);
-    json_t *row = sqlite3_step(query) == SQLITE_ROW ? json_object() : NULL;
-    for (int i = 0; row && i < sqlite3_column_count(query); i++)
-        json_object_set_new(row, sqlite3_column_name(query, i), cell_of(query, i));
+    json_t *row = sqlite3_step(query) == SQLITE_ROW ? query_row(query) : NULL;
     sqlite3_finalize(query);
     json_object_del(row, "id");
     json_object_del(row, "created");
@@ -74,7 +63,7 @@ json_t *store_recall(store *store, const char *experiment, const char *fingerpri
 
 int store_rows_added(const store *store)
 {
-    return sqlite3_total_changes(store->database);
+    return store->rows_added;
 }
 
 static sqlite3_stmt *prepare_insert(sqlite3 *database, json_t *row)
@@ -96,7 +85,7 @@ static sqlite3_stmt *prepare_insert(sqlite3 *database, json_t *row)
     return insert;
 }
 
-bool store_add(store *store, json_t *row, status *status)
+static bool add_row(store *store, json_t *row, intake *intake, status *status)
 {
     sqlite3_stmt *insert = prepare_insert(store->database, row);
     int column = 1;
@@ -115,6 +104,7 @@ bool store_add(store *store, json_t *row, status *status)
     const bool added =
         (insert && sqlite3_step(insert) == SQLITE_DONE) ||
         fail(status, "%s: cannot add a row: %s", store->path, sqlite3_errmsg(store->database));
+    intake->added += added ? sqlite3_changes(store->database) : 0;
     sqlite3_finalize(insert);
     return added;
 }
@@ -122,6 +112,11 @@ bool store_add(store *store, json_t *row, status *status)
 static bool cannot_add(const store *store, status *status)
 {
     return fail(status, "%s: cannot add rows: %s", store->path, sqlite3_errmsg(store->database));
+}
+
+static bool begin(store *store, status *status)
+{
+    return execute(store->database, "BEGIN IMMEDIATE") || cannot_add(store, status);
 }
 
 /* Ends a transaction, which is undone unless it is `whole`. */
@@ -133,18 +128,39 @@ static bool conclude(store *store, bool whole, status *status)
     return false;
 }
 
+static bool add_loads(store *store, const json_t *row, const char *loads)
+{
+    sqlite3_stmt *insert = NULL;
+    sqlite3_prepare_v2(store->database, "INSERT OR IGNORE INTO loads VALUES (?, ?)", -1, &insert,
+                       NULL);
+    sqlite3_bind_text(insert, 1, json_string_value(json_object_get(row, "fingerprint")), -1,
+                      SQLITE_STATIC);
+    sqlite3_bind_text(insert, 2, loads, -1, SQLITE_STATIC);
+    sqlite3_step(insert);
+    return insert && sqlite3_finalize(insert) == SQLITE_OK;
+}
+
+bool store_add(store *store, json_t *row, const char *loads, status *status)
+{
+    intake intake = {0};
+    const bool added =
+        conclude(store,
+                 begin(store, status) && add_row(store, row, &intake, status) &&
+                     (!loads || add_loads(store, row, loads) || cannot_add(store, status)),
+                 status);
+    store->rows_added += added ? intake.added : 0;
+    return added;
+}
+
 bool store_add_all(store *store, const json_t *rows, intake *intake, status *status)
 {
     *intake = (struct intake){.offered = (int)json_array_size(rows)};
-    bool whole = execute(store->database, "BEGIN IMMEDIATE") || cannot_add(store, status);
-    for (size_t i = 0; whole && i < json_array_size(rows); i++) {
-        whole = store_add(store, json_array_get(rows, i), status);
-        intake->added += sqlite3_changes(store->database);
-    }
+    bool whole = begin(store, status);
+    for (size_t i = 0; whole && i < json_array_size(rows); i++)
+        whole = add_row(store, json_array_get(rows, i), intake, status);
     return conclude(store, whole, status);
 }
 
-/* A private copy can be brought up to date while the store itself stays as it is. */
 static bool copy_store(const char *path, sqlite3 *copy, status *status)
 {
     store original = {.path = path};
@@ -161,14 +177,23 @@ static bool copy_store(const char *path, sqlite3 *copy, status *status)
     return copied && schema_adopt(copy, status);
 }
 
+sqlite3 *store_snapshot(const char *path, status *status)
+{
+    sqlite3 *copy = NULL;
+    if ((access(path, R_OK) == 0 || reject(status, "%s", strerror(errno))) &&
+        (sqlite3_open("", &copy) == SQLITE_OK || out_of_memory(status)) &&
+        copy_store(path, copy, status))
+        return copy;
+    status_prefix(status, "%s", path);
+    sqlite3_close(copy);
+    return NULL;
+}
+
 bool store_merge(store *store, const char *path, intake *intake, status *status)
 {
-    sqlite3 *copy = NULL, *database = store->database;
-    bool whole = (sqlite3_open("", &copy) == SQLITE_OK || out_of_memory(status)) &&
-                 (copy_store(path, copy, status) || blame(status, "%s", path));
-    whole =
-        whole && ((execute(database, "BEGIN IMMEDIATE") && merge_points(database, copy, intake)) ||
-                  cannot_add(store, status));
+    sqlite3 *copy = store_snapshot(path, status);
+    const bool whole = copy && begin(store, status) &&
+                       (merge_points(store->database, copy, intake) || cannot_add(store, status));
     sqlite3_close(copy);
     return conclude(store, whole, status);
 }

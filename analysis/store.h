@@ -4,6 +4,7 @@
 #include "status.h"
 
 #include <jansson.h>
+#include <sqlite3.h>
 
 typedef struct store store;
 
@@ -11,14 +12,19 @@ typedef struct store store;
  * file is refused, and left as it is. NULL on failure. */
 store *store_open(const char *path, status *status);
 
+/* A private, up-to-date copy, for queries that hold no writer up. The store stays as it is. NULL on
+ * failure. */
+sqlite3 *store_snapshot(const char *path, status *status);
+
 /* The row of that experiment and fingerprint, as row_create() made it, or NULL. */
 json_t *store_recall(store *store, const char *experiment, const char *fingerprint);
 
 /* How many rows have been added since it was opened. */
 int store_rows_added(const store *store);
 
-/* The row is on disk when this returns, unless the store has its experiment and fingerprint. */
-bool store_add(store *store, json_t *row, status *status);
+/* The row is on disk when this returns, unless the store has its experiment and fingerprint.
+ * `loads` is NULL, or what loads_write() wrote for a row with a fingerprint. */
+bool store_add(store *store, json_t *row, const char *loads, status *status);
 
 typedef struct intake {
     int offered, added;

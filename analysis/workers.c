@@ -18,6 +18,7 @@ typedef struct worker {
 typedef struct assignment {
     struct evaluator *evaluator;
     const struct point *point;
+    FILE *loads;
 } assignment;
 
 /* The most that docs/performance.md shows, for a rank and for a pair in an all-to-all. */
@@ -47,19 +48,19 @@ static bool work(const void *context, void *result, status *status)
 {
     (void)status;
     const assignment *assignment = context;
-    *(outcome *)result = evaluate(assignment->evaluator, assignment->point);
+    *(outcome *)result = evaluate(assignment->evaluator, assignment->point, assignment->loads);
     return true;
 }
 
-bool workers_start(workers *workers, evaluator *evaluator, const point *point, outcome *outcome,
-                   int ticket)
+bool workers_start(workers *workers, evaluator *evaluator, const point *point, FILE *loads,
+                   outcome *outcome, int ticket)
 {
     worker *worker = &workers->slots[workers->busy];
     *worker = (struct worker){
         {.who = "the simulator", .result = outcome, .result_bytes = sizeof *outcome},
         likely_bytes(evaluator, point),
         ticket};
-    if (!isolation_begin(&worker->isolation, work, &(assignment){evaluator, point},
+    if (!isolation_begin(&worker->isolation, work, &(assignment){evaluator, point, loads},
                          &outcome->status))
         return false;
     workers->busy++;

@@ -19,8 +19,8 @@ bool workers_have_room(const workers *workers, const evaluator *evaluator, const
 
 /* There must be room. The outcome is filled in when workers_await() gives `ticket`, or at once if
  * this fails. */
-bool workers_start(workers *workers, evaluator *evaluator, const point *point, outcome *outcome,
-                   int ticket);
+bool workers_start(workers *workers, evaluator *evaluator, const point *point, FILE *loads,
+                   outcome *outcome, int ticket);
 
 /* Waits for one to end. */
 bool workers_await(workers *workers, int *ticket, status *status);

@@ -3,7 +3,6 @@
 #include "commands.h"
 #include "flags.h"
 #include "numbers.h"
-#include "scenario.h"
 #include "sweep.h"
 
 static int complain_for(const party *party, const status *status)
@@ -78,7 +77,6 @@ static bool find_share(const experiment *experiment, share *share, status *statu
 
 static int conduct(command command, flags *flags)
 {
-    settings settings = {0};
     experiment experiment = {0};
     party party = {0};
     share share;
@@ -86,9 +84,7 @@ static int conduct(command command, flags *flags)
     status status;
 
     const bool done =
-        (!flags->scenario || scenario_read(&settings, flags->scenario, &status)) &&
-        settings_override(&settings, &flags->settings, &status) &&
-        experiment_create(&experiment, command, &settings, &status) &&
+        experiment_create(&experiment, command, &flags->settings, &status) &&
         say_what_is_assumed(&experiment) && join_launcher(&experiment, &party, &status) &&
         find_share(&experiment, &share, &status) &&
         sweep(&experiment, &share, party.ranks ? &party : NULL, stdout, &tally, &status);
@@ -96,7 +92,6 @@ static int conduct(command command, flags *flags)
         done ? summarise(&experiment, &share, &party, &tally) : complain_for(&party, &status);
     party_leave(&party);
     experiment_free(&experiment);
-    settings_free(&settings);
     return exit_status;
 }
 

@@ -1,6 +1,8 @@
 #include "flags.h"
 
 #include "commands.h"
+#include "help.h"
+#include "scenario.h"
 #include "units.h"
 
 #include <getopt.h>
@@ -11,8 +13,6 @@
 
 /* What getopt_long() returns, besides '?' for an unknown flag and ':' for a missing value. */
 enum { POSITIONAL = 1, HELP = 'h', FIRST_OPTION = 256 };
-
-enum { HELP_WIDTH = 96 };
 
 static const char *flag_name(int id)
 {
@@ -67,7 +67,7 @@ static bool add_flag(settings *settings, command command, option_id id, const ch
 
 static bool add_file(flags *flags, command command, const char *path, status *status)
 {
-    if (!(command & FOR_EXPERIMENTS))
+    if (command & (COMMAND_IMPORT | COMMAND_MERGE))
         return array_append(&flags->files, path) || out_of_memory(status);
     if (!strpbrk(path, "./") && access(path, F_OK) != 0)
         return reject(status, "'%s' is not a scenario file; a list has commas and no spaces", path);
@@ -125,49 +125,14 @@ static bool read_flags(flags *flags, command command, int argc, char **argv, sta
     return true;
 }
 
-static const char import_help[] =
-    "Usage: tutti import LOG... [flags]\n\n"
-    "Adds the results in logs of nccl-tests, text or JSON, to the store.\n\n"
-    "  --collective         of the runs that do not name theirs\n"
-    "  --db                 the SQLite store (default: tutti.db)\n"
-    "  --name               the experiment's name (default: default)";
-
-static const char merge_help[] =
-    "Usage: tutti merge STORE... [--db STORE]\n\n"
-    "Adds the rows that it lacks to the store that --db names (default: tutti.db).";
-
-static void print_help(command command)
+static bool read_scenario(flags *flags, status *status)
 {
-    if (command == COMMAND_IMPORT || command == COMMAND_MERGE) {
-        puts(command == COMMAND_IMPORT ? import_help : merge_help);
-        return;
-    }
-    if (command == COMMAND_LAUNCH)
-        puts("Usage: tutti launch [flags] PROGRAM [ARGUMENT...]\n\n"
-             "Starts a process of the program for each rank, on this host. The program joins the\n"
-             "others with tutti_comm_join().\n");
-    else
-        printf("Usage: tutti %s [SCENARIO] [flags]\n\n"
-               "A scenario is these flags in a YAML file, and flags override it. A value may be a "
-               "list,\nsuch as ring,tree or 1M..1G (which doubles); the experiment is the product "
-               "of the lists.\n\n",
-               command_name(command));
-    for (int id = 0; id < OPTION_COUNT; id++) {
-        const option *option = &options[id];
-        if (!option_applies((option_id)id, command))
-            continue;
-        printf("  --%-18s %s", option->name, option->help);
-        const char *initial =
-            command == COMMAND_VERIFY && option->spread ? option->spread : option->initial;
-        if (initial)
-            printf(" (default: %s)", initial);
-        for (int i = 0, column = HELP_WIDTH; option->choices && option->choices(i); i++) {
-            if (column + (int)strlen(option->choices(i)) > HELP_WIDTH)
-                column = printf("\n%24s", "");
-            column += printf(" %s", option->choices(i));
-        }
-        putchar('\n');
-    }
+    settings stronger = flags->settings;
+    flags->settings = (settings){0};
+    const bool read = scenario_read(&flags->settings, flags->scenario, status) &&
+                      settings_override(&flags->settings, &stronger, status);
+    settings_free(&stronger);
+    return read;
 }
 
 int flags_main(command command, int argc, char **argv, int (*act)(enum command, flags *))
@@ -175,7 +140,8 @@ int flags_main(command command, int argc, char **argv, int (*act)(enum command, 
     flags flags = {0};
     status status;
     int exit_status = 0;
-    if (!read_flags(&flags, command, argc, argv, &status))
+    if (!read_flags(&flags, command, argc, argv, &status) ||
+        (!flags.wants_help && flags.scenario && !read_scenario(&flags, &status)))
         exit_status = complain(&status);
     else if (flags.wants_help)
         print_help(command);
@@ -184,10 +150,4 @@ int flags_main(command command, int argc, char **argv, int (*act)(enum command, 
     settings_free(&flags.settings);
     free(flags.files.items);
     return exit_status;
-}
-
-const char *flag_text(const flags *flags, option_id option)
-{
-    const value_list *given = &flags->settings.lists[option];
-    return given->count ? given->items[0].text : options[option].initial;
 }

@@ -4,7 +4,7 @@
 #include "settings.h"
 
 typedef struct flags {
-    struct settings settings;
+    struct settings settings;  /* over those of the scenario */
     const char *scenario;      /* or NULL */
     char *const *program;      /* and its arguments, for launch */
     ARRAY(const char *) files; /* for import and merge */
@@ -14,6 +14,3 @@ typedef struct flags {
 
 /* Reads the flags and, unless they are wrong or ask for help, returns what `act` does. */
 int flags_main(command command, int argc, char **argv, int (*act)(enum command, flags *));
-
-/* What a flag that takes one value was given, or else its default, which may be NULL. */
-const char *flag_text(const flags *flags, option_id option);

@@ -8,7 +8,8 @@
 /* Every log is read before the store is touched. */
 static bool import_all(const flags *flags, json_t *rows, status *status)
 {
-    const char *name = flag_text(flags, OPTION_NAME), *path = flag_text(flags, OPTION_DB);
+    const char *name = settings_text(&flags->settings, OPTION_NAME),
+               *path = settings_text(&flags->settings, OPTION_DB);
     int index = 0;
     if (flags->collective &&
         !name_find("collective", flags->collective, import_collective_name, &index, status))

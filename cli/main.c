@@ -18,6 +18,10 @@ static const struct {
     {"launch", "start your own program on every rank, for real or in virtual time", launch_main},
     {"import", "add logs of nccl-tests to the store", import_main},
     {"merge", "add the rows of other stores to the store", merge_main},
+    {"compare", "set measured rows beside simulated ones", compare_main},
+    {"calibrate", "fit a machine file to measured rows", calibrate_main},
+    {"tune", "find the best algorithm and settings for each size", tune_main},
+    //    {"report", "draw the store's rows in a page of HTML", report_main},
     {"new", "write a working algorithm to start from", new_main},
     {"list", "list the algorithms, the machines or their parameters", list_main},
     {"doctor", "say what this host can run, and how to mend what it cannot", doctor_main},
@@ -32,7 +36,7 @@ static void print_usage(FILE *file)
 {
     fputs("Usage: tutti COMMAND [SCENARIO] [flags]\n\n", file);
     for (int i = 0; i < COUNT_OF(commands); i++)
-        fprintf(file, "  %-6s %s\n", commands[i].name, commands[i].help);
+        fprintf(file, "  %-9s %s\n", commands[i].name, commands[i].help);
     fputs("\n'tutti COMMAND --help' lists a command's flags, and 'tutti --version' the version.\n",
           file);
 }

@@ -10,7 +10,7 @@ static int act(command command, flags *flags)
     (void)command;
     status status;
     intake intake;
-    const char *path = flag_text(flags, OPTION_DB);
+    const char *path = settings_text(&flags->settings, OPTION_DB);
     store *store = flags->files.count || reject(&status, "name the stores to merge into --db")
                        ? store_open(path, &status)
                        : NULL;

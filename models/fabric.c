@@ -3,6 +3,7 @@
 #include "numbers.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* The GPUs' links are numbered first, then the NICs', and then the trunks'. On a mesh a GPU has one
@@ -98,6 +99,49 @@ void fabric_free(fabric *fabric)
     free(fabric->gpus);
     free(fabric->node_domains);
     free(fabric->bytes_per_us);
+}
+
+/* ---- Names ---- */
+
+static link_place place_in_node(link_kind kind, int node, int part, const char *other, bool leaves)
+{
+    link_place place = {kind, node, .cable = -1};
+    snprintf(leaves ? place.source : place.target, SWITCH_NAME_BYTES, "%s%d",
+             kind == LINK_NIC ? "nic" : "gpu", part);
+    snprintf(leaves ? place.target : place.source, SWITCH_NAME_BYTES, "%s", other);
+    return place;
+}
+
+static link_place place_between_switches(const wiring *wiring, int link)
+{
+    const trunk *trunk = wiring->trunks.items;
+    for (int count = wiring->trunks.count; count > 1; count -= count / 2)
+        trunk += trunk[count / 2].first_link <= link ? count / 2 : 0;
+    const int links = trunk_links_each_way(wiring, trunk),
+              back = (link - trunk->first_link) / links;
+    link_place place = {LINK_TRUNK, -1,
+                        .cable = links > 1 ? (link - trunk->first_link) % links : -1};
+    memcpy(place.source, wiring->switches.items[trunk->ends[back]].name, SWITCH_NAME_BYTES);
+    memcpy(place.target, wiring->switches.items[trunk->ends[!back]].name, SWITCH_NAME_BYTES);
+    return place;
+}
+
+link_place fabric_link_place(const fabric *fabric, int link)
+{
+    if (link >= fabric->first_trunk_link)
+        return place_between_switches(&fabric->wiring, link - fabric->first_trunk_link);
+    if (link >= fabric->first_nic_link) {
+        const int nic = (link - fabric->first_nic_link) / 2, nics = machine_nics(fabric->machine);
+        return place_in_node(LINK_NIC, nic / nics, nic % nics, "fabric",
+                             (link - fabric->first_nic_link) % 2 == OUT);
+    }
+    const int gpu = link / fabric->links_per_gpu, which = link % fabric->links_per_gpu;
+    const int gpus = fabric->layout->largest_node;
+    char peer[SWITCH_NAME_BYTES] = "nvswitch";
+    if (fabric->machine->is_mesh)
+        snprintf(peer, sizeof peer, "gpu%d", which);
+    return place_in_node(LINK_NVLINK, gpu / gpus, gpu % gpus, peer,
+                         fabric->machine->is_mesh || which == OUT);
 }
 
 /* ---- Paths ---- */

@@ -46,3 +46,27 @@ bool fabric_path(fabric *fabric, int from, int to, uint64_t flow, path *path, st
  */
 void fabric_switch_path(const fabric *fabric, int head, const int *ranks, int count,
                         bool multicasts, path *path);
+
+typedef enum link_kind { LINK_NVLINK, LINK_NIC, LINK_TRUNK } link_kind;
+
+/* Where a link is. A node's links lead between its own parts: gpu2 and nvswitch, or nic1 and
+ * fabric. */
+typedef struct link_place {
+    link_kind kind;
+    int node;  /* or -1 between switches */
+    int cable; /* of several that ECMP keeps apart; else -1 */
+    char source[SWITCH_NAME_BYTES], target[SWITCH_NAME_BYTES];
+} link_place;
+
+link_place fabric_link_place(const fabric *fabric, int link);
+
+/* What one collective puts on a link. */
+typedef struct link_load {
+    double bytes;      /* on the wire, with the protocol's flags */
+    double toll_bytes; /* that it could have carried while messages held it */
+} link_load;
+
+static inline double link_busy_us(const fabric *fabric, const link_load *loads, int link)
+{
+    return (loads[link].bytes + loads[link].toll_bytes) / fabric->bytes_per_us[link];
+}

@@ -7,6 +7,7 @@
 #include "units.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -148,6 +149,45 @@ bool machine_set(machine *machine, int parameter, const char *value, status *sta
         return blame(status, "%s", known->name);
     snprintf(machine->values[parameter], MACHINE_VALUE_BYTES, "%s", value);
     return true;
+}
+
+bool machine_parameter_is_cost(int parameter)
+{
+    const quantity quantity = parameters[parameter].quantity;
+    return (quantity == TIME || quantity == RATE || quantity == FRACTION) &&
+           parameters[parameter].offset < FIELD(nccl);
+}
+
+static double cost_of(const machine *machine, int parameter)
+{
+    return *(const double *)((const char *)machine + parameters[parameter].offset);
+}
+
+bool machine_has_cost(const machine *machine, int parameter)
+{
+    return isnormal(cost_of(machine, parameter));
+}
+
+void machine_guess_cost(machine *machine, int parameter)
+{
+    machine_set(machine, parameter, parameters[parameter].quantity == TIME ? "1us" : "50GB/s",
+                &(status){0});
+}
+
+void machine_scale_cost(machine *machine, int parameter, double factor, int digits)
+{
+    const quantity quantity = parameters[parameter].quantity;
+    const double was = cost_of(machine, parameter);
+    const double number = quantity == TIME   ? fmin(was * factor, 1e9)
+                          : quantity == RATE ? fmin(fmax(was / factor / 1e3, 1e-5), 1e5)
+                                             : fmin(fmax(was / factor, 0.01), 1);
+    char text[MACHINE_VALUE_BYTES];
+    snprintf(text, sizeof text, "%.*g", digits, number);
+    snprintf(text, sizeof text, "%.15g%s", strtod(text, NULL),
+             quantity == TIME   ? "us"
+             : quantity == RATE ? "GB/s"
+                                : "");
+    machine_set(machine, parameter, text, &(status){0});
 }
 
 typedef struct reading {

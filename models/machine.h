@@ -53,6 +53,18 @@ bool machine_load(machine *machine, const char *name, status *status);
 
 bool machine_set(machine *machine, int parameter, const char *value, status *status);
 
+/* Whether it is a time, a rate or an efficiency of the hardware. The rest take only such ones. */
+bool machine_parameter_is_cost(int parameter);
+
+/* Whether it is a time above zero, or a rate with a limit. */
+bool machine_has_cost(const machine *machine, int parameter);
+
+/* Gives it a cost of the usual order. */
+void machine_guess_cost(machine *machine, int parameter);
+
+/* Lengthens a time or lowers a rate by `factor`, as far as its range goes, to so many digits. */
+void machine_scale_cost(machine *machine, int parameter, double factor, int digits);
+
 /* Each is NULL past the last. */
 const char *machine_parameter_name(int parameter);
 const char *machine_preset_name(int preset);

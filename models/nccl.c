@@ -4,8 +4,12 @@
 #include "numbers.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef enum algorithm { TREE, RING, NVLS, NVLS_TREE, PAT, ALGORITHMS } algorithm;
+
+static const char *const names[] = {"tree", "ring", "nvls", "nvls_tree", "pat"};
+static const int64_t slot_bytes[] = {32 * KIB, 576000, 512 * KIB};
 
 enum { MOST_HEADS = 32 };
 
@@ -214,7 +218,6 @@ static int64_t shrink(int64_t chunk, int64_t share_bytes, double chunks, int64_t
 static int64_t choose_chunk(const graph *graph, algorithm algorithm, nccl_protocol protocol,
                             int channels)
 {
-    static const int64_t slot_bytes[] = {32 * KIB, 576000, 512 * KIB};
     const nccl_question *call = graph->call;
     const int64_t share = call->bytes / channels, head_share = share / graph->heads;
     const int gpus = call->largest_node;
@@ -247,7 +250,6 @@ static int64_t choose_chunk(const graph *graph, algorithm algorithm, nccl_protoc
 
 nccl_choice nccl_choose(const machine *machine, const nccl_question *question)
 {
-    static const char *const names[] = {"tree", "ring", "nvls", "nvls_tree", "pat"};
     const bool is_free = question->protocol == NCCL_PROTOCOLS;
     if (question->pattern == NCCL_POINT_TO_POINT || question->ranks == 1) {
         const bool is_small = question->bytes / question->ranks <= 32 * KIB;
@@ -283,4 +285,21 @@ nccl_choice nccl_choose(const machine *machine, const nccl_question *question)
         question->channels ? question->channels : choose_channels(&graph, best, best_protocol);
     return (nccl_choice){names[best], best_protocol, channels,
                          choose_chunk(&graph, best, best_protocol, channels)};
+}
+
+bool nccl_allows(const machine *machine, const nccl_question *question, const nccl_choice *choice)
+{
+    algorithm algorithm = 0;
+    while (algorithm < ALGORITHMS && strcmp(names[algorithm], choice->algorithm) != 0)
+        algorithm++;
+    if (algorithm == ALGORITHMS || question->pattern == NCCL_POINT_TO_POINT)
+        return false;
+    nccl_question largest = *question;
+    largest.bytes = INT64_MAX;
+    const graph graph = search(machine, &largest);
+    const bool has_slices =
+        algorithm == RING && choice->protocol == NCCL_SIMPLE && question->pattern != NCCL_ROOTED;
+    return is_offered(&graph, algorithm, choice->protocol) &&
+           choice->channels <= choose_channels(&graph, algorithm, choice->protocol) &&
+           choice->chunk_bytes <= slot_bytes[choice->protocol] * (has_slices ? 2 : 1);
 }

@@ -31,3 +31,7 @@ typedef struct nccl_choice {
 } nccl_choice;
 
 nccl_choice nccl_choose(const machine *machine, const nccl_question *question);
+
+/* Whether a tuner plugin or a variable could make NCCL choose this, with the channels and the
+ * buffers that it has by default. The question is for the choice's protocol. */
+bool nccl_allows(const machine *machine, const nccl_question *question, const nccl_choice *choice);

@@ -29,8 +29,10 @@ typedef struct trunk {
     int routes[2];       /* that have chosen it so far, from each end */
 } trunk;
 
+enum { SWITCH_NAME_BYTES = 48 };
+
 typedef struct junction {
-    char name[48];
+    char name[SWITCH_NAME_BYTES];
     ARRAY(int) trunks;
     uint16_t *hops; /* to it from each switch, once that is needed */
 } junction;

@@ -58,10 +58,11 @@ static nccl_pattern pattern_of(collective collective)
                                                                       : NCCL_POINT_TO_POINT;
 }
 
-static void follow_nccl(call *call, const tutti_view *view, const fabric *fabric)
+/* As NCCL numbers them. */
+static const protocol protocols[] = {PROTOCOL_LL, PROTOCOL_LL128, PROTOCOL_SIMPLE, PROTOCOL_AUTO};
+
+static nccl_question question_of(const call *call, const tutti_view *view, const fabric *fabric)
 {
-    static const protocol protocols[] = {PROTOCOL_LL, PROTOCOL_LL128, PROTOCOL_SIMPLE,
-                                         PROTOCOL_AUTO};
     nccl_question question = {.pattern = pattern_of(call->collective),
                               .bytes = call_bytes(call),
                               .ranks = view->ranks,
@@ -73,6 +74,20 @@ static void follow_nccl(call *call, const tutti_view *view, const fabric *fabric
                               .channels = call->channels};
     while (protocols[question.protocol] != call->protocol)
         question.protocol++;
+    return question;
+}
+
+bool nccl_could_run(const call *call, const tutti_view *view, const fabric *fabric)
+{
+    const nccl_question question = question_of(call, view, fabric);
+    const nccl_choice choice = {call->algorithm->name, (nccl_protocol)question.protocol,
+                                call->channels, call->chunk_bytes};
+    return call->collective != BARRIER && nccl_allows(fabric->machine, &question, &choice);
+}
+
+static void follow_nccl(call *call, const tutti_view *view, const fabric *fabric)
+{
+    const nccl_question question = question_of(call, view, fabric);
     const nccl_choice choice = nccl_choose(fabric->machine, &question);
     call->algorithm = built_in_algorithms[name_index(choice.algorithm, algorithm_name)];
     call->protocol = protocols[choice.protocol];

@@ -9,3 +9,6 @@ tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *statu
 
 bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, const fabric *fabric,
                        status *status);
+
+/* The call has a built-in algorithm and a protocol. Channels and a chunk of 0 are left to NCCL. */
+bool nccl_could_run(const call *call, const tutti_view *view, const fabric *fabric);

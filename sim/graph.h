@@ -43,7 +43,7 @@ typedef struct graph {
     ARRAY(int) route_links;
     ARRAY(int) first_lanes; /* by rank */
 
-    double *link_loads; /* in bytes, by link */
+    link_load *link_loads; /* by link */
     double bound_us;
     int64_t cross_rack_bytes;
 } graph;

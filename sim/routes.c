@@ -101,10 +101,9 @@ double connection_toll_bytes(const graph *graph, int connection)
            (double)graph->geometry.rounds * graph_route(graph, connection)->toll_bytes;
 }
 
-static void load_route(graph *graph, const route *route, double bytes)
+static link_load *load_along(const graph *graph, const route *route, int hop)
 {
-    for (int i = 0; i < route->link_count; i++)
-        graph->link_loads[graph->route_links.items[route->first_link + i]] += bytes;
+    return &graph->link_loads[graph->route_links.items[route->first_link + hop]];
 }
 
 bool load_links(graph *graph)
@@ -115,15 +114,15 @@ bool load_links(graph *graph)
         return false;
     for (int connection = 0; connection < graph->connections.count; connection++) {
         const route *route = graph_route(graph, connection);
-        load_route(graph, route, connection_wire_bytes(graph, connection));
+        for (int hop = 0; hop < route->link_count; hop++)
+            load_along(graph, route, hop)->bytes += connection_wire_bytes(graph, connection);
         if (route->toll_route != NO_ROUTE)
-            load_route(graph, &graph->routes.items[route->toll_route],
-                       connection_toll_bytes(graph, connection));
+            load_along(graph, &graph->routes.items[route->toll_route], 0)->toll_bytes +=
+                connection_toll_bytes(graph, connection);
     }
-    for (int link = 0; link < links; link++) {
-        const double busy_us = graph->link_loads[link] / graph->fabric->bytes_per_us[link];
-        graph->bound_us = MAX(graph->bound_us, busy_us);
-    }
+    for (int link = 0; link < links; link++)
+        graph->bound_us =
+            MAX(graph->bound_us, link_busy_us(graph->fabric, graph->link_loads, link));
     return true;
 }
 
@@ -133,7 +132,7 @@ void build_network(const graph *graph)
     const int links = graph->fabric->link_count;
     network_create(links, precision_us);
     for (int link = 0; link < links; link++)
-        if (graph->link_loads[link] > 0)
+        if (link_busy_us(graph->fabric, graph->link_loads, link) > 0)
             network_add_link(link, graph->fabric->bytes_per_us[link]);
 }
 

@@ -44,7 +44,9 @@ static bool predict(const void *context, void *result, status *status)
         (view = view_of_fabric(&fabric, &question->call, status)) &&
         settle_for_fabric(&prediction->call, question->follows_nccl, view, &fabric, status) &&
         graph_create(&graph, &prediction->call, view, &fabric, status) &&
-        run_engine(&graph, prediction, status);
+        run_engine(&graph, prediction, status) &&
+        (!question->take_loads ||
+         question->take_loads(question->context, &fabric, graph.link_loads, status));
     prediction->bound_us = graph.bound_us;
     prediction->cross_rack_bytes = graph.cross_rack_bytes;
     graph_free(&graph);

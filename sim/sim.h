@@ -23,6 +23,11 @@ typedef struct question {
     struct call call;
     bool follows_nccl; /* in what the call leaves open */
     enum engine engine;
+
+    /* If not NULL, this is shown each link's load, in the child process. */
+    bool (*take_loads)(const void *context, const fabric *fabric, const link_load *loads,
+                       status *status);
+    const void *context;
 } question;
 
 /* Works in a child process, because SimGrid's clock cannot be reset. On failure the prediction

@@ -65,7 +65,10 @@ static bool resolve_row(const tuning *tuning, tuning_row *row, const char *table
     if (!find_algorithm(tuning, row, table, status))
         return false;
     alone.algorithm = row->call.algorithm;
-    bool resolved = call_check(&alone, status) && protocol_check_real(alone.protocol, status);
+    const bool is_for_nccl =
+        row > tuning->rows.items && tuning_row_for_nccl(tuning, row - 1) == row;
+    bool resolved =
+        call_check(&alone, status) && (is_for_nccl || protocol_check_real(alone.protocol, status));
     for (char *one = strtok_r(parameters, " \t,", &rest); resolved && one;
          one = strtok_r(NULL, " \t,", &rest))
         resolved = take_parameter(&row->call, one, status);

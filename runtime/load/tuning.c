@@ -108,3 +108,13 @@ const tuning_row *tuning_find(const tuning *tuning, collective collective, int n
     }
     return NULL;
 }
+
+const tuning_row *tuning_row_for_nccl(const tuning *tuning, const tuning_row *row)
+{
+    const tuning_row *next = row + 1;
+    return next < tuning->rows.items + tuning->rows.count &&
+                   next->call.collective == row->call.collective && next->nodes == row->nodes &&
+                   next->ranks == row->ranks && next->most_bytes == row->most_bytes
+               ? next
+               : row;
+}

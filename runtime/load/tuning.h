@@ -29,6 +29,10 @@ void tuning_free(tuning *tuning);
 const tuning_row *tuning_find(const tuning *tuning, collective collective, int nodes, int ranks,
                               int64_t bytes);
 
+/* The next row if it is for just the same calls, which libtutti therefore never comes to. Else this
+ * one. */
+const tuning_row *tuning_row_for_nccl(const tuning *tuning, const tuning_row *row);
+
 /* ---- tuned.c ---- */
 
 /* Reads a table and loads its algorithms. It lasts as long as the process. NULL on failure. */

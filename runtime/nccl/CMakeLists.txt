@@ -15,3 +15,11 @@ set_target_properties(tutti_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/nccl
     BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/../..)
 install(TARGETS tutti_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tutti/nccl)
+
+# For the real NCCL, so it has only the table's reader, and stays out of the stand-in's folder.
+add_library(nccl-tuner-tutti MODULE tuner.c ../load/tuning.c ../plan/call.c)
+target_include_directories(nccl-tuner-tutti PRIVATE .. ../include)
+target_link_libraries(nccl-tuner-tutti PRIVATE tutti_base)
+target_link_options(nccl-tuner-tutti PRIVATE LINKER:--no-undefined)
+set_target_properties(nccl-tuner-tutti PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS nccl-tuner-tutti DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,24 @@
+/* What a search has found, as settings to use: a tuning table, and NCCL's variables. */
+#pragma once
+
+#include "search.h"
+
+#include <stdio.h>
+
+/* The sizes up to the finding's, and above those of the range before, at one site. */
+typedef struct size_range {
+    enum collective collective;
+    int nodes, ranks;
+    struct finding finding; /* without its rows */
+    bool is_last;
+} size_range;
+
+typedef ARRAY(size_range) advice;
+
+/* Declines a plugin whose path a table cannot hold. */
+bool advice_check_algorithm(const value *algorithm, status *status);
+
+void advice_write_table(const advice *advice, FILE *file);
+
+/* `table` is where that is written. */
+void advice_print_variables(const advice *advice, const char *table, FILE *file);

@@ -1,0 +1,22 @@
+/* Fitting a machine's times and rates to measured rows. */
+#pragma once
+
+#include "errors.h"
+#include "fit.h"
+#include "twins.h"
+
+typedef struct calibration {
+    /* Which parameters to fit. If there are none, it takes all that cost anything. */
+    int count, parameters[MOST_UNKNOWNS];
+
+    machine before, after;
+    estimate estimates[MOST_UNKNOWNS]; /* of how much more each costs than before */
+    struct {
+        error_summary before, after;
+    } fitted, held_out;
+} calibration;
+
+bool calibration_choose(calibration *calibration, int parameter, status *status);
+
+/* Says how it is getting on, on `remarks`. */
+bool calibrate(calibration *calibration, const twins *twins, FILE *remarks, status *status);

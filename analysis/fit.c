@@ -1,0 +1,124 @@
+#include "fit.h"
+
+#include <cminpack.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Runs of the same hardware differ by about this much. Larger misfits count in proportion, and not
+ * squared, so that a spike does not drag the fit. */
+static const double noise = 0.05;
+
+/* Before any data, an unknown is thought to be right within a factor of e. */
+static const double prior_deviation = 1;
+
+/* Long enough to see over the simulator's small steps. */
+static const double difference_step = 0.05;
+
+static const double least_gain = 5e-3, least_slope = 1e-3, least_correlation = 0.5;
+enum { MOST_TRIES = 30 };
+
+typedef struct solver {
+    const fit_problem *problem;
+    struct status *status;
+    double *sets, *misfits, *shifted; /* the misfits are those of the latest try */
+    estimate *estimates;
+} solver;
+
+static double soften(double misfit)
+{
+    return copysign(sqrt(2 * (hypot(1, misfit / noise) - 1)), misfit);
+}
+
+static double slope_of_soften(double misfit)
+{
+    return sqrt((hypot(1, misfit / noise) + 1) / 2) / hypot(1, misfit / noise) / noise;
+}
+
+static bool find_residuals(const solver *solver, const double *x, double *residuals)
+{
+    const fit_problem *problem = solver->problem;
+    if (!problem->model(problem->context, x, 1, solver->misfits, solver->status))
+        return false;
+    for (int row = 0; row < problem->rows; row++)
+        *residuals++ = soften(solver->misfits[row]);
+    for (int i = 0; i < problem->unknowns; i++)
+        *residuals++ = x[i] / prior_deviation;
+    return true;
+}
+
+/* lmder() asks for these only where it has just asked for residuals. */
+static bool find_slopes(const solver *solver, const double *x, double *slopes)
+{
+    const fit_problem *problem = solver->problem;
+    const int n = problem->unknowns, rows = problem->rows;
+    for (int i = 0; i < n * n; i++)
+        solver->sets[i] = x[i % n] + (i / n == i % n ? difference_step : 0);
+    if (!problem->model(problem->context, solver->sets, n, solver->shifted, solver->status))
+        return false;
+    for (int i = 0; i < n; i++) {
+        solver->estimates[i].has_effect = false;
+        for (int row = 0; row < rows; row++) {
+            const double slope =
+                (solver->shifted[i * rows + row] - solver->misfits[row]) / difference_step;
+            solver->estimates[i].has_effect |= fabs(slope) > least_slope;
+            *slopes++ = slope * slope_of_soften(solver->misfits[row]);
+        }
+        for (int j = 0; j < n; j++)
+            *slopes++ = i == j ? 1 / prior_deviation : 0;
+    }
+    return true;
+}
+
+static int answer(void *solver, int m, int n, const double *x, double *residuals, double *slopes,
+                  int stride, int request)
+{
+    (void)m, (void)n, (void)stride;
+    return (request == 2 ? find_slopes(solver, x, slopes) : find_residuals(solver, x, residuals))
+               ? 0
+               : -1;
+}
+
+static void read_covariance(const double *covariance, size_t stride, int n, estimate *estimates)
+{
+    for (int i = 0; i < n; i++)
+        estimates[i].deviation = sqrt(covariance[(size_t)i * (stride + 1)]);
+    for (int i = 0; i < n; i++, covariance += stride) {
+        double strongest = least_correlation;
+        estimates[i].rival = NO_RIVAL;
+        for (int j = 0; j < n; j++) {
+            const double against = -covariance[j] / estimates[i].deviation / estimates[j].deviation;
+            estimates[i].rival = against > strongest ? j : estimates[i].rival;
+            strongest = fmax(strongest, against);
+        }
+    }
+}
+
+bool fit(const fit_problem *problem, estimate *estimates, status *status)
+{
+    const size_t n = (size_t)problem->unknowns, m = (size_t)problem->rows + n;
+    double *room = calloc(3 * m + 2 * m * n + n * n, sizeof *room);
+    if (!room)
+        return out_of_memory(status);
+    double *residuals = room, *spare = room + m, *slopes = room + 3 * m;
+    solver solver = {problem, status, slopes + 2 * m * n, room + 2 * m, slopes + m * n, estimates};
+    double x[MOST_UNKNOWNS] = {0}, scales[MOST_UNKNOWNS], work[4][MOST_UNKNOWNS];
+    int pivots[MOST_UNKNOWNS], tries, steps;
+    for (size_t i = 0; i < n; i++)
+        scales[i] = 1;
+
+    enum { GIVEN_SCALES = 2 };
+    const double first_step = 1;
+    const bool solved =
+        lmder(answer, &solver, (int)m, (int)n, x, residuals, slopes, (int)m, least_gain, 0, 0,
+              MOST_TRIES, scales, GIVEN_SCALES, first_step, 0, &tries, &steps, pivots, work[0],
+              work[1], work[2], work[3], spare) >= 0;
+    if (solved) {
+        covar((int)n, slopes, (int)m, pivots, 0, work[0]);
+        read_covariance(slopes, m, (int)n, estimates);
+        for (size_t i = 0; i < n; i++)
+            estimates[i].value = x[i];
+    }
+    free(room);
+    return solved;
+}

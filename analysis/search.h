@@ -1,0 +1,46 @@
+/* Searching for the best algorithm and settings of one collective on one cluster, size by size. */
+#pragma once
+
+#include "batch.h"
+
+#include <string.h>
+
+/* libtutti lacks a protocol, and NCCL most of the algorithms. */
+typedef enum audience { FOR_NCCL, FOR_TUTTI, AUDIENCES } audience;
+
+enum { DIAL_CHANNELS, DIAL_CHUNK, FIRST_KNOB, DIALS = FIRST_KNOB + TUTTI_MOST_PARAMETERS };
+
+typedef struct candidate {
+    const value *algorithm; /* NULL for none */
+    enum protocol protocol;
+    int64_t dials[DIALS];
+    double time_us;
+    json_t *row; /* once it has been simulated */
+} candidate;
+
+static inline bool candidates_equal(const candidate *a, const candidate *b)
+{
+    return a->algorithm == b->algorithm && a->protocol == b->protocol &&
+           memcmp(a->dials, b->dials, sizeof a->dials) == 0;
+}
+
+typedef struct finding {
+    int64_t bytes; /* as asked for */
+    candidate baseline, best[AUDIENCES];
+} finding;
+
+typedef struct search search;
+
+/* The experiment's lists of algorithms, protocols, channels, chunks and parameters say where to
+ * look, and its last algorithm is nccl. `site` gives all else. NULL on failure. */
+search *search_begin(const experiment *experiment, const choices *site, batch_terms terms,
+                     status *status);
+
+/* Sizes must go up. The finding's rows last until the next call. Declines if nothing serves. */
+bool search_size(search *search, const value *size, finding *finding, status *status);
+
+/* The first simulation that failed, whose algorithm was then left out. Else its code is STATUS_OK.
+ */
+const status *search_failure(const search *search);
+
+void search_end(search *search);

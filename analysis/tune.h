@@ -1,0 +1,11 @@
+/* Searching every collective, cluster and size of an experiment, and printing what is best. */
+#pragma once
+
+#include "advice.h"
+
+/* Takes over the settings. It needs experiment_free() even after a failure. */
+bool tune_prepare(experiment *experiment, settings *settings, status *status);
+
+/* An algorithm that crashes is left out, and `failure` says so. The advice refers to the
+ * experiment. */
+bool tune(const experiment *experiment, FILE *out, advice *advice, status *failure, status *status);

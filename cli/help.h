@@ -1,0 +1,6 @@
+#pragma once
+
+#include "options.h"
+
+/* What --help prints. */
+void print_help(command command);
