@@ -10,10 +10,16 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    advice.c search.c tune.c fit.c calibration.c selection.c twins.c errors.c ranking.c comparison.c batch.c loads.c query.c buffers.c census.c command_line.c counts.c crew.c evaluator.c experiment.c fingerprint.c
-    import.c launch.c merge.c nccl_json.c nccl_log.c nccl_text.c options.c outline.c output.c
-    party.c party_layout.c pattern.c point.c progress.c rig.c row.c scenario.c schema.c settings.c
-    share.c stopwatch.c store.c sweep.c team.c trial.c verdicts.c workers.c ${version_c})
+    advice.c batch.c buffers.c calibration.c census.c command_line.c comparison.c counts.c crew.c
+    errors.c evaluator.c experiment.c fingerprint.c fit.c import.c launch.c loads.c merge.c
+    nccl_json.c nccl_log.c nccl_text.c options.c outline.c output.c party.c party_layout.c pattern.c
+    point.c progress.c query.c ranking.c rig.c row.c scenario.c schema.c search.c selection.c
+    settings.c share.c stopwatch.c store.c sweep.c team.c trial.c tune.c twins.c verdicts.c
+    workers.c report/axes.c report/charts.c report/drawing.c report/gnuplot.c report/page.c
+    report/tables.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)
 target_include_directories(tutti_analysis PUBLIC .)
 target_link_libraries(tutti_analysis PUBLIC tutti_sim PkgConfig::libraries)
+set(report ${CMAKE_CURRENT_SOURCE_DIR}/report)
+embed(tutti_analysis report_scripts
+    current ${report}/current.sql points ${report}/points.sql marks ${report}/marks.sql)

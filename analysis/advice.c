@@ -74,71 +74,75 @@ void advice_write_table(const advice *advice, FILE *file)
 
 /* ---- NCCL's variables ---- */
 
-static void print_choice(const char *variable, collective collective, const char *name, FILE *file)
+typedef struct variables {
+    char text[256];
+} variables;
+
+static void add_choice(variables *variables, const char *variable, collective collective,
+                       const char *name)
 {
-    char text[64];
-    snprintf(text, sizeof text, "%s:%s", collective_name((int)collective), name);
-    fprintf(file, " %s=", variable);
-    for (const char *letter = text; *letter; letter++)
-        if (*letter != '_')
-            fputc(*letter, file);
+    char choice[64];
+    snprintf(choice, sizeof choice, "%s:%s", collective_name((int)collective), name);
+    text_append(variables->text, sizeof variables->text, " %s=", variable);
+    for (const char *letter = choice; *letter; letter++)
+        text_append(variables->text, sizeof variables->text, "%.*s", *letter != '_', letter);
 }
 
-static void print_variables(const size_range *range, FILE *file)
+/* Empty if they would not pay. No variable sets the chunk of LL or LL128. */
+static variables variables_for(const size_range *range)
 {
     const candidate *choice = &range->finding.best[FOR_NCCL];
+    const bool sets_chunk = choice->protocol == PROTOCOL_SIMPLE;
+    const double gain = range->finding.baseline.time_us /
+                        (sets_chunk ? choice->time_us : range->finding.own_chunk_us);
+    variables variables = {""};
+    if (!isfinite(gain) || gain < least_gain)
+        return variables;
+
     const char *name = choice->algorithm->text;
-    const long long channels = choice->dials[DIAL_CHANNELS], chunk = choice->dials[DIAL_CHUNK];
-    print_choice("NCCL_ALGO", range->collective, name, file);
-    print_choice("NCCL_PROTO", range->collective, protocol_name((int)choice->protocol), file);
+    const bool uses_switch = strncmp(name, "nvls", strlen("nvls")) == 0;
+    const long long chunk = choice->dials[DIAL_CHUNK];
     /* A buffer has 8 slots, and most rings put two in a message. */
     const int chunks = strcmp(name, "ring") == 0 && !collective_has_root(range->collective) ? 4 : 8;
-    if (strncmp(name, "nvls", strlen("nvls")) == 0)
-        fprintf(file, " NCCL_NVLS_NCHANNELS=%lld NCCL_NVLS_CHUNKSIZE=%lld", channels, chunk);
-    else if (choice->protocol == PROTOCOL_SIMPLE)
-        fprintf(file, " NCCL_MAX_NCHANNELS=%lld NCCL_BUFFSIZE=%lld", channels, chunks * chunk);
-    else
-        fprintf(file, " NCCL_MAX_NCHANNELS=%lld", channels);
+    add_choice(&variables, "NCCL_ALGO", range->collective, name);
+    add_choice(&variables, "NCCL_PROTO", range->collective, protocol_name((int)choice->protocol));
+    text_append(variables.text, sizeof variables.text, " NCCL_%s_NCHANNELS=%lld",
+                uses_switch ? "NVLS" : "MAX", (long long)choice->dials[DIAL_CHANNELS]);
+    if (sets_chunk)
+        text_append(variables.text, sizeof variables.text, " NCCL_%s=%lld",
+                    uses_switch ? "NVLS_CHUNKSIZE" : "BUFFSIZE",
+                    uses_switch ? chunk : chunks * chunk);
     if (strcmp(name, "nvls_tree") == 0)
-        fprintf(file, " NCCL_NVLSTREE_MAX_CHUNKSIZE=%lld", chunk);
-    fputc('\n', file);
-}
-
-static bool pays_for_nccl(const size_range *range)
-{
-    const finding *finding = &range->finding;
-    return isfinite(finding->baseline.time_us) &&
-           finding->best[FOR_NCCL].time_us * least_gain <= finding->baseline.time_us;
+        text_append(variables.text, sizeof variables.text, " NCCL_NVLSTREE_MAX_CHUNKSIZE=%lld",
+                    chunk);
+    return variables;
 }
 
 void advice_print_variables(const advice *advice, const char *table, FILE *file)
 {
-    fputs("# For libtutti:  TUTTI_TUNING=", file);
+    fputs("# For libtutti:\n  TUTTI_TUNING=", file);
     put_quoted(file, table);
-    fputs(
-        "\n# For NCCL:      the same, and NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so with its path\n",
-        file);
-    const size_range *end = advice->items + advice->count, *first = NULL;
-    bool has_heading = false;
-    for (const size_range *range = advice->items; range < end; range++) {
-        if (!pays_for_nccl(range))
+    fputs("\n# For NCCL, that and the path of Tutti's plugin. Before 2.30, NCCL keeps its own "
+          "chunk.\n"
+          "  NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so\n",
+          file);
+    const char *heading =
+        "# For NCCL without the plugin, the line for the size that matters most.\n";
+    for (int first = 0, last = 0; first < advice->count; first = ++last) {
+        const size_range *ranges = advice->items;
+        const variables variables = variables_for(&ranges[first]);
+        while (!ranges[last].is_last &&
+               strcmp(variables_for(&ranges[last + 1]).text, variables.text) == 0)
+            last++;
+        if (!*variables.text)
             continue;
-        first = first ? first : range;
-        if (!range->is_last && pays_for_nccl(range + 1) &&
-            candidates_equal(&range->finding.best[FOR_NCCL], &range[1].finding.best[FOR_NCCL]))
-            continue;
-        fputs(
-            has_heading
-                ? ""
-                : "# For NCCL without the plugin, take the line for the size that matters most:\n",
-            file);
-        fprintf(file, "# %s on %d ranks, %s%s%s:\n ", collective_name((int)range->collective),
-                range->ranks, first == range ? "" : format_size(first->finding.bytes).text,
-                first == range ? "" : " to ", format_size(range->finding.bytes).text);
-        print_variables(range, file);
-        has_heading = true;
-        first = NULL;
+        fprintf(file, "%s# %s on %d ranks, %s%s%s:\n %s\n", heading,
+                collective_name((int)ranges[first].collective), ranges[first].ranks,
+                first < last ? format_size(ranges[first].finding.bytes).text : "",
+                first < last ? " to " : "", format_size(ranges[last].finding.bytes).text,
+                variables.text);
+        heading = "";
     }
-    if (!has_heading)
-        fprintf(file, "# No variable of NCCL's would gain %.0f%%.\n", 100 * (least_gain - 1));
+    if (*heading)
+        fprintf(file, "# NCCL's other variables would not gain %.0f%%.\n", 100 * (least_gain - 1));
 }

@@ -100,9 +100,7 @@ static bool take_twin(void *context, json_t *row, const outcome *outcome, status
            fail(status, "cannot write the results: %s", strerror(errno));
 }
 
-/* Returns how many rows that is. */
-static int print_errors(const json_t *pairs, const char *which, int64_t least, int64_t most,
-                        FILE *file)
+static error_summary errors_between(const json_t *pairs, int64_t least, int64_t most)
 {
     errors errors = {0};
     for (size_t i = 0; i < json_array_size(pairs); i++) {
@@ -111,20 +109,28 @@ static int print_errors(const json_t *pairs, const char *which, int64_t least, i
         if (json_is_real(json_object_get(pair, "error_percent")) && bytes >= least && bytes <= most)
             (void)array_append(&errors, row_number(pair, "error_percent"));
     }
-    const error_summary summary = errors_sum_up(&errors);
-    if (summary.count)
-        fprintf(file, "# Error %-14s median %5.1f%%, worst %5.1f%%, over %d row%s\n", which,
-                summary.median, summary.worst, summary.count, summary.count == 1 ? "" : "s");
-    return summary.count;
+    return errors_sum_up(&errors);
+}
+
+static void print_errors(const char *which, error_summary summary, FILE *file)
+{
+    fprintf(file, "# Error %-14s median %5.1f%%, worst %5.1f%%, over %d row%s\n", which,
+            summary.median, summary.worst, summary.count, summary.count == 1 ? "" : "s");
 }
 
 static bool sum_up(const comparison *comparison, FILE *file, status *status)
 {
     const json_t *pairs = comparison->pairs;
     fputs(file == comparison->output.file ? "\n" : "", file);
-    const int compared = print_errors(pairs, "in all:", 0, INT64_MAX, file);
-    print_errors(pairs, "below 128M:", 0, large_bytes - 1, file);
-    print_errors(pairs, "from 128M:", large_bytes, INT64_MAX, file);
+    const error_summary small = errors_between(pairs, 0, large_bytes - 1);
+    const error_summary large = errors_between(pairs, large_bytes, INT64_MAX);
+    const bool compared = small.count || large.count;
+    if (compared)
+        print_errors("in all:", errors_between(pairs, 0, INT64_MAX), file);
+    if (small.count && large.count) {
+        print_errors("below 128M:", small, file);
+        print_errors("from 128M:", large, file);
+    }
     if (compared && !ranking_print(pairs, file, status))
         return false;
     *status = comparison->problem;

@@ -251,7 +251,7 @@ static bool try_the_rest(search *search, status *status)
 typedef struct climber {
     struct family *family;
     enum audience audience;
-    double time_us; /* before its latest move */
+    candidate here;
 } climber;
 
 /* Of families that are equally fast, one will do. */
@@ -274,20 +274,33 @@ static int choose_climbers(search *search, audience audience, climber *climbers)
             break;
         least_us = leader.time_us;
         next->has_climbed = true;
-        climbers[count] = (climber){next, audience, INFINITY};
+        climbers[count] = (climber){next, audience, leader};
     }
     return count;
 }
 
+static bool is_no_different(const search *search, const candidate *here, const candidate *there)
+{
+    const candidate *known = trial_like(search, there);
+    return known && known->row && fabs(log(known->time_us / here->time_us)) < log(tie);
+}
+
 static bool look_around(search *search, climber *climber, status *status)
 {
-    const candidate here = best_of(search, climber->family, climber->audience);
-    if (climber->family->has_failed || here.time_us * tie >= climber->time_us)
-        return true;
-    climber->time_us = here.time_us;
-    for (int move = 0; move < 2 * DIALS; move++) {
-        candidate there = here;
-        there.dials[move / 2] = turn(search, &here, move / 2, move % 2 ? 1 : -1);
+    const candidate best = best_of(search, climber->family, climber->audience),
+                    *here = &climber->here;
+    if (best.time_us * tie < here->time_us)
+        climber->here = best;
+    for (int move = 0; !climber->family->has_failed && move < 2 * DIALS; move++) {
+        const int dial = move / 2, direction = move % 2 ? 1 : -1;
+        candidate there = *here;
+        /* Chunks larger than the messages are all alike, so it goes on down past them. */
+        for (int64_t was = -1; there.dials[dial] != was;) {
+            was = there.dials[dial];
+            there.dials[dial] = turn(search, &there, dial, direction);
+            if (dial != DIAL_CHUNK || direction > 0 || !is_no_different(search, here, &there))
+                break;
+        }
         if (serves(search, &there, climber->audience) && !propose(search, there, status))
             return false;
     }
@@ -323,6 +336,18 @@ static candidate choose_winner(const search *search, audience audience)
     return best;
 }
 
+static bool try_own_chunk(search *search, finding *finding, status *status)
+{
+    candidate left_alone = finding->best[FOR_NCCL];
+    const point point = point_for(search, &left_alone);
+    left_alone.dials[DIAL_CHUNK] = nccl_own_chunk(&point.call, search->view, &search->fabric);
+    const candidate *known = trial_like(search, &left_alone);
+    if (!known && !(propose(search, left_alone, status) && simulate_proposals(search, status)))
+        return false;
+    finding->own_chunk_us = (known ? known : &search->trials.items[search->simulated - 1])->time_us;
+    return true;
+}
+
 bool search_size(search *search, const value *size, finding *finding, status *status)
 {
     forget_trials(search);
@@ -334,10 +359,13 @@ bool search_size(search *search, const value *size, finding *finding, status *st
         if (best.algorithm)
             search->families.items[i].last = best;
     }
-    *finding = (struct finding){.bytes = size->number, .baseline = search->trials.items[0]};
+    *finding = (struct finding){
+        .bytes = size->number, .baseline = search->trials.items[0], .own_chunk_us = INFINITY};
     for (audience audience = 0; audience < AUDIENCES; audience++)
         finding->best[audience] = search->winners[audience] = choose_winner(search, audience);
-    if (finding->best[FOR_NCCL].algorithm || finding->best[FOR_TUTTI].algorithm)
+    if (finding->best[FOR_NCCL].algorithm)
+        return try_own_chunk(search, finding, status);
+    if (finding->best[FOR_TUTTI].algorithm)
         return true;
     *status = search->failure.code ? search->failure : search->refusal;
     return status->code

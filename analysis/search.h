@@ -27,6 +27,7 @@ static inline bool candidates_equal(const candidate *a, const candidate *b)
 typedef struct finding {
     int64_t bytes; /* as asked for */
     candidate baseline, best[AUDIENCES];
+    double own_chunk_us; /* of the best for NCCL, where NCCL is left to choose its chunk */
 } finding;
 
 typedef struct search search;

@@ -67,26 +67,34 @@ bool tune_prepare(experiment *experiment, settings *settings, status *status)
 
 /* ---- Printing ---- */
 
-#define COLUMNS "%12s %6s %16s %6s %6s %5s %12s %12s %6s\n"
+#define COLUMNS "%12s %6s %16s %6s %6s %5s %12s %12s %6s %11s\n"
 
 static void print_heading(const output *output, const json_t *row)
 {
     fprintf(output->file, "%s# %s\n#\n", output->rows ? "\n" : "", output_heading(row).text);
     fprintf(output->file, COLUMNS, "#       size", "for", "algo", "proto", "chunk", "chans", "time",
-            "--algo nccl", "gain");
-    fprintf(output->file, COLUMNS, "#        (B)", "", "", "", "(B)", "", "(us)", "(us)", "");
+            "--algo nccl", "gain", "with NCCL's");
+    fprintf(output->file, COLUMNS, "#        (B)", "", "", "", "(B)", "", "(us)", "(us)", "",
+            "own chunk");
+}
+
+static json_t *real_or_null(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
 }
 
 static void print_best(output *output, const finding *finding, audience audience, const char *whom)
 {
     const candidate *best = &finding->best[audience];
     const double baseline_us = finding->baseline.time_us, gain = baseline_us / best->time_us;
+    const bool is_for_nccl = candidates_equal(best, &finding->best[FOR_NCCL]);
+    const double lesser_gain = is_for_nccl ? baseline_us / finding->own_chunk_us : NAN;
     if (output->format != FORMAT_TABLE) {
         json_t *row = json_copy(best->row);
         json_object_set_new(row, "best_for", json_string(whom));
-        json_object_set_new(row, "nccl_us",
-                            isfinite(baseline_us) ? json_real(baseline_us) : json_null());
-        json_object_set_new(row, "gain", isfinite(gain) ? json_real(gain) : json_null());
+        json_object_set_new(row, "nccl_us", real_or_null(baseline_us));
+        json_object_set_new(row, "gain", real_or_null(gain));
+        json_object_set_new(row, "gain_with_own_chunk", real_or_null(lesser_gain));
         output_row(output, row);
         json_decref(row);
         return;
@@ -95,6 +103,8 @@ static void print_best(output *output, const finding *finding, audience audience
             output_settings(best->row).text, best->time_us);
     if (isfinite(gain))
         fprintf(output->file, " %12.2f %6.2f", baseline_us, gain);
+    if (isfinite(lesser_gain))
+        fprintf(output->file, " %11.2f", lesser_gain);
     fprintf(output->file, "%s%s\n", *row_text(best->row, "detail") ? "  " : "",
             row_text(best->row, "detail"));
     fflush(output->file);

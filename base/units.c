@@ -179,3 +179,22 @@ size_text format_size(int64_t bytes)
              &prefixes[MAX(power - 1, 0)]);
     return size;
 }
+
+static size_text format_in(double number, double step, const char *const *units)
+{
+    for (; number >= step - 0.5 && units[1]; units++)
+        number /= step;
+    size_text text;
+    snprintf(text.text, sizeof text.text, number < 999.5 ? "%.3g %s" : "%.0f %s", number, *units);
+    return text;
+}
+
+size_text format_size_for_people(double bytes)
+{
+    return format_in(bytes, 1024, (const char *[]){"B", "KiB", "MiB", "GiB", "TiB", NULL});
+}
+
+size_text format_time(double time_us)
+{
+    return format_in(time_us * 1e3, 1000, (const char *[]){"ns", "µs", "ms", "s", NULL});
+}

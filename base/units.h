@@ -27,3 +27,7 @@ typedef struct size_text {
     char text[24];
 } size_text;
 size_text format_size(int64_t bytes);
+
+/* To three digits or so: 1.5 MiB, and 27.3 µs. */
+size_text format_size_for_people(double bytes);
+size_text format_time(double time_us);

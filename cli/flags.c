@@ -46,9 +46,11 @@ static const char *switch_value(int argc, char **argv)
 
 static bool refuse_flag(option_id id, command given, status *status)
 {
-    const unsigned commands = options[id].commands;
+    /* The others only borrow their flags from these. */
+    const unsigned owners = options[id].commands & ~(unsigned)(FOR_READERS | COMMAND_TUNE);
+    const unsigned commands = given & FOR_READERS ? 0 : owners ? owners : options[id].commands;
     return __builtin_popcount(commands) == 1
-               ? reject(status, "only 'tutti %s' takes this flag", command_name((command)commands))
+               ? reject(status, "this flag is for 'tutti %s'", command_name((command)commands))
                : reject(status, "'tutti %s' does not take this flag", command_name(given));
 }
 

@@ -21,7 +21,7 @@ static const struct {
     {"compare", "set measured rows beside simulated ones", compare_main},
     {"calibrate", "fit a machine file to measured rows", calibrate_main},
     {"tune", "find the best algorithm and settings for each size", tune_main},
-    //    {"report", "draw the store's rows in a page of HTML", report_main},
+    {"report", "draw the store's rows in a page of HTML", report_main},
     {"new", "write a working algorithm to start from", new_main},
     {"list", "list the algorithms, the machines or their parameters", list_main},
     {"doctor", "say what this host can run, and how to mend what it cannot", doctor_main},

@@ -165,13 +165,14 @@ static double cost_of(const machine *machine, int parameter)
 
 bool machine_has_cost(const machine *machine, int parameter)
 {
-    return isnormal(cost_of(machine, parameter));
+    const double cost = cost_of(machine, parameter);
+    return parameters[parameter].quantity == FRACTION ? cost < 1 : isnormal(cost);
 }
 
 void machine_guess_cost(machine *machine, int parameter)
 {
-    machine_set(machine, parameter, parameters[parameter].quantity == TIME ? "1us" : "50GB/s",
-                &(status){0});
+    static const char *const guesses[] = {[TIME] = "1us", [RATE] = "50GB/s", [FRACTION] = "0.8"};
+    machine_set(machine, parameter, guesses[parameters[parameter].quantity], &(status){0});
 }
 
 void machine_scale_cost(machine *machine, int parameter, double factor, int digits)

@@ -56,7 +56,7 @@ bool machine_set(machine *machine, int parameter, const char *value, status *sta
 /* Whether it is a time, a rate or an efficiency of the hardware. The rest take only such ones. */
 bool machine_parameter_is_cost(int parameter);
 
-/* Whether it is a time above zero, or a rate with a limit. */
+/* Whether it is a time above zero, a rate with a limit, or an efficiency below one. */
 bool machine_has_cost(const machine *machine, int parameter);
 
 /* Gives it a cost of the usual order. */

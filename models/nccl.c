@@ -287,11 +287,17 @@ nccl_choice nccl_choose(const machine *machine, const nccl_question *question)
                          choose_chunk(&graph, best, best_protocol, channels)};
 }
 
-bool nccl_allows(const machine *machine, const nccl_question *question, const nccl_choice *choice)
+static algorithm algorithm_of(const nccl_choice *choice)
 {
     algorithm algorithm = 0;
     while (algorithm < ALGORITHMS && strcmp(names[algorithm], choice->algorithm) != 0)
         algorithm++;
+    return algorithm;
+}
+
+bool nccl_allows(const machine *machine, const nccl_question *question, const nccl_choice *choice)
+{
+    const algorithm algorithm = algorithm_of(choice);
     if (algorithm == ALGORITHMS || question->pattern == NCCL_POINT_TO_POINT)
         return false;
     nccl_question largest = *question;
@@ -302,4 +308,11 @@ bool nccl_allows(const machine *machine, const nccl_question *question, const nc
     return is_offered(&graph, algorithm, choice->protocol) &&
            choice->channels <= choose_channels(&graph, algorithm, choice->protocol) &&
            choice->chunk_bytes <= slot_bytes[choice->protocol] * (has_slices ? 2 : 1);
+}
+
+int64_t nccl_chunk_for(const machine *machine, const nccl_question *question,
+                       const nccl_choice *choice)
+{
+    const graph graph = search(machine, question);
+    return choose_chunk(&graph, algorithm_of(choice), choice->protocol, choice->channels);
 }

@@ -35,3 +35,7 @@ nccl_choice nccl_choose(const machine *machine, const nccl_question *question);
 /* Whether a tuner plugin or a variable could make NCCL choose this, with the channels and the
  * buffers that it has by default. The question is for the choice's protocol. */
 bool nccl_allows(const machine *machine, const nccl_question *question, const nccl_choice *choice);
+
+/* The chunk that NCCL would give to a choice that it allows, or 0 to leave it to Tutti. */
+int64_t nccl_chunk_for(const machine *machine, const nccl_question *question,
+                       const nccl_choice *choice);

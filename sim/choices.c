@@ -77,12 +77,24 @@ static nccl_question question_of(const call *call, const tutti_view *view, const
     return question;
 }
 
+static nccl_choice choice_of(const call *call, const nccl_question *question)
+{
+    return (nccl_choice){call->algorithm->name, (nccl_protocol)question->protocol, call->channels,
+                         call->chunk_bytes};
+}
+
 bool nccl_could_run(const call *call, const tutti_view *view, const fabric *fabric)
 {
     const nccl_question question = question_of(call, view, fabric);
-    const nccl_choice choice = {call->algorithm->name, (nccl_protocol)question.protocol,
-                                call->channels, call->chunk_bytes};
+    const nccl_choice choice = choice_of(call, &question);
     return call->collective != BARRIER && nccl_allows(fabric->machine, &question, &choice);
+}
+
+int64_t nccl_own_chunk(const call *call, const tutti_view *view, const fabric *fabric)
+{
+    const nccl_question question = question_of(call, view, fabric);
+    const nccl_choice choice = choice_of(call, &question);
+    return nccl_chunk_for(fabric->machine, &question, &choice);
 }
 
 static void follow_nccl(call *call, const tutti_view *view, const fabric *fabric)

@@ -12,3 +12,6 @@ bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, co
 
 /* The call has a built-in algorithm and a protocol. Channels and a chunk of 0 are left to NCCL. */
 bool nccl_could_run(const call *call, const tutti_view *view, const fabric *fabric);
+
+/* For a call that it could run, with its channels. 0 stands for `auto`. */
+int64_t nccl_own_chunk(const call *call, const tutti_view *view, const fabric *fabric);

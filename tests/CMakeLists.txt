@@ -10,10 +10,12 @@ target_compile_definitions(test_support PUBLIC
     BINARY_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
 foreach(suite models plan score choices reduce verify run sim fabrics input store plugins faults launch topology
-        verbs hosts hardware import sweep)
+        verbs hosts hardware import sweep compare tune report)
     add_executable(test_${suite} test_${suite}.c)
     target_link_libraries(test_${suite} PRIVATE test_support)
 endforeach()
+
+target_link_libraries(test_report PRIVATE PkgConfig::expat)
 
 # These two are applications of libtutti.
 add_executable(faults lifecycle/faults.c)
@@ -59,7 +61,7 @@ endfunction()
 foreach(suite models plan score choices reduce verify launch topology import)
     add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
-foreach(suite sim fabrics input store sweep plugins)
+foreach(suite sim fabrics input store sweep compare tune report plugins)
     add_test_with(simgrid ${suite} test_${suite})
 endforeach()
 
@@ -96,6 +98,10 @@ add_executable(test_torch nccl/test_torch.c)
 target_link_libraries(test_torch PRIVATE test_support)
 add_test(NAME nccl_symbols COMMAND test_torch)
 add_test(NAME pytorch COMMAND ${with_mps} $<TARGET_FILE:test_torch> pytorch)
+add_executable(test_tuner nccl/test_tuner.c)
+target_link_libraries(test_tuner PRIVATE test_support ${CMAKE_DL_LIBS})
+add_test(NAME tuner COMMAND test_tuner)
+add_test(NAME tuner_in_nccl COMMAND ${with_mps} $<TARGET_FILE:test_tuner> real)
 find_path(NCCL_INCLUDE_DIR nccl_device.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 if(TARGET tutti_kernel AND NCCL_INCLUDE_DIR)
     add_executable(test_nccl_cuda nccl/test_nccl.c)
@@ -111,5 +117,5 @@ get_property(tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 set_tests_properties(verbs PROPERTIES PROCESSORS 2)
 set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirect pytorch nccl_cuda
-    PROPERTIES RESOURCE_LOCK gpus)
+    tuner_in_nccl    PROPERTIES RESOURCE_LOCK gpus)
 set_tests_properties(lifecycle_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped: ")

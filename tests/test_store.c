@@ -18,7 +18,7 @@ static void the_view_has_the_promised_columns(void)
           "in_place, registered, algo, params, proto, dtype, op, bytes, chunk_bytes, "
           "channels, time_us, algbw_gbs, busbw_gbs, bound_us, cross_rack_bytes, engine, "
           "wrong, status, detail FROM results");
-    CHECK_QUERY("a.db", "PRAGMA user_version", "2");
+    CHECK_QUERY("a.db", "PRAGMA user_version", "3");
     /* Six hops of 1 MiB at 50 GB/s and 1 µs. */
     CHECK_QUERY(
         "a.db",
@@ -52,6 +52,32 @@ static void a_row_can_be_repeated(void)
     json_decref(first);
 }
 
+static void every_link_has_its_load(void)
+{
+    /* Each hop of the ring carries 6 MB. Round-robin, all four leave a rack, by one NIC's worth. */
+    rows_of("tutti sim --machine ideal --nodes 4 --nodes-per-rack 2 --placement round-robin "
+            "--oversubscription 2 --algo ring --size 4000000 --chunk 1M --channels 1 "
+            "--set nic.message_cost=1us --db part.db");
+    shell("tutti merge part.db part.db --db loads.db");
+    CHECK_QUERY(
+        "loads.db",
+        "SELECT group_concat(printf('%s %s>%s %d %g', node, source, target, bytes, busy_us), '; ') "
+        "FROM link_loads WHERE node IS NULL OR node = 3",
+        "3 nic0>fabric 6000000 126; 3 fabric>nic0 6000000 120; "
+        " leaf0>spine 12000000 240;  spine>leaf0 12000000 240; "
+        " leaf1>spine 12000000 240;  spine>leaf1 12000000 240");
+
+    rows_of("tutti sim --machine dgx-h100,alps --nodes 5 --nodes-per-rack 2 --fabric leaf-spine "
+            "--routing ecmp --algo ring,tree --size 1M --proto simple --db many.db");
+    CHECK_QUERY("many.db",
+                "SELECT count(*) FROM results JOIN (SELECT id, max(busy_us) AS most,"
+                "  sum(bytes) FILTER (WHERE target = 'spine') AS rising, count(*) -"
+                "  count(DISTINCT printf('%s %s %s %s', node, source, target, cable)) AS twice"
+                "  FROM link_loads GROUP BY id) USING (id) "
+                "WHERE abs(most / bound_us - 1) < 1e-6 AND rising = cross_rack_bytes AND NOT twice",
+                "4");
+}
+
 static void check_untouched(const char *path, const char *why)
 {
     shell("cp %s before", path);
@@ -72,8 +98,8 @@ static void other_files_are_left_alone(void)
     query("other.db", "CREATE TABLE results (x); INSERT INTO results VALUES (1)");
     check_untouched("other.db", "not a Tutti store");
     rows_of("tutti sim --size 1K --db newer.db");
-    query("newer.db", "PRAGMA user_version = 3");
-    check_untouched("newer.db", "schema version 3");
+    query("newer.db", "PRAGMA user_version = 4");
+    check_untouched("newer.db", "schema version 4");
     CHECK_EQUAL(shell("tutti sim --size 1K --db absent/c.db")->exit_status, 2);
 }
 
@@ -93,12 +119,12 @@ static void restore_version(int version, const char *path)
 
 static void every_older_store_opens_whole(void)
 {
-    for (int version = 1; version <= 2; version++) {
+    for (int version = 1; version <= 3; version++) {
         shell("rm -f old.db");
         restore_version(version, "old.db");
         shell("cp old.db before.db");
         rows_of("tutti sim --size 1K --db old.db");
-        CHECK_QUERY("old.db", "PRAGMA user_version", "2");
+        CHECK_QUERY("old.db", "PRAGMA user_version", "3");
         CHECK_QUERY("old.db", "SELECT count(*) FROM results WHERE experiment = 'kept'", "2");
         /* Every column of every row is as it was, or merging would add the row again. */
         CHECK_CONTAINS(shell("tutti merge before.db --db old.db")->err, "added 0 rows");
@@ -124,9 +150,9 @@ static void merging_twice_adds_nothing(void)
     rows_of("tutti sim --size 4K --name second --db second.db");
     CHECK_CONTAINS(shell("tutti merge second.db both.db --db both.db")->err,
                    "added 1 row to both.db, which had 4 already");
-    query("second.db", "PRAGMA user_version = 3");
+    query("second.db", "PRAGMA user_version = 4");
     CHECK_CONTAINS(shell("tutti merge second.db --db both.db")->err,
-                   "second.db: the store has schema version 3");
+                   "second.db: the store has schema version 4");
     CHECK_EQUAL(shell("tutti merge absent.db --db both.db || test ! -e absent.db")->exit_status, 0);
     CHECK_QUERY("both.db", "SELECT count(*) FROM results", "7");
 }
@@ -187,6 +213,7 @@ int main(void)
     return run_shell_suite("store", (CU_TestInfo[]){
                                         TEST(the_view_has_the_promised_columns),
                                         TEST(a_row_can_be_repeated),
+                                        TEST(every_link_has_its_load),
                                         TEST(other_files_are_left_alone),
                                         TEST(writers_add_to_what_is_there),
                                         TEST(every_older_store_opens_whole),

@@ -1,0 +1,143 @@
+#include "charts.h"
+
+#include "numbers.h"
+#include "query.h"
+#include "row.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of one chart and collective. They are spread evenly from the first to the last. */
+enum { MOST_FIGURES = 4 };
+
+static const axis size = {"Size", SIZES}, chunk = {"Chunk", SIZES}, nodes = {"Nodes", COUNTS},
+                  duration = {"Time", TIMES}, bandwidth = {"Bus bandwidth (GB/s)", FROM_ZERO},
+                  crossing = {"Traffic between racks, in multiples of the size", FROM_ZERO},
+                  measured = {"Measured time", TIMES}, simulated = {"Simulated time", TIMES},
+                  ratio = {"Simulated time over measured", RATIOS}, none = {"", FROM_ZERO};
+
+static const chart charts[] = {
+    {"bandwidth", "Bandwidth against size", LINES, &size, &bandwidth, ""},
+    {"latency", "Time against size", LINES, &size, &duration, ""},
+    {"bars", "Bandwidth", BARS, &bandwidth, &none, ""},
+    {"chunk", "Bandwidth against chunk", LINES, &chunk, &bandwidth, ""},
+    {"chunks", "Chunk against size", HEAT_MAP, &size, &chunk,
+     "Each cell is a percentage of the bandwidth with the best chunk for its size."},
+    {"scaling-time", "Time against nodes", LINES, &nodes, &duration, ""},
+    {"scaling", "Bandwidth against nodes", LINES, &nodes, &bandwidth, ""},
+    {"racks", "Traffic between racks", BARS, &crossing, &none,
+     "It is the payload that leaves any rack in one call."},
+    {"accuracy", "Simulated against measured", SCATTER, &measured, &simulated,
+     "On the grey line they are equal."},
+    {"error", "Error against size", SCATTER, &size, &ratio,
+     "Above 1, the simulator is slower than the hardware."},
+};
+
+static bool is_same(const json_t *mark, const json_t *other, const char *column)
+{
+    return strcmp(row_text(mark, column), row_text(other, column)) == 0;
+}
+
+static bool is_taken(const figures *figures, const char *file)
+{
+    bool taken = false;
+    for (int i = 0; i < figures->count; i++)
+        taken |= strcmp(figures->items[i].file, file) == 0;
+    return taken;
+}
+
+static void name_file(figure *figure, const char *experiment, const figures *others)
+{
+    const json_t *mark = json_array_get(figure->marks, 0);
+    char words[sizeof figure->file - 12], *end = figure->file;
+    snprintf(words, sizeof words, "%.32s %.16s %.16s %.64s", experiment,
+             row_text(mark, "collective"), figure->chart->name, row_text(mark, "panel"));
+    for (const char *at = words; *at; at++) {
+        if (isalnum((unsigned char)*at))
+            *end++ = (char)tolower(*at);
+        else if (end > figure->file && end[-1] != '-' &&
+                 !(*at == ',' && isdigit((unsigned char)at[1])))
+            *end++ = '-';
+    }
+    end -= end[-1] == '-';
+    *end = '\0';
+    for (int copy = 2; is_taken(others, figure->file); copy++)
+        snprintf(end, 12, "-%d", copy);
+}
+
+/* `panels` is an array of arrays of marks. */
+static bool add_figures(figures *figures, const chart *chart, const char *experiment,
+                        const json_t *panels)
+{
+    const int count = (int)json_array_size(panels), shown = MIN(count, MOST_FIGURES);
+    for (int i = 0; i < shown; i++) {
+        figure figure = {.chart = chart,
+                         .found = figures->count,
+                         .left_out = i + 1 == shown ? count - shown : 0,
+                         .marks =
+                             json_array_get(panels, (size_t)(i * (count - 1) / MAX(shown - 1, 1)))};
+        name_file(&figure, experiment, figures);
+        if (!array_append(figures, figure))
+            return false;
+        json_incref(figure.marks);
+    }
+    return true;
+}
+
+static bool cut_into_figures(figures *figures, const chart *chart, const char *experiment,
+                             const json_t *marks)
+{
+    json_t *panels = json_array(), *panel = NULL;
+    bool cut = true;
+    for (size_t i = 0; cut && i < json_array_size(marks); i++) {
+        json_t *mark = json_array_get(marks, i), *next = json_array_get(marks, i + 1);
+        cut = (panel || json_array_append_new(panels, panel = json_array()) == 0) &&
+              json_array_append(panel, mark) == 0;
+        const bool ends_collective = !next || !is_same(mark, next, "collective");
+        panel = ends_collective || !is_same(mark, next, "panel") ? NULL : panel;
+        if (cut && ends_collective) {
+            cut = add_figures(figures, chart, experiment, panels);
+            json_array_clear(panels);
+        }
+    }
+    json_decref(panels);
+    return cut;
+}
+
+static int compare_figures(const void *first, const void *second)
+{
+    const figure *a = first, *b = second;
+    const int order = strcmp(row_text(json_array_get(a->marks, 0), "collective"),
+                             row_text(json_array_get(b->marks, 0), "collective"));
+    return order ? order : a->found - b->found;
+}
+
+bool charts_find(sqlite3 *snapshot, const char *experiment, figures *figures, status *status)
+{
+    const int first = figures->count;
+    bool found = true;
+    for (int i = 0; found && i < COUNT_OF(charts); i++) {
+        char sql[256];
+        snprintf(sql, sizeof sql,
+                 "SELECT *, substr(series, 1, 72) AS label FROM marks "
+                 "WHERE experiment = ?1 AND chart = '%s' "
+                 "ORDER BY collective, rank, panel, series_rank, colour, is_dashed, series, x",
+                 charts[i].name);
+        json_t *marks = query_rows(snapshot, sql, experiment, status);
+        found = marks &&
+                (cut_into_figures(figures, &charts[i], experiment, marks) || out_of_memory(status));
+        json_decref(marks);
+    }
+    if (figures->count > first)
+        qsort(&figures->items[first], (size_t)(figures->count - first), sizeof(figure),
+              compare_figures);
+    return found;
+}
+
+void figures_free(figures *figures)
+{
+    for (int i = 0; i < figures->count; i++)
+        json_decref(figures->items[i].marks);
+    free(figures->items);
+}

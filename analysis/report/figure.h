@@ -1,0 +1,36 @@
+/* A figure of the report, before it is drawn. */
+#pragma once
+
+#include "array.h"
+
+#include <jansson.h>
+
+typedef enum figure_style { LINES, SCATTER, BARS, HEAT_MAP } figure_style;
+
+/* All but the first are logarithmic. */
+typedef enum scale { FROM_ZERO, SIZES, COUNTS, TIMES, RATIOS } scale;
+
+typedef struct axis {
+    const char *label;
+    enum scale scale;
+} axis;
+
+typedef struct chart {
+    const char *name, *title; /* marks.sql knows it by its name */
+    figure_style style;
+    const axis *x, *y;
+    const char *note;
+} chart;
+
+typedef struct figure {
+    const struct chart *chart;
+    char file[160]; /* without an ending; it has only letters, digits and hyphens */
+    int found;      /* after so many others */
+    int left_out;   /* other figures of its chart, said beside the last that is shown */
+
+    /* An array of rows from marks.sql, series by series. A bar is as long as x, and a heat map's
+     * cell has z, from 0 to 100. */
+    json_t *marks;
+} figure;
+
+typedef ARRAY(figure) figures;

@@ -1,0 +1,13 @@
+/* Having gnuplot draw figures. */
+#pragma once
+
+#include "figure.h"
+#include "status.h"
+
+#include <stdio.h>
+
+/* Writes each as an SVG and a PDF file into the folder, which is created if need be. */
+bool gnuplot_draw(const figures *figures, const char *folder, status *status);
+
+/* As a string in which gnuplot finds no command, macro or markup. */
+void gnuplot_put_text(FILE *script, const char *text);

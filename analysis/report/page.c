@@ -1,0 +1,204 @@
+#include "page.h"
+
+#include "charts.h"
+#include "drawing.h"
+#include "files.h"
+#include "gnuplot.h"
+#include "numbers.h"
+#include "query.h"
+#include "row.h"
+#include "tables.h"
+#include "units.h"
+#include "version.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+static const char head[] =
+    "<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"
+    "<meta name=viewport content='width=device-width'>\n<title>Tutti report</title>\n<style>\n"
+    "body { font: 15px/1.45 Arial, sans-serif; color: #1a1a1a; background: white;"
+    " max-width: 1240px; margin: 2em auto; padding: 0 1.5em; overflow-wrap: anywhere }\n"
+    "h2 { margin-top: 2em; border-bottom: 1px solid #bbb }\n"
+    ".grid { display: grid; gap: 2em 2.5em; align-items: start; margin: 1.5em 0;"
+    " grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr)) }\n"
+    "figure { margin: 0; break-inside: avoid }\n"
+    "svg { width: 100%; pointer-events: none }\n"
+    "small, .note { color: #5c5c5c }\n"
+    "table { border-collapse: collapse; border-bottom: 1.5px solid; margin: 1.5em 0;"
+    " font-variant-numeric: tabular-nums }\n"
+    "caption { text-align: left; padding-bottom: .4em }\n"
+    "th { border-top: 1.5px solid; border-bottom: 1px solid }\n"
+    "th, td { padding: .15em .8em; text-align: left }\n"
+    ".number { text-align: right; white-space: nowrap }\n"
+    "</style>\n<h1>Tutti report</h1>\n";
+
+/* Like fprintf(), but each '$' in the markup takes a string, which stays text. */
+static void put(FILE *page, const char *markup, ...)
+{
+    va_list texts;
+    va_start(texts, markup);
+    for (; *markup; markup++) {
+        if (*markup != '$') {
+            fputc(*markup, page);
+            continue;
+        }
+        for (const char *at = va_arg(texts, const char *); *at; at++)
+            fprintf(page, strchr("<>&\"'", *at) ? "&#%d;" : "%c", *at);
+    }
+    va_end(texts);
+}
+
+static void put_summary(FILE *page, const json_t *experiment)
+{
+    const char *separator = "<p>Rows: ", *const kinds[] = {"simulated", "measured", "unsupported",
+                                                           "failed"};
+    for (int i = 0; i < COUNT_OF(kinds); i++) {
+        if (row_number(experiment, kinds[i]) > 0) {
+            fprintf(page, "%s%.0f %s", separator, row_number(experiment, kinds[i]), kinds[i]);
+            separator = ", ";
+        }
+    }
+    put(page, *row_text(experiment, "failure") ? " ($).\n" : ".\n",
+        row_text(experiment, "failure"));
+    if (row_number(experiment, "rough") > 0)
+        fprintf(page, "The fast engine marks %.0f as rough.\n", row_number(experiment, "rough"));
+}
+
+/* A row on one node says nothing of the fabric, for one. */
+static const char *fullest_constants(const figure *figure)
+{
+    const char *fullest = "";
+    for (size_t i = 0; i < json_array_size(figure->marks); i++) {
+        const char *constants = row_text(json_array_get(figure->marks, i), "constants");
+        fullest = strlen(constants) > strlen(fullest) ? constants : fullest;
+    }
+    return fullest;
+}
+
+static bool put_figure(FILE *page, const figure *figure, const char *folder, int number,
+                       status *status)
+{
+    char path[PATH_MAX + sizeof figure->file + 8];
+    snprintf(path, sizeof path, "%s/%s.svg", folder, figure->file);
+    char *svg = file_read(path, 256 * MIB, &(size_t){0}, status);
+    const char *start = svg ? strstr(svg, "<svg") : NULL;
+    if (start) {
+        const json_t *mark = json_array_get(figure->marks, 0);
+        fprintf(page, "<figure>\n%s<figcaption><b>Figure %d. ", start, number);
+        put(page, "$:</b> $, $<span class=note>$</span>. $", figure->chart->title,
+            row_text(mark, "collective"), row_text(mark, "panel"), fullest_constants(figure),
+            figure->chart->note);
+        if (drawing_series_left_out(figure))
+            fprintf(page, " %d more series are left out.", drawing_series_left_out(figure));
+        if (figure->left_out)
+            fprintf(page, " %d more like it can be had with --nodes, --size or --algo.",
+                    figure->left_out);
+        put(page, "<br><small>$.svg and .pdf</small></figcaption>\n</figure>\n", figure->file);
+    }
+    const bool is_drawn = start || (svg && fail(status, "%s: gnuplot drew nothing", path));
+    free(svg);
+    return is_drawn;
+}
+
+static void put_winner(FILE *page, const json_t *row)
+{
+    const double time_us = row_number(row, "time_us");
+    fprintf(page, "<tr><td class=number>%.0f<td class=number>%.0f", row_number(row, "nodes"),
+            row_number(row, "ranks"));
+    put(page, "<td class=number>$<td><b>$</b> $",
+        format_size_for_people(row_number(row, "bytes")).text, row_text(row, "algo"),
+        row_text(row, "params"));
+    if (*row_text(row, "chosen_by"))
+        put(page, "<small>by $</small>", row_text(row, "chosen_by"));
+    put(page, "<td>$<td class=number>$", row_text(row, "proto"),
+        format_size_for_people(row_number(row, "chunk_bytes")).text);
+    fprintf(page, "<td class=number>%.0f<td class=number>%s<td class=number>%.2f",
+            row_number(row, "channels"), format_time(time_us).text, row_number(row, "busbw_gbs"));
+    put(page, "<td>$<td class=number>", row_text(row, "second"));
+    if (*row_text(row, "second"))
+        fprintf(page, "%.2f&times;", row_number(row, "second_us") / time_us);
+    fputc('\n', page);
+}
+
+static bool put_winners(FILE *page, sqlite3 *snapshot, const char *experiment, status *status)
+{
+    json_t *rows = query_rows(
+        snapshot,
+        "SELECT * FROM winners WHERE experiment = ?1 ORDER BY contest, ranks, nodes, bytes",
+        experiment, status);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const char *contest = row_text(json_array_get(rows, i), "contest");
+        if (strcmp(contest, row_text(json_array_get(rows, i - 1), "contest")) != 0)
+            put(page,
+                "<table>\n<caption><b>The winner for each size:</b> $.</caption>\n"
+                "<tr><th class=number>Nodes<th class=number>Ranks<th "
+                "class=number>Size<th>Algorithm<th>Protocol<th class=number>Chunk"
+                "<th class=number>Channels<th class=number>Time<th class=number>Bus GB/s"
+                "<th>Runner-up<th class=number>Its time\n",
+                contest);
+        put_winner(page, json_array_get(rows, i));
+        if (strcmp(contest, row_text(json_array_get(rows, i + 1), "contest")) != 0)
+            fputs("</table>\n", page);
+    }
+    const bool is_put = rows;
+    json_decref(rows);
+    return is_put;
+}
+
+/* Notes in each experiment's row where its figures end. */
+static bool find_figures(sqlite3 *snapshot, const json_t *experiments, figures *figures,
+                         status *status)
+{
+    for (size_t i = 0; i < json_array_size(experiments); i++) {
+        json_t *experiment = json_array_get(experiments, i);
+        if (!charts_find(snapshot, row_text(experiment, "experiment"), figures, status))
+            return false;
+        json_object_set_new(experiment, "end", json_integer(figures->count));
+    }
+    return true;
+}
+
+static bool put_experiments(FILE *page, sqlite3 *snapshot, const json_t *experiments,
+                            const figures *figures, const char *folder, status *status)
+{
+    const size_t count = json_array_size(experiments);
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        fprintf(page, "%s<a href='#e%zu'>", i ? " &middot; " : "<nav>", i);
+        put(page, i + 1 < count ? "$</a>" : "$</a></nav>\n",
+            row_text(json_array_get(experiments, i), "experiment"));
+    }
+    bool is_put = true;
+    for (size_t i = 0, shown = 0; is_put && i < count; i++) {
+        const json_t *experiment = json_array_get(experiments, i);
+        fprintf(page, "<h2 id=e%zu>", i);
+        put(page, "$</h2>\n", row_text(experiment, "experiment"));
+        put_summary(page, experiment);
+        fputs("<div class=grid>\n", page);
+        for (; is_put && shown < (size_t)row_number(experiment, "end"); shown++)
+            is_put = put_figure(page, &figures->items[shown], folder, (int)shown + 1, status);
+        fputs("</div>\n", page);
+        is_put = is_put && put_winners(page, snapshot, row_text(experiment, "experiment"), status);
+    }
+    return is_put;
+}
+
+bool page_write(sqlite3 *snapshot, const char *folder, FILE *page, status *status)
+{
+    figures figures = {0};
+    json_t *experiments = tables_create(snapshot, status)
+                              ? query_rows(snapshot, "SELECT * FROM experiments", NULL, status)
+                              : NULL;
+    fputs(head, page);
+    put(page,
+        "<p class=note>By Tutti $. An algorithm is shown with the best settings that the store has "
+        "for each point, and repeated measurements by their median. Each figure is also in $/.\n",
+        tutti_version, basename(folder));
+    const bool written = experiments && find_figures(snapshot, experiments, &figures, status) &&
+                         (!figures.count || gnuplot_draw(&figures, folder, status)) &&
+                         put_experiments(page, snapshot, experiments, &figures, folder, status);
+    figures_free(&figures);
+    json_decref(experiments);
+    return written;
+}

@@ -1,0 +1,87 @@
+-- `described` has the current rows that are ok. Their `conditions` are the words that differ within
+-- their experiment and collective, and `constants` the others.
+
+CREATE TEMP TABLE named AS
+SELECT *,
+    coalesce(chosen_by, algo, '') AS name,
+    size_asked_for(bytes, count) AS size,
+    printf('%,d rank%s on %,d node%s', ranks, iif(ranks = 1, '', 's'), nodes, iif(nodes = 1, '', 's'))
+        AS cluster
+FROM described;
+
+-- Conditions go into a line's label, unless that would crowd the figure. Then they `split` it.
+CREATE TEMP TABLE habits AS
+SELECT experiment, collective,
+    count(DISTINCT backend) > 1 AS is_mixed,
+    count(DISTINCT name) > 1 AS has_rivals,
+    count(DISTINCT name) > 1 AND count(DISTINCT name || conditions) > 8 AS is_crowded
+FROM named GROUP BY 1, 2;
+
+-- A row for each point: of repeated measurements, the median.
+CREATE TEMP TABLE typical AS
+SELECT *,
+    colour || CASE WHEN NOT is_mixed THEN '' WHEN backend = 'sim' THEN ', simulated'
+        WHEN backend = 'nccl' THEN ', measured' ELSE ', on ' || backend END AS series
+FROM (
+    SELECT *,
+        iif(is_crowded, conditions, '') AS split,
+        name || iif(is_crowded, '', conditions) AS colour,
+        is_mixed AND backend = 'sim' AS is_dashed,
+        2 * row_number() OVER (point ORDER BY time_us) - count(*) OVER point AS past_middle
+    FROM named JOIN habits USING (experiment, collective)
+    WINDOW point AS (PARTITION BY experiment, collective, nodes, ranks, bytes, backend, name,
+        conditions, algo, params, proto, chunk_bytes, channels))
+WHERE past_middle IN (0, 1);
+CREATE INDEX temp.typical_calls ON typical (experiment, collective, nodes, ranks, bytes);
+
+-- Of those, the fastest settings, and the fastest with each chunk.
+CREATE TEMP TABLE best AS
+SELECT *, min(time_us) FROM typical
+GROUP BY experiment, collective, nodes, ranks, bytes, backend, name, conditions;
+
+CREATE TEMP TABLE best_by_chunk AS
+SELECT *, min(time_us) FROM typical WHERE chunk_bytes > 0 AND busbw_gbs > 0
+GROUP BY experiment, collective, nodes, ranks, bytes, backend, name, conditions, chunk_bytes;
+
+-- A measured point, and the simulated one of the same call and settings.
+CREATE TEMP TABLE twins AS
+SELECT experiment, collective, m.size, m.time_us AS measured_us, s.time_us AS simulated_us,
+    iif(m.has_rivals, m.name, m.cluster) AS series,
+    iif(m.has_rivals, 0, ranks) AS series_rank,
+    m.backend || ' against ' || s.machine || coalesce(' with ' || s.overrides, '') AS model
+FROM typical AS m JOIN typical AS s USING (experiment, collective, nodes, ranks, bytes)
+WHERE m.backend <> 'sim' AND s.backend = 'sim' AND m.registered IS NOT 1
+    AND (m.in_place, m.dtype, m.op, m.root) IS (s.in_place, s.dtype, s.op, s.root)
+    AND (m.placement IS NULL OR (m.placement, m.racks, m.layout) IS (s.placement, s.racks, s.layout))
+    AND iif(m.algo IS NULL, s.chosen_by = 'nccl',
+        (m.algo, m.params, m.proto, m.chunk_bytes, m.channels)
+            IS (s.algo, s.params, s.proto, s.chunk_bytes, s.channels));
+
+-- For the collectives in which some size has a choice.
+CREATE TEMP TABLE winners AS
+SELECT * FROM (
+    SELECT *,
+        collective || conditions
+            || iif(backend = 'sim', ', simulated', ', measured on ' || backend) AS contest,
+        row_number() OVER rivals AS standing,
+        lead(name) OVER rivals AS second,
+        lead(time_us) OVER rivals AS second_us
+    FROM best
+    WHERE (experiment, collective, backend) IN (
+        SELECT experiment, collective, backend FROM typical
+        GROUP BY experiment, collective, backend, nodes, ranks, conditions, bytes
+        HAVING count(*) > 1)
+    WINDOW rivals AS (PARTITION BY experiment, collective, backend, nodes, ranks, conditions, bytes
+        ORDER BY time_us, chosen_by, length(name)))
+WHERE standing = 1;
+CREATE INDEX temp.winners_by_experiment ON winners (experiment);
+
+CREATE TEMP TABLE experiments AS
+SELECT experiment,
+    sum(status = 'ok' AND backend = 'sim') AS simulated,
+    sum(status = 'ok' AND backend <> 'sim') AS measured,
+    sum(status = 'unsupported') AS unsupported,
+    sum(status = 'failed') AS failed,
+    sum(status = 'ok' AND detail LIKE 'rough%') AS rough,
+    min(detail) FILTER (WHERE status = 'failed') AS failure
+FROM current GROUP BY experiment ORDER BY min(id);

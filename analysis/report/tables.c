@@ -1,0 +1,75 @@
+#include "tables.h"
+
+#include "files.h"
+#include "numbers.h"
+#include "schema.h"
+#include "units.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* current.sql, points.sql and marks.sql */
+extern const embedded_file report_scripts[];
+
+static void size_in_words(sqlite3_context *call, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    sqlite3_result_text(call,
+                        format_size_for_people((double)sqlite3_value_int64(arguments[0])).text, -1,
+                        SQLITE_TRANSIENT);
+}
+
+/* A size that is cut into a block for each rank has been rounded down to whole elements. */
+static void size_asked_for(sqlite3_context *call, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    const double bytes = sqlite3_value_double(arguments[0]), power = exp2(ceil(log2(bytes)));
+    const double elements = sqlite3_value_double(arguments[1]);
+    sqlite3_result_int64(call,
+                         (int64_t)(elements > 0 && bytes <= TIB && power - bytes < bytes / elements
+                                       ? power
+                                       : fmin(bytes, 1e18)));
+}
+
+/* Joins the words in the columns with_..., of those that vary or of those that do not. */
+static void append_words(sqlite3_str *sql, sqlite3_stmt *current, bool vary)
+{
+    for (int i = 0; i < sqlite3_column_count(current); i++) {
+        const char *column = sqlite3_column_name(current, i);
+        if (column && strncmp(column, "with_", strlen("with_")) == 0)
+            sqlite3_str_appendf(sql,
+                                " || iif((min(%s) OVER alike <> max(%s) OVER alike) = %d,"
+                                " coalesce(', ' || nullif(%s, ''), ''), '')",
+                                column, column, vary, column);
+    }
+}
+
+static bool describe(sqlite3 *database)
+{
+    sqlite3_stmt *current = NULL;
+    sqlite3_prepare_v2(database, "SELECT * FROM current", -1, &current, NULL);
+    sqlite3_str *sql = sqlite3_str_new(database);
+    sqlite3_str_appendall(sql, "CREATE TEMP TABLE described AS SELECT *, ''");
+    append_words(sql, current, true);
+    sqlite3_str_appendall(sql, " AS conditions, ''");
+    append_words(sql, current, false);
+    sqlite3_str_appendall(sql, " AS constants FROM current WHERE status = 'ok' AND time_us > 0 "
+                               "WINDOW alike AS (PARTITION BY experiment, collective)");
+    sqlite3_finalize(current);
+    char *text = sqlite3_str_finish(sql);
+    const bool described = text && execute(database, text);
+    sqlite3_free(text);
+    return described;
+}
+
+bool tables_create(sqlite3 *snapshot, status *status)
+{
+    sqlite3_create_function(snapshot, "size_in_words", 1, SQLITE_UTF8, NULL, size_in_words, NULL,
+                            NULL);
+    sqlite3_create_function(snapshot, "size_asked_for", 2, SQLITE_UTF8, NULL, size_asked_for, NULL,
+                            NULL);
+    return (execute(snapshot, report_scripts[0].text) && describe(snapshot) &&
+            execute(snapshot, report_scripts[1].text) &&
+            execute(snapshot, report_scripts[2].text)) ||
+           schema_reject(snapshot, status);
+}

@@ -1,0 +1,49 @@
+/* tutti report */
+#include "commands.h"
+#include "flags.h"
+#include "out.h"
+#include "report/page.h"
+#include "selection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void write_text(const void *text, FILE *file)
+{
+    fputs(text, file);
+}
+
+/* The page is whole before it replaces an older one. */
+static bool report(sqlite3 *snapshot, const out *out, status *status)
+{
+    char folder[sizeof out->path + 16], *text = NULL;
+    const char *dot = strrchr(basename(out->path), '.');
+    snprintf(folder, sizeof folder, "%.*s_figures", dot ? (int)(dot - out->path) : PATH_MAX,
+             out->path);
+    size_t bytes;
+    FILE *page = open_memstream(&text, &bytes);
+    if (!page)
+        return out_of_memory(status);
+    bool reported = page_write(snapshot, folder, page, status);
+    reported = (fclose(page) == 0 || out_of_memory(status)) && reported &&
+               out_write(out, write_text, text, status);
+    free(text);
+    return reported;
+}
+
+static int act(command command, flags *flags)
+{
+    out out;
+    status status;
+    sqlite3 *snapshot = out_choose(&out, flags, command, &status)
+                            ? selection_open(&flags->settings, &status)
+                            : NULL;
+    const bool reported = snapshot && report(snapshot, &out, &status);
+    sqlite3_close(snapshot);
+    return reported ? 0 : complain(&status);
+}
+
+int report_main(int argc, char **argv)
+{
+    return flags_main(COMMAND_REPORT, argc, argv, act);
+}

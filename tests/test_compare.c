@@ -1,0 +1,180 @@
+/* tutti compare and calibrate, on made-up measurements whose right answers are arithmetic. */
+#include "check.h"
+#include "row.h"
+#include "shell.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A ring on nodes of one GPU, one message a step. */
+static double ring_us(int nodes, double bytes, double latency_us, double gbs)
+{
+    return 2 * (nodes - 1) * (latency_us + bytes / nodes / gbs / 1e3);
+}
+
+static void create_store(const char *path)
+{
+    shell("rm -f %s; tutti sim --machine ideal --size 4 --name other --db %s", path, path);
+}
+
+/* `more` sets further columns. */
+static void add_row(const char *path, int nodes, int64_t bytes, double time_us, const char *more)
+{
+    char sql[1024];
+    snprintf(
+        sql, sizeof sql,
+        "PRAGMA synchronous = off;"
+        "INSERT INTO points (experiment, backend, nodes, gpus_per_node, ranks, collective, "
+        "in_place, algo, proto, dtype, op, bytes, count, chunk_bytes, channels, time_us, status, "
+        "version) "
+        "VALUES ('lab', 'cuda', %d, 1, %d, 'all_reduce', 0, 'ring', 'simple', 'float32', 'sum', "
+        "%lld, 1, 1 << 30, 1, %.17g, 'ok', '0');"
+        "UPDATE points SET id = id%s WHERE id = last_insert_rowid()",
+        nodes, nodes, (long long)bytes, time_us, more);
+    query(path, sql);
+}
+
+static void the_error_is_that_of_arithmetic(void)
+{
+    create_store("a.db");
+    add_row("a.db", 4, 4 * MIB, ring_us(4, 4 * MIB, 1, 50) / 1.25, "");
+    add_row("a.db", 4, GIB, ring_us(4, GIB, 1, 50) * 2, "");
+    add_row("a.db", 4, KIB, 1, ", status = 'failed'");
+    const json_t *rows = rows_of("tutti compare --machine ideal --db a.db");
+    CHECK_EQUAL(json_array_size(rows), 2);
+    CHECK_NEAR(row_number(json_array_get(rows, 0), "error_percent"), 25, 1e-6);
+    CHECK_NEAR(-row_number(json_array_get(rows, 1), "error_percent"), 50, 1e-6);
+
+    /* The simulated rows were stored, and are not made again. */
+    query("a.db", "UPDATE points SET time_us = time_us * 2 WHERE backend = 'sim' AND bytes > 1e9");
+    const char *table = shell("tutti compare --machine ideal --db a.db")->out;
+    CHECK_CONTAINS(table, "in all:        median  12.5%, worst  25.0%, over 2 rows");
+    CHECK_CONTAINS(table, "from 128M:     median   0.0%");
+    CHECK_QUERY("a.db", "SELECT count(*) FROM results WHERE experiment = 'lab'", "5");
+    CHECK_EQUAL(json_array_size(rows_of("tutti compare --machine ideal --size 1K..64M --db a.db")),
+                1);
+}
+
+static void the_ranking_says_where_it_differs(void)
+{
+    /* On 16 ideal nodes a tree has a third of a ring's hops. */
+    create_store("b.db");
+    add_row("b.db", 16, KIB, 300, "");
+    add_row("b.db", 16, KIB, 100, ", algo = 'tree'");
+    CHECK_CONTAINS(shell("tutti compare --machine ideal --db b.db")->out, "Ranking: the same as");
+    add_row("b.db", 16, 2 * KIB, 100, "");
+    add_row("b.db", 16, 2 * KIB, 150, ", algo = 'tree'");
+    add_row("b.db", 16, 4 * KIB, 100, "");
+    add_row("b.db", 16, 4 * KIB, 103, ", algo = 'tree'");
+    const char *table = shell("tutti compare --machine ideal --db b.db")->out;
+    CHECK_CONTAINS(table, "At 2K, for all_reduce on 16 ranks, ring is fastest. The simulator picks "
+                          "tree, which takes 50% longer");
+    CHECK_CONTAINS(table, "not the same as the hardware's. The simulator picks the winner in 2 of "
+                          "3 cases, and orders 1 of 2 pairs");
+}
+
+static void a_twin_is_the_point_that_was_run(void)
+{
+    shell("tutti new mine");
+    rows_of("tutti run --backend host --layout 2/1 --algo ./mine.c --dtype int8 --op max --size "
+            "3000 --chunk 1K --db c.db");
+    rows_of("tutti run --backend host --nodes 3 --gpus-per-node 1 --collective alltoall --algo "
+            "pairwise "
+            "--param lanes=2 --size 3K --register false,true --db c.db");
+    const transcript *run = shell("tutti compare --db c.db");
+    CHECK_CONTAINS(run->err, "skipped 1 of the rows: their algorithm is not built in");
+    CHECK_CONTAINS(run->err, "skipped 1 of the rows: registered buffers");
+    rows_of("tutti compare --algo all,./mine.c --db c.db");
+    CHECK_QUERY("c.db",
+                "SELECT count(*) FROM results AS s JOIN results AS m USING (collective, algo, "
+                "ranks, racks, "
+                "dtype, bytes, proto, chunk_bytes, channels, cross_rack_bytes) "
+                "WHERE s.backend = 'sim' AND m.backend = 'host' AND NOT m.registered AND s.params "
+                "IS m.params",
+                "2");
+
+    create_store("d.db");
+    add_row("d.db", 2, KIB, 20,
+            ", backend = 'nccl', algo = NULL, proto = NULL, chunk_bytes = NULL, "
+            "channels = NULL, chosen_by = 'nccl', hardware = 'NVIDIA A100'");
+    CHECK_CONTAINS(shell("tutti compare --db d.db")->err, "assuming --machine dgx-a100");
+    CHECK_QUERY("d.db", "SELECT machine || chosen_by || proto FROM results WHERE id = 3",
+                "dgx-a100ncclll");
+}
+
+static double fitted(const char *parameter)
+{
+    return strtod(shell("sed -n 's/^%s: //p' calibrated.yaml", parameter)->out, NULL);
+}
+
+static void a_fit_finds_the_rate_and_latency(void)
+{
+    create_store("e.db");
+    for (int64_t bytes = KIB; bytes <= 256 * MIB; bytes *= 8) {
+        const double spike = bytes == 512 * KIB ? 5 : 1;
+        add_row("e.db", 2, bytes, ring_us(2, (double)bytes, 7, 12), "");
+        add_row("e.db", 4, bytes, ring_us(4, (double)bytes, 7, 12) * spike, "");
+    }
+    const transcript *run = shell("tutti calibrate --machine ideal --db e.db");
+    CHECK_CONTAINS(run->out, "10 rows fitted");
+    CHECK_CONTAINS(run->out, "4 rows held out: median error ");
+    CHECK(!strstr(run->out, "undetermined"));
+    CHECK_NEAR(fitted("nic.rate"), 12, 0.03);
+    CHECK_NEAR(fitted("nic.latency"), 7, 0.03);
+    CHECK_BETWEEN(
+        row_number(json_array_get(rows_of("tutti compare --machine calibrated.yaml --db e.db"), 0),
+                   "error_percent"),
+        -3, 3);
+
+    /* What is held out is scored, and does not move the fit. */
+    const double rate = fitted("nic.rate");
+    query("e.db", "UPDATE points SET time_us = time_us * 100 WHERE bytes IN (8 << 10, 32 << 20)");
+    CHECK_CONTAINS(shell("tutti calibrate --machine ideal --db e.db")->out,
+                   "held out: median error 99.0%");
+    CHECK_EQUAL(fitted("nic.rate"), rate);
+
+    /* Every message pays both the latency and the flush, and none is of LL. */
+    run = shell(
+        "tutti calibrate --machine ideal --fit nic.rate,nic.latency,nic.flush,ll.step --db e.db");
+    CHECK_CONTAINS(run->out, "undetermined: nic.flush can make up for it");
+    CHECK_CONTAINS(run->out, "1us  undetermined: no row depends on it");
+    CHECK_NEAR(fitted("nic.latency") + fitted("nic.flush"), 7, 0.03);
+}
+
+static void check_refused(const char *command, const char *why)
+{
+    const transcript *run = shell("cp f.db before; %s --db f.db", command);
+    CHECK_EQUAL(run->exit_status, 2);
+    CHECK_CONTAINS(run->err, why);
+    CHECK_EQUAL(shell("cmp f.db before")->exit_status, 0);
+}
+
+static void bad_requests_say_why(void)
+{
+    check_rejected("tutti compare", "refused.db", "No such file");
+    create_store("f.db");
+    check_refused("tutti compare", "no measured row");
+    add_row("f.db", 2, KIB, 5, "");
+    add_row("f.db", 2, KIB, 5, ", backend = 'host'");
+    check_refused("tutti compare --name \"lab' OR 1\"", "its experiments are 'lab', 'other'");
+    check_refused("tutti compare --routing ecmp,adaptive", "--routing takes one value");
+    check_refused("tutti calibrate", "cannot fit both cuda");
+    check_refused("tutti calibrate --fit node.gpus", "not a time or a rate");
+    check_refused("tutti calibrate --out ./f.db", "is an input");
+    check_refused("tutti calibrate --out absent/m.yaml", "No such file");
+    CHECK_CONTAINS(shell("tutti calibrate --backend host --machine ideal --db f.db")->out,
+                   "No rows were held out");
+}
+
+int main(void)
+{
+    return run_shell_suite("compare", (CU_TestInfo[]){
+                                          TEST(the_error_is_that_of_arithmetic),
+                                          TEST(the_ranking_says_where_it_differs),
+                                          TEST(a_twin_is_the_point_that_was_run),
+                                          TEST(a_fit_finds_the_rate_and_latency),
+                                          TEST(bad_requests_say_why),
+                                          CU_TEST_INFO_NULL,
+                                      });
+}

@@ -1,0 +1,127 @@
+/* tutti report. */
+#include "check.h"
+#include "shell.h"
+
+#include <expat.h>
+#include <stdio.h>
+#include <string.h>
+
+#define SIM "tutti sim --machine ideal "
+
+/* The page's words, without its figures or markup. */
+static const char *report(const char *flags)
+{
+    const transcript *run =
+        shell("rm -rf report_figures; tutti report %s && sed '/<svg/,/<\\/svg>/d' "
+              "report.html | sed 's/<t[dh][^>]*>/|/g; s/<[^>]*>//g'",
+              flags);
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
+    return run->out;
+}
+
+static void each_figure_comes_where_the_data_has_it(void)
+{
+    static const struct {
+        const char *sweep, *figures;
+    } cases[] = {
+        {"--nodes 4 --size 1M", ""},
+        {"--nodes 4 --size 1M,2M", "bandwidth latency "},
+        {"--nodes 4 --size 1M --algo ring,tree", "bars "},
+        {"--nodes 4 --size 1M --algo ring --chunk 16K,64K", "chunk "},
+        {"--nodes 4 --size 1M,2M --algo ring --chunk 16K,64K", "bandwidth chunks latency "},
+        {"--nodes 2,4 --size 16M --algo ring,tree", "scaling "},
+        {"--nodes 2,4 --collective barrier", "scaling "},
+        {"--nodes 4 --nodes-per-rack 2 --size 1M", "racks "},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        shell("rm -f tutti.db; " SIM "%s", cases[i].sweep);
+        report("");
+        const char *found =
+            shell("ls report_figures | sed -En "
+                  "'s/default-(all-reduce|barrier)-([a-z]*).*svg/\\2/p' | tr '\\n' ' '")
+                ->out;
+        check_that(strcmp(found, cases[i].figures) == 0, __FILE__, __LINE__, "%s gave: %s",
+                   cases[i].sweep, found);
+    }
+    /* Two of the ring's four hops leave a rack, and each carries one and a half buffers. */
+    shell(SIM "--nodes 4 --nodes-per-rack 2 --size 4M --algo ring --name ring");
+    report("--name ring");
+    CHECK_CONTAINS(shell("cat report_figures/*.svg")->out, ">3.00<");
+    CHECK_CONTAINS(shell("head -c 5 report_figures/*.pdf")->out, "%PDF-");
+    CHECK_EQUAL(
+        shell("grep -c '<svg' report.html && ! grep -E 'src=|href=.[^#]' report.html")->exit_status,
+        0);
+}
+
+static void winners_are_of_current_rows_and_of_medians(void)
+{
+    write_file("mine.yaml", "like: ideal\n");
+    const char *sweep = "tutti sim --machine mine.yaml --nodes 4 --algo ring --size 4M --channels "
+                        "1 --chunk 1M,16K --db w.db";
+    shell("%s", sweep);
+    write_file("mine.yaml", "like: ideal\nnic.rate: 5GB/s\nnic.message_cost: 1us\n");
+    shell("%s", sweep);
+    /* Six hops of 1 MiB at 5 GB/s, and 2 µs. */
+    CHECK_CONTAINS(report("--db w.db"), "|4 MiB|ring |simple|1 MiB|1|1.27 ms|");
+
+    shell("tutti run --backend host --layout 2 --algo ring,tree --size 1K --iters 1,1,1 --db m.db");
+    query("m.db", "UPDATE points SET time_us = CASE algo WHEN 'tree' THEN 30 ELSE "
+                  "CASE id % 3 WHEN 0 THEN 1 WHEN 1 THEN 60 ELSE 90 END END");
+    shell("tutti compare --db m.db");
+    const char *page = report("--db m.db");
+    CHECK_CONTAINS(page, "|1 KiB|tree |");
+    CHECK_CONTAINS(page, "|ring|2.00&times;");
+    CHECK_CONTAINS(page, "Simulated against measured: all_reduce, host against dgx-h100");
+}
+
+static void keep_text(void *text, const char *more, int length)
+{
+    snprintf(strchr(text, '\0'), 4096 - strlen(text), "%.*s",
+             *more == '\n' || *more == '\t' ? 0 : length, more);
+}
+
+static void users_text_stays_text(void)
+{
+    const char *name = "`touch x`'\"; @a \\ %s_{b}<script>&amp; é";
+    write_file("name", name);
+    write_file("plain.yaml", "like: ideal\n");
+    shell("cp plain.yaml other.yaml; tutti sim --machine plain.yaml,other.yaml --nodes 2 --size "
+          "1K,2K "
+          "--name \"$(cat name)\" --db t.db");
+    query("t.db", "UPDATE points SET machine = experiment || '&#x]]>' || char(10) || '!touch x' "
+                  "WHERE machine = 'other.yaml'");
+    CHECK_EQUAL(
+        shell("tutti report --db t.db --out '|`touch x`.html' && test ! -e x -a ! -e ?*figures/x")
+            ->exit_status,
+        0);
+    CHECK_CONTAINS(shell("grep -c '<script' '|'*.html")->out, "0\n");
+    CHECK_CONTAINS(shell("grep h2 '|'*.html")->out, "&#60;script&#62;&#38;amp; é");
+
+    char text[4096] = "";
+    const char *svg = shell("cat '|'*figures/*latency*.svg")->out;
+    XML_Parser parser = XML_ParserCreate(NULL);
+    XML_SetUserData(parser, text);
+    XML_SetCharacterDataHandler(parser, keep_text);
+    CHECK(XML_Parse(parser, svg, (int)strlen(svg), true) == XML_STATUS_OK);
+    XML_ParserFree(parser);
+    CHECK_CONTAINS(text, name);
+}
+
+static void a_failure_leaves_the_old_page(void)
+{
+    check_rejected("tutti report", "refused.db", "No such file");
+    shell(SIM "--nodes 2 --size 1K,2K --db f.db; echo old >report.html");
+    CHECK_CONTAINS(shell("PATH=$BUILD tutti report --db f.db")->err, "install gnuplot");
+    CHECK_CONTAINS(shell("cat report.html")->out, "old");
+}
+
+int main(void)
+{
+    return run_shell_suite("report", (CU_TestInfo[]){
+                                         TEST(each_figure_comes_where_the_data_has_it),
+                                         TEST(winners_are_of_current_rows_and_of_medians),
+                                         TEST(users_text_stays_text),
+                                         TEST(a_failure_leaves_the_old_page),
+                                         CU_TEST_INFO_NULL,
+                                     });
+}

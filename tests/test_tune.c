@@ -1,0 +1,97 @@
+/* tutti tune, against trying everything. */
+#include "check.h"
+#include "row.h"
+#include "shell.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CLUSTER "--machine aws-p5 --nodes 4 --gpus-per-node 2 --size 16K,4M,64M --engine fast "
+
+static void the_search_finds_what_a_whole_sweep_does(void)
+{
+    shell("tutti sim " CLUSTER
+          "--algo ring,tree --proto simple,ll --channels 1..4 --chunk 4K..2M --db all.db");
+    const json_t *rows = rows_of("tutti tune " CLUSTER
+                                 "--algo ring,tree --proto simple,ll --channels 1..4 --db some.db");
+    int sizes = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (strcmp(row_text(row, "best_for"), "nccl") == 0)
+            continue;
+        char sql[128];
+        snprintf(sql, sizeof sql, "SELECT min(time_us) FROM results WHERE bytes = %.0f",
+                 row_number(row, "bytes"));
+        CHECK_NEAR(row_number(row, "time_us"), strtod(query("all.db", sql), NULL), 0.02);
+        snprintf(sql, sizeof sql,
+                 "SELECT time_us FROM results WHERE bytes = %.0f AND chosen_by = 'nccl'",
+                 row_number(row, "bytes"));
+        CHECK_NEAR(row_number(row, "gain") * row_number(row, "time_us"),
+                   strtod(query("some.db", sql), NULL), 1e-9);
+        sizes++;
+    }
+    CHECK_EQUAL(sizes, 3);
+    CHECK_QUERY("some.db",
+                "SELECT count(*) < 360 / 4 AND max(channels) FILTER (WHERE chosen_by IS NULL) = 4 "
+                "FROM results",
+                "1");
+}
+
+/* NVIDIA/nccl#1112: NVLSTree on AWS needs the largest chunk that NCCL's buffers hold. */
+static void nccl_is_told_only_what_it_can_do(void)
+{
+    const transcript *run =
+        shell("tutti tune --machine aws-p5 --set nccl.nic_latency=0us --nodes 8 --size 4G "
+              "--algo nvls_tree --proto simple --channels 16");
+    CHECK_CONTAINS(
+        run->out, "NCCL_ALGO=allreduce:nvlstree NCCL_PROTO=allreduce:simple NCCL_NVLS_NCHANNELS=16 "
+                  "NCCL_NVLS_CHUNKSIZE=524288 NCCL_NVLSTREE_MAX_CHUNKSIZE=524288\n");
+    CHECK_CONTAINS(shell("awk '!/^#/ { print $5, $8 }' tuning.txt")->out,
+                   "nvls_tree 1M\nnvls_tree 512K\n");
+}
+
+static void auto_follows_the_table(void)
+{
+    shell("mkdir plugins; cd plugins; tutti new mine");
+    json_t *found = json_deep_copy(rows_of(
+        "tutti tune --nodes 2 --gpus-per-node 2 --collective all_reduce,alltoall --size 1M,4K "
+        "--algo plugins/mine.c,tree,pairwise --channels 1,2 --out plugins/table"));
+    CHECK_CONTAINS(shell("cat plugins/table")->out, "ll128");
+    const json_t *ran =
+        rows_of("TUTTI_TUNING=plugins/table tutti run --backend host --nodes 2 --gpus-per-node 2 "
+                "--collective all_reduce,alltoall --size 4K,1M --iters 1");
+    static const char *const choice[] = {"collective", "bytes",    "algo",       "params",
+                                         "proto",      "channels", "chunk_bytes"};
+    size_t matched = 0;
+    for (size_t i = 0; i < json_array_size(found); i++) {
+        const json_t *best = json_array_get(found, i), *run = json_array_get(ran, matched);
+        if (strcmp(row_text(best, "best_for"), "nccl") == 0)
+            continue;
+        for (int j = 0; j < COUNT_OF(choice); j++)
+            CHECK(json_equal(json_object_get(best, choice[j]), json_object_get(run, choice[j])));
+        matched++;
+    }
+    CHECK_EQUAL(matched, 4);
+    json_decref(found);
+}
+
+static void bad_requests_say_why(void)
+{
+    check_rejected("tutti tune --machine ideal,aws-p5", "--machine", "not a list");
+    check_rejected("tutti tune --out .", "--out", "is a folder");
+    const transcript *run = shell("echo kept >tuning.txt; tutti tune --algo pairwise");
+    CHECK_CONTAINS(run->err, "none of the algorithms has all_reduce");
+    CHECK_CONTAINS(shell("cat tuning.txt")->out, "kept");
+}
+
+int main(void)
+{
+    return run_shell_suite("tune", (CU_TestInfo[]){
+                                       TEST(the_search_finds_what_a_whole_sweep_does),
+                                       TEST(nccl_is_told_only_what_it_can_do),
+                                       TEST(auto_follows_the_table),
+                                       TEST(bad_requests_say_why),
+                                       CU_TEST_INFO_NULL,
+                                   });
+}
