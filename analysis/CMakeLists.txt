@@ -10,13 +10,14 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    advice.c batch.c buffers.c calibration.c census.c command_line.c comparison.c counts.c crew.c
-    errors.c evaluator.c experiment.c fingerprint.c fit.c import.c launch.c loads.c merge.c
-    nccl_json.c nccl_log.c nccl_text.c options.c outline.c output.c party.c party_layout.c pattern.c
-    point.c progress.c query.c ranking.c rig.c row.c scenario.c schema.c search.c selection.c
-    settings.c share.c stopwatch.c store.c sweep.c team.c trial.c tune.c twins.c verdicts.c
-    workers.c report/axes.c report/charts.c report/drawing.c report/gnuplot.c report/page.c
-    report/tables.c ${version_c})
+    advice.c batch.c buffers.c calibration.c casting.c census.c command_line.c company.c
+    comparison.c counts.c crew.c errors.c evaluator.c experiment.c explanation.c fingerprint.c fit.c
+    import.c job_rows.c launch.c listing.c loads.c merge.c nccl_json.c nccl_log.c nccl_text.c
+    options.c outline.c output.c output_jobs.c party.c party_layout.c pattern.c point.c progress.c
+    query.c ranking.c rehearsal.c remedies.c rig.c row.c scenario.c schema.c script.c search.c
+    selection.c settings.c share.c stopwatch.c store.c sweep.c team.c trace.c tracing.c trial.c
+    tune.c twins.c verdicts.c workers.c report/axes.c report/charts.c report/drawing.c
+    report/gnuplot.c report/page.c report/tables.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)
 target_include_directories(tutti_analysis PUBLIC .)
 target_link_libraries(tutti_analysis PUBLIC tutti_sim PkgConfig::libraries)

@@ -2,9 +2,9 @@
 
 #include "evaluator.h"
 #include "fingerprint.h"
+#include "job_rows.h"
 #include "loads.h"
 #include "progress.h"
-#include "row.h"
 #include "workers.h"
 
 #include <stdlib.h>
@@ -19,7 +19,7 @@ typedef struct entry {
     struct fingerprint fingerprint;
     FILE *loads; /* while it is simulated for a store */
     struct outcome outcome;
-    json_t *row; /* NULL until it has ended */
+    json_t *rows; /* NULL until it has ended */
 } entry;
 
 struct batch {
@@ -56,18 +56,34 @@ batch *batch_create(const batch_terms *terms, status *status)
 
 /* ---- Keeping what has ended ---- */
 
+static status status_of(const json_t *row)
+{
+    const char *word = row_text(row, "status");
+    status status = {0};
+    if (strcmp(word, "ok") != 0)
+        status_set(&status, strcmp(word, "failed") == 0 ? STATUS_FAILED : STATUS_UNSUPPORTED, "%s",
+                   row_text(row, "detail"));
+    return status;
+}
+
 static bool hand_over(batch *batch, entry *entry, status *status)
 {
+    const bool has_failed = entry->outcome.status.code != STATUS_OK;
+    bool taken = true;
     progress_hide(&batch->progress);
-    const bool taken = batch->terms.take(batch->terms.context, entry->row, &entry->outcome, status);
-    json_decref(entry->row);
-    entry->row = NULL;
+    for (size_t i = 0; taken && i < json_array_size(entry->rows); i++) {
+        json_t *row = json_array_get(entry->rows, i);
+        entry->outcome.status = has_failed ? entry->outcome.status : status_of(row);
+        taken = batch->terms.take(batch->terms.context, row, &entry->outcome, status);
+    }
+    json_decref(entry->rows);
+    entry->rows = NULL;
     return taken;
 }
 
 static bool hand_over_in_order(batch *batch, status *status)
 {
-    while (batch->handed_over < batch->added && entry_at(batch, batch->handed_over)->row)
+    while (batch->handed_over < batch->added && entry_at(batch, batch->handed_over)->rows)
         if (!hand_over(batch, entry_at(batch, batch->handed_over++), status))
             return false;
     progress_show(&batch->progress);
@@ -77,12 +93,13 @@ static bool hand_over_in_order(batch *batch, status *status)
 /* A point that failed has no fingerprint, so that it is tried again. */
 static bool store_entry(store *store, const entry *entry, status *status)
 {
-    const status_code code = entry->outcome.status.code;
-    if (*entry->fingerprint.text && (code == STATUS_OK || code == STATUS_UNSUPPORTED))
-        json_object_set_new(entry->row, "fingerprint", json_string(entry->fingerprint.text));
-    char *loads = entry->loads && code == STATUS_OK ? loads_read(entry->loads) : NULL;
-    const bool stored = store_add(store, entry->row, loads, status);
-    json_object_del(entry->row, "fingerprint");
+    bool has_failed = false;
+    for (size_t i = 0; i < json_array_size(entry->rows); i++)
+        has_failed |= status_of(json_array_get(entry->rows, i)).code == STATUS_FAILED;
+    const char *fingerprint =
+        *entry->fingerprint.text && !has_failed ? entry->fingerprint.text : NULL;
+    char *loads = entry->loads && fingerprint ? loads_read(entry->loads) : NULL;
+    const bool stored = store_add(store, entry->rows, fingerprint, loads, status);
     free(loads);
     return stored;
 }
@@ -97,8 +114,8 @@ static void close_loads(entry *entry)
 static bool keep(batch *batch, entry *entry, status *status)
 {
     batch->progress.done++;
-    entry->row = row_create(&entry->point, &entry->extent, &entry->outcome);
-    const bool kept = (entry->row || out_of_memory(status)) &&
+    entry->rows = rows_create(&entry->point, &entry->extent, &entry->outcome);
+    const bool kept = (entry->rows || out_of_memory(status)) &&
                       (!batch->terms.store || store_entry(batch->terms.store, entry, status));
     close_loads(entry);
     batch->cannot_keep = !(kept && hand_over_in_order(batch, status));
@@ -109,13 +126,12 @@ static bool recall(batch *batch, entry *entry)
 {
     const point *point = &entry->point;
     entry->fingerprint = fingerprint_of(point);
-    entry->row =
-        store_recall(batch->terms.store, point->values[OPTION_NAME]->text, entry->fingerprint.text);
-    if (!entry->row)
+    entry->rows = point->experiment->trace
+                      ? NULL
+                      : store_recall(batch->terms.store, point->values[OPTION_NAME]->text,
+                                     entry->fingerprint.text);
+    if (!entry->rows)
         return false;
-    if (strcmp(row_text(entry->row, "status"), "ok") != 0)
-        status_set(&entry->outcome.status, STATUS_UNSUPPORTED, "%s",
-                   row_text(entry->row, "detail"));
     batch->progress.done++;
     batch->progress.recalled++;
     return true;
@@ -183,7 +199,7 @@ void batch_destroy(batch *batch)
     workers_destroy(&batch->workers);
     for (int i = batch->handed_over; i < batch->added; i++) {
         close_loads(entry_at(batch, i));
-        if (entry_at(batch, i)->row)
+        if (entry_at(batch, i)->rows)
             hand_over(batch, entry_at(batch, i), &(status){0});
     }
     progress_hide(&batch->progress);

@@ -7,7 +7,7 @@
 #include "point.h"
 #include "store.h"
 
-/* Of a recalled point, the outcome has only the status. */
+/* Of a recalled point, the outcome has only the row's status. */
 typedef bool row_taker(void *context, json_t *row, const outcome *outcome, status *status);
 
 typedef struct batch_terms {

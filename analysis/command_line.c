@@ -1,5 +1,6 @@
 #include "command_line.h"
 
+#include "script.h"
 #include "units.h"
 
 #include <stdio.h>
@@ -70,6 +71,8 @@ static const char *resolved(const point *point, const outcome *outcome, option_i
         return call->registered ? "true" : NULL;
     case OPTION_PROTO:
         return protocol_name((int)call->protocol);
+    case OPTION_FAULT:
+        return point_faults(point);
     case OPTION_FABRIC:
         return point_fabric_name(point);
     case OPTION_SIZE:
@@ -93,6 +96,10 @@ char *command_line_of(const point *point, const outcome *outcome)
         return NULL;
 
     fprintf(line, "tutti %s", command_name(point->experiment->command));
+    if (point->experiment->settings.script) {
+        fputc(' ', line);
+        put_quoted(line, point->experiment->settings.script->path);
+    }
     for (int option = 0; option < OPTION_COUNT; option++) {
         size_text room;
         const char *word = resolved(point, outcome, (option_id)option, &room);

@@ -1,8 +1,8 @@
 #include "evaluator.h"
 
+#include "casting.h"
 #include "loads.h"
 #include "plan/view.h"
-#include "sim.h"
 #include "verify/verify.h"
 
 #include <stdio.h>
@@ -39,24 +39,39 @@ bool evaluator_lay_out(evaluator *evaluator, const shape *shape, status *status)
     return true;
 }
 
-static void simulate_point(const evaluator *evaluator, const point *point, FILE *loads,
-                           outcome *outcome)
+/* Leaves a script's workload in the outcome. */
+static bool can_begin(const evaluator *evaluator, const point *point, outcome *outcome)
 {
-    const question question = {point_blueprint(point, &evaluator->layout),
-                               point->call,
-                               value_is_nccl(point->values[OPTION_ALGO]),
-                               (engine)point->values[OPTION_ENGINE]->number,
-                               loads ? loads_write : NULL,
-                               loads};
-    prediction prediction;
-    outcome->measured = simulate(&question, &prediction, &outcome->status);
-    snprintf(outcome->caveat, sizeof outcome->caveat, "%s", prediction.caveat);
-    outcome->call = prediction.call;
+    if (!evaluator->view)
+        outcome->status = evaluator->view_status;
+    return evaluator->view &&
+           (!point->experiment->settings.script ||
+            point_workload(point, &evaluator->layout, &outcome->cast, &outcome->status));
+}
+
+bool predict_point(const evaluator *evaluator, const point *point, question question,
+                   outcome *outcome, prediction *prediction)
+{
+    trace *trace = point->experiment->trace;
+    const witness witness = trace_witness(trace);
+    question.cluster = point_blueprint(point, &evaluator->layout);
+    question.call = point->call;
+    question.follows_nccl = value_is_nccl(point->values[OPTION_ALGO]);
+    question.workload = point->experiment->settings.script ? &outcome->cast : NULL;
+    question.engine = (engine)point->values[OPTION_ENGINE]->number;
+    question.witness = trace ? &witness : NULL;
+    if (!can_begin(evaluator, point, outcome))
+        return false;
+    outcome->measured = simulate(&question, prediction, &outcome->status);
+    snprintf(outcome->caveat, sizeof outcome->caveat, "%s", prediction->caveat);
+    outcome->call = prediction->call;
     outcome->engine =
-        prediction.engine ? options[OPTION_ENGINE].choices((int)prediction.engine) : NULL;
-    outcome->time_us = prediction.time_us;
-    outcome->bound_us = prediction.bound_us;
-    outcome->cross_rack_bytes = prediction.cross_rack_bytes;
+        prediction->engine ? options[OPTION_ENGINE].choices((int)prediction->engine) : NULL;
+    outcome->time_us = prediction->time_us;
+    outcome->bound_us = prediction->bound_us;
+    outcome->cross_rack_bytes = prediction->cross_rack_bytes;
+    outcome->workload = prediction->workload;
+    return outcome->measured;
 }
 
 static void run_point(evaluator *evaluator, const point *point, outcome *outcome)
@@ -67,11 +82,13 @@ static void run_point(evaluator *evaluator, const point *point, outcome *outcome
     const crew_terms terms = {backends[values[OPTION_BACKEND]->number],
                               values[OPTION_TIMEOUT]->real / 1e6,
                               (tutti_net)values[OPTION_NET]->number};
-    const trial_order order = {point->call, .iterations = (int)values[OPTION_ITERS]->number};
+    const trial_order order = {point->call, .iterations = (int)values[OPTION_ITERS]->number,
+                               .trace = point->experiment->trace, .workload = outcome->cast};
     rig_run(&evaluator->rig, evaluator->view, terms, &order, outcome);
+    outcome->cast = order.workload;
 }
 
-static void verify_point(const evaluator *evaluator, const point *point, outcome *outcome)
+static void verify_point(evaluator *evaluator, const point *point, outcome *outcome)
 {
     proof proof;
     const bool proved = verify(&point->call, evaluator->view, &proof, &outcome->status);
@@ -86,16 +103,14 @@ outcome evaluate(evaluator *evaluator, const point *point, FILE *loads)
     const command command = point->experiment->command;
     const value *backend = point->values[OPTION_BACKEND];
     outcome outcome = {.call = point->call, .backend = command_name(command)};
-    if (!evaluator->view)
-        outcome.status = evaluator->view_status;
-    else if (command != COMMAND_SIM && value_is_nccl(point->values[OPTION_ALGO]))
+    if (command == COMMAND_SIM)
+        predict_point(evaluator, point,
+                      (question){.take_loads = loads ? loads_write : NULL, .context = loads},
+                      &outcome, &(prediction){0});
+    else if (value_is_nccl(point->values[OPTION_ALGO]))
         status_set(&outcome.status, STATUS_UNSUPPORTED, "--algo nccl can only be simulated");
-    else if (backend)
-        run_point(evaluator, point, &outcome);
-    else if (command == COMMAND_SIM)
-        simulate_point(evaluator, point, loads, &outcome);
-    else
-        verify_point(evaluator, point, &outcome);
+    else if (can_begin(evaluator, point, &outcome))
+        (backend ? run_point : verify_point)(evaluator, point, &outcome);
     if (backend && !evaluator->rig.used.backend)
         outcome.backend = backend->number == BACKEND_CUDA ? "cuda" : "host";
     return outcome;

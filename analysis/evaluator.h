@@ -4,6 +4,7 @@
 #include "outcome.h"
 #include "point.h"
 #include "rig.h"
+#include "sim.h"
 
 #include <stdio.h>
 
@@ -22,3 +23,8 @@ void evaluator_clear(evaluator *evaluator);
 /* The point's shape must be the one that was last laid out. A simulation writes its links' loads to
  * `loads`, unless that is NULL. */
 outcome evaluate(evaluator *evaluator, const point *point, FILE *loads);
+
+/* The simulator's own answer, besides the outcome. `question` has only what is asked of it beyond
+ * the point. */
+bool predict_point(const evaluator *evaluator, const point *point, question question,
+                   outcome *outcome, prediction *prediction);

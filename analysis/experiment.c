@@ -1,6 +1,8 @@
 #include "experiment.h"
 
 #include "numbers.h"
+#include "point.h"
+#include "script.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -108,6 +110,15 @@ static bool check_names_differ(const value_list *algorithms, status *status)
     return true;
 }
 
+static bool check_script(const experiment *experiment, status *status)
+{
+    const script *script = experiment->settings.script;
+    for (option_id id = OPTION_TENSOR; id <= OPTION_SCALE; id++)
+        if (experiment->given[id] && !(script && (script->step.count || id == OPTION_SCALE)))
+            return reject(status, "--%s is for a scenario that has a step", options[id].name);
+    return true;
+}
+
 static bool check_relevant(const experiment *experiment, status *status)
 {
     const settings *settings = &experiment->settings;
@@ -128,7 +139,8 @@ bool experiment_create(experiment *experiment, command command, settings *settin
 {
     *experiment = (struct experiment){.command = command, .settings = *settings};
     *settings = (struct settings){0};
-    if (!fill_in(experiment, status) || !check_relevant(experiment, status) ||
+    if (!fill_in(experiment, status) || !check_script(experiment, status) ||
+        !check_relevant(experiment, status) ||
         !check_names_differ(&experiment->settings.lists[OPTION_ALGO], status) ||
         (command == COMMAND_VERIFY && !spread_parameters(&experiment->settings, status)))
         return false;
@@ -144,11 +156,24 @@ bool experiment_create(experiment *experiment, command command, settings *settin
     return true;
 }
 
+bool experiment_check_lone(const experiment *experiment, const char *what, status *status)
+{
+    const point first = experiment_point(experiment, 0);
+    for (int i = 0; i < SETTING_COUNT; i++)
+        if (experiment->settings.lists[i].count > 1 && first.values[i])
+            return reject(status, "%s is for one point, so give one value for --%s", what,
+                          options[i < OPTION_COUNT      ? i
+                                  : i < FIRST_PARAMETER ? OPTION_SET
+                                                        : OPTION_PARAM]
+                              .name);
+    return true;
+}
+
 int experiment_jobs(const experiment *experiment, int cores)
 {
     if (experiment->command != COMMAND_SIM)
         return 1;
-    const int asked = (int)experiment_value(experiment, OPTION_JOBS)->number;
+    const int asked = (int)experiment_value(experiment, OPTION_CORES)->number;
     return asked ? asked : cores;
 }
 

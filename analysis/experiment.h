@@ -9,6 +9,7 @@ typedef struct experiment {
     struct settings settings;
     bool given[OPTION_COUNT]; /* by the user, not by default */
     int points;               /* with the repeats */
+    struct trace *trace;      /* of its one point, or NULL */
     int launched_ranks;       /* by mpirun or the like, or 0 */
 } experiment;
 
@@ -25,6 +26,9 @@ static inline const value *experiment_value(const experiment *experiment, option
 
 /* Whether the user said anything of nodes or racks. */
 bool experiment_gives_shape(const experiment *experiment);
+
+/* Rejects one of several points, which `what` cannot take. */
+bool experiment_check_lone(const experiment *experiment, const char *what, status *status);
 
 /* How many of its points may be worked on at once. */
 int experiment_jobs(const experiment *experiment, int cores);

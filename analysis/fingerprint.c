@@ -2,6 +2,7 @@
 
 #include "command_line.h"
 #include "numbers.h"
+#include "script.h"
 #include "version.h"
 
 #include <inttypes.h>
@@ -28,5 +29,6 @@ fingerprint fingerprint_of(const point *point)
     for (int i = 0; i < OPTION_COUNT; i++)
         if (point->values[i] && point->values[i]->digest)
             digest = hash_in(digest, point->values[i]->digest);
-    return fingerprint_from(digest);
+    const script *script = point->experiment->settings.script;
+    return fingerprint_from(script ? hash_in(digest, script->digest) : digest);
 }

@@ -8,6 +8,7 @@
 #include "plan/algorithms.h"
 #include "plan/call.h"
 #include "plan/view.h"
+#include "settings.h"
 #include "text.h"
 #include "units.h"
 #include "wiring.h"
@@ -60,7 +61,8 @@ static const char awkward_layouts[] =
 enum {
     FOR_SHAPES = FOR_EXPERIMENTS | COMMAND_LAUNCH,
     FOR_CLUSTERS = FOR_SHAPES | FOR_TWINS,
-    FOR_ENGINES = COMMAND_SIM | COMMAND_TUNE | FOR_TWINS,
+    FOR_ENGINES = COMMAND_SIM | COMMAND_TUNE | COMMAND_EXPLAIN | FOR_TWINS,
+    FOR_WORKLOADS = COMMAND_SIM | COMMAND_RUN | COMMAND_EXPLAIN,
     FOR_FABRICS = FOR_ENGINES | COMMAND_LAUNCH,
     FOR_ROWS = FOR_EXPERIMENTS | FOR_READERS,
 };
@@ -94,6 +96,24 @@ const option options[OPTION_COUNT] = {
                      .kind = VALUE_COUNT, 0, UINT32_MAX, .commands = FOR_CLUSTERS},
     [OPTION_SET] = {"set", NULL, "overrides a machine parameter: nic.rate=400Gb/s,800Gb/s",
                     .kind = VALUE_ASSIGNMENT, .commands = FOR_CLUSTERS},
+    [OPTION_FAULT] = {"fault", "none", "what is wrong: node3.nic1:slow=2+leaf0/spine:down@5ms",
+                      .kind = VALUE_FAULTS,
+                      .commands = COMMAND_SIM | COMMAND_TUNE | COMMAND_EXPLAIN},
+    [OPTION_TENSOR] = {"tensor", "1", "of a scenario's step: ranks in a tensor-parallel group",
+                       .kind = VALUE_COUNT, 1, MOST_RANKS, .commands = FOR_WORKLOADS},
+    [OPTION_PIPELINE] = {"pipeline", "1", "its stages", .kind = VALUE_COUNT, 1, MOST_RANKS,
+                         .commands = FOR_WORKLOADS},
+    [OPTION_EXPERT] = {"expert", "1", "ranks in an expert-parallel group", .kind = VALUE_COUNT, 1,
+                       MOST_RANKS, .commands = FOR_WORKLOADS},
+    [OPTION_MICROBATCHES] = {"microbatches", "1", "that go through the stages", .kind = VALUE_COUNT,
+                             1, MOST_POINTS, .commands = FOR_WORKLOADS},
+    [OPTION_LAYERS] = {"layers", "1", "on each stage", .kind = VALUE_COUNT, 1, MOST_POINTS,
+                       .commands = FOR_WORKLOADS},
+    [OPTION_ACTIVATIONS] = {"activations", "0",
+                            "bytes that a rank passes to the next stage, and back",
+                            .kind = VALUE_SIZE, 0, TIB, .commands = FOR_WORKLOADS},
+    [OPTION_SCALE] = {"scale", "1", "multiplies the sizes and times of a step or of jobs",
+                      .kind = VALUE_RATIO, .commands = FOR_WORKLOADS},
     [OPTION_COLLECTIVE] = {"collective", "all_reduce", "what to do, or all", .kind = VALUE_CHOICE,
                            .choices = collective_name, .spread = "all", .commands = FOR_ROWS},
     [OPTION_ALGO] = {"algo", "auto", "a name, all, or a .c, .so or MSCCL .xml file",
@@ -140,19 +160,26 @@ const option options[OPTION_COUNT] = {
     [OPTION_FIT] = {"fit", NULL, "the parameters to fit (default: the machine's times and rates)",
                     .kind = VALUE_CHOICE, .choices = machine_parameter_name,
                     .commands = COMMAND_CALIBRATE},
-    [OPTION_JOBS] = {"jobs", "auto", "points to simulate at once; auto is one for each core",
-                     .kind = VALUE_COUNT, 1, MOST_JOBS, .has_auto = true, .single = true,
-                     .commands = FOR_ENGINES},
+    [OPTION_CORES] = {"cores", "auto", "points to simulate at once; auto is one for each core",
+                      .kind = VALUE_COUNT, 1, MOST_CORES, .has_auto = true, .single = true,
+                      .commands = FOR_ENGINES},
     [OPTION_DB] = {"db", "tutti.db", "the SQLite store, which verify does not use",
                    .kind = VALUE_TEXT, .single = true,
-                   .commands = FOR_ROWS | COMMAND_IMPORT | COMMAND_MERGE},
-    [OPTION_NAME] = {"name", NULL, "the experiment's name (default: the scenario's)",
-                     .kind = VALUE_TEXT, .single = true, .commands = FOR_ROWS | COMMAND_IMPORT},
+                   .commands = (FOR_ROWS & ~COMMAND_EXPLAIN) | COMMAND_IMPORT | COMMAND_MERGE},
+    [OPTION_NAME] = {"name", NULL, "the experiment's name, in place of the scenario's",
+                     .kind = VALUE_TEXT, .single = true,
+                     .commands = (FOR_ROWS & ~COMMAND_EXPLAIN) | COMMAND_IMPORT},
     [OPTION_FORMAT] = {"format", "table", "of standard output", .kind = VALUE_CHOICE,
                        .choices = format_choice, .single = true,
-                       .commands = FOR_EXPERIMENTS | COMMAND_COMPARE},
+                       .commands = (FOR_EXPERIMENTS & ~COMMAND_EXPLAIN) | COMMAND_COMPARE},
     [OPTION_OUT] = {"out", NULL, "the file to write", .kind = VALUE_TEXT, .single = true,
                     .commands = COMMAND_CALIBRATE | COMMAND_TUNE | COMMAND_REPORT},
+    [OPTION_TRACE] = {"trace", NULL, "a file for one point's timeline, which Perfetto opens",
+                      .kind = VALUE_TEXT, .single = true, .commands = FOR_WORKLOADS},
+    [OPTION_PLAN] = {"plan", "false", "print the plan instead", .kind = VALUE_SWITCH,
+                     .single = true, .commands = COMMAND_EXPLAIN},
+    [OPTION_RANKS] = {"ranks", NULL, "those of the timeline or the plan: 0-7,64, or all",
+                      .kind = VALUE_TEXT, .single = true, .commands = FOR_WORKLOADS},
 };
 
 const char *option_name(int option)
@@ -167,6 +194,8 @@ const char *option_initial(option_id option, command command)
         return "fast";
     if (command == COMMAND_TUNE && (option == OPTION_ALGO || option == OPTION_NAME))
         return option == OPTION_ALGO ? "all" : "tune";
+    if (option == OPTION_SIZE && command == COMMAND_EXPLAIN)
+        return "256M";
     if (option == OPTION_OUT)
         return command == COMMAND_CALIBRATE ? "calibrated.yaml"
                : command == COMMAND_TUNE    ? "tuning.txt"
@@ -285,6 +314,9 @@ static bool read_value(const option *option, const char **text, value *value, st
         return read_layout(*text, value, status);
     case VALUE_TOPOLOGY:
         return (value->topology = topology_read(*text, status));
+    case VALUE_FAULTS:
+        value->faults = malloc(sizeof *value->faults);
+        return value->faults ? faults_parse(*text, value->faults, status) : out_of_memory(status);
     case VALUE_MISHAP:
         return read_mishap(*text, &value->mishap, status);
     default:
@@ -311,5 +343,6 @@ void value_free(value *value)
     free(value->text);
     free(value->machine);
     free(value->counts);
+    free(value->faults);
     topology_free(value->topology);
 }

@@ -1,6 +1,7 @@
 /* The one table of options, behind the flags, the keys of a scenario, and --help. */
 #pragma once
 
+#include "fault.h"
 #include "load/load.h"
 #include "machine.h"
 #include "text.h"
@@ -24,7 +25,15 @@ typedef enum option_id {
     OPTION_OVERSUBSCRIPTION,
     OPTION_PLACEMENT,
     OPTION_SEED,
+    OPTION_FAULT,
     OPTION_SET,
+    OPTION_TENSOR,
+    OPTION_PIPELINE,
+    OPTION_EXPERT,
+    OPTION_MICROBATCHES,
+    OPTION_LAYERS,
+    OPTION_ACTIVATIONS,
+    OPTION_SCALE,
     OPTION_COLLECTIVE,
     OPTION_ROOT,
     OPTION_COUNTS,
@@ -45,15 +54,18 @@ typedef enum option_id {
     OPTION_KILL,
     OPTION_STOP,
     OPTION_FIT,
-    OPTION_JOBS,
+    OPTION_CORES,
     OPTION_DB,
     OPTION_NAME,
     OPTION_FORMAT,
     OPTION_OUT,
+    OPTION_TRACE,
+    OPTION_PLAN,
+    OPTION_RANKS,
     OPTION_COUNT,
 } option_id;
 
-enum { MOST_JOBS = 1024 };
+enum { MOST_CORES = 1024 };
 
 typedef enum command {
     COMMAND_SIM = 1,
@@ -66,15 +78,17 @@ typedef enum command {
     COMMAND_CALIBRATE = 128,
     COMMAND_TUNE = 256,
     COMMAND_REPORT = 512,
-    FOR_EXPERIMENTS = COMMAND_SIM | COMMAND_RUN | COMMAND_VERIFY | COMMAND_TUNE,
+    COMMAND_EXPLAIN = 1024,
+    FOR_EXPERIMENTS = COMMAND_SIM | COMMAND_RUN | COMMAND_VERIFY | COMMAND_TUNE | COMMAND_EXPLAIN,
     FOR_TWINS = COMMAND_COMPARE | COMMAND_CALIBRATE, /* which simulate measured rows */
     FOR_READERS = FOR_TWINS | COMMAND_REPORT,        /* whose flags also choose rows of the store */
 } command;
 
 static inline const char *command_name(command command)
 {
-    static const char *const names[] = {"sim",   "run",     "verify",    "launch", "import",
-                                        "merge", "compare", "calibrate", "tune",   "report"};
+    static const char *const names[] = {"sim",    "run",    "verify",  "launch",
+                                        "import", "merge",  "compare", "calibrate",
+                                        "tune",   "report", "explain"};
     return names[__builtin_ctz(command)];
 }
 
@@ -91,6 +105,7 @@ typedef enum value_kind {
     VALUE_LAYOUT,
     VALUE_TOPOLOGY,
     VALUE_MISHAP,
+    VALUE_FAULTS,
     VALUE_ASSIGNMENT,
     VALUE_TEXT,
 } value_kind;
@@ -133,6 +148,7 @@ typedef struct value {
     const tutti_algorithm *algorithm; /* NULL for auto */
     struct habitat habitat;
     struct topology *topology; /* owned */
+    struct faults *faults;     /* owned */
     struct mishap mishap;      /* but for its signal */
     uint64_t digest; /* of the file that gave an algorithm, counts or a topology; else 0 */
 } value;

@@ -3,6 +3,7 @@
 
 #include "census.h"
 #include "stopwatch.h"
+#include "workload/workload.h"
 
 typedef struct outcome {
     struct status status;
@@ -14,4 +15,8 @@ typedef struct outcome {
     double time_us, bound_us;
     struct spread spread;
     int64_t cross_rack_bytes, wrong;
+
+    /* Of a point with a script. */
+    struct workload cast;
+    workload_result workload;
 } outcome;

@@ -25,6 +25,8 @@ static void describe_call(const json_t *row, bool simulated, char *text, size_t 
         text_append(text, size, ", root %.0f", row_number(row, "root"));
     if (*row_text(row, "overrides"))
         text_append(text, size, " with %s", row_text(row, "overrides"));
+    if (*row_text(row, "faults"))
+        text_append(text, size, "\n# Faults: %s", row_text(row, "faults"));
 }
 
 static void describe(const json_t *row, bool simulated, char *text, size_t size)
@@ -32,8 +34,11 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
     const double ranks = row_number(row, "ranks"), nodes = row_number(row, "nodes");
     const double racks = row_number(row, "racks");
     describe_call(row, simulated, text, size);
-    text_append(text, size, "\n# %.0f rank%s on %.0f node%s", ranks, plural(ranks), nodes,
-                plural(nodes));
+    if (ranks > 0)
+        text_append(text, size, "\n# %.0f rank%s on %.0f node%s", ranks, plural(ranks), nodes,
+                    plural(nodes));
+    else
+        text_append(text, size, "\n# Nodes of %.0f", row_number(row, "gpus_per_node"));
     if (nodes > 1 && *row_text(row, "nics"))
         text_append(text, size, " over %s on %s", row_text(row, "net"), row_text(row, "nics"));
     if (*row_text(row, "layout"))
@@ -159,7 +164,10 @@ void output_row(output *output, json_t *row)
 {
     switch (output->format) {
     case FORMAT_TABLE:
-        print_table_row(output, row);
+        if (*row_text(row, "job"))
+            output_job_row(output, row);
+        else
+            print_table_row(output, row);
         break;
     case FORMAT_JSON:
         json_dumpf(row, output->file, JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));

@@ -25,3 +25,6 @@ row_words output_settings(const json_t *row);
 /* What a table's rows have in common: the call and the cluster, in lines that start with '#' but
  * for the first. */
 row_words output_heading(const json_t *row);
+
+/* For output_row(). */
+void output_job_row(output *output, json_t *row);

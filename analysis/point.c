@@ -1,6 +1,7 @@
 #include "point.h"
 
 #include "numbers.h"
+#include "script.h"
 
 /* Takes each list's choice off `index`, as digits off a number. */
 static void choose(const experiment *experiment, choices *choices, int first, int end, int *index)
@@ -62,8 +63,28 @@ static void follow_habitat(point *point, const habitat *habitat, int64_t *bytes)
     }
 }
 
+static void ignore_what_a_script_leaves_idle(point *point, const script *script)
+{
+    for (int id = OPTION_TENSOR; id <= OPTION_SCALE; id++)
+        if (!script || (!script->step.count && id != OPTION_SCALE))
+            ignore(point, id);
+    if (!script)
+        return;
+    const option_id own[] = {OPTION_COLLECTIVE, OPTION_SIZE, OPTION_ROOT};
+    for (int i = 0; i < COUNT_OF(own); i++)
+        if (!script_leaves(script, own[i]))
+            ignore(point, (int)own[i]);
+    ignore(point, OPTION_COUNTS);
+    ignore(point, OPTION_REGISTER);
+    ignore(point, OPTION_IN_PLACE);
+    point->call.in_place = false;
+}
+
 static void ignore_what_is_idle(point *point)
 {
+    ignore_what_a_script_leaves_idle(point, point->experiment->settings.script);
+    if (point->experiment->settings.script)
+        return;
     const collective collective = point->call.collective;
     if (!collective_has_root(collective))
         ignore(point, OPTION_ROOT);
@@ -108,12 +129,16 @@ static shape shape_of(point *point, int fixed_ranks)
                        (int)number_or(point, OPTION_NODES_PER_RACK, machine->nodes_per_rack),
                    .placement = (placement)point->values[OPTION_PLACEMENT]->number,
                    .seed = point->values[OPTION_SEED]->number};
+    const script *script = point->experiment->settings.script;
+    const int nodes_of_jobs =
+        script && !point->experiment->given[OPTION_NODES] ? script_nodes(script) : 0;
+    shape.nodes = nodes_of_jobs ? nodes_of_jobs : shape.nodes;
     if (point->experiment->launched_ranks) {
         const bool *given = point->experiment->given;
         shape.nodes *= given[OPTION_NODES];
         shape.gpus_per_node *= given[OPTION_GPUS_PER_NODE];
         shape.nodes_per_rack *= given[OPTION_NODES_PER_RACK];
-    } else if (fixed_ranks && !experiment_gives_shape(point->experiment)) {
+    } else if (fixed_ranks && !script && !experiment_gives_shape(point->experiment)) {
         ignore(point, OPTION_LAYOUT);
         point->is_repeat |=
             !point->experiment->given[OPTION_PLACEMENT] && shape.placement != PLACEMENT_BLOCK;
@@ -124,7 +149,7 @@ static shape shape_of(point *point, int fixed_ranks)
     if (point->values[OPTION_TOPOLOGY]) {
         ignore(point, OPTION_FABRIC);
         shape.topology = point->values[OPTION_TOPOLOGY]->topology;
-        if (shape.nodes && !point->experiment->given[OPTION_NODES])
+        if (shape.nodes && !nodes_of_jobs && !point->experiment->given[OPTION_NODES])
             shape.nodes = shape.topology->nodes.count;
     }
     shape.text = point->values[OPTION_LAYOUT] ? point->values[OPTION_LAYOUT]->text : NULL;
@@ -157,7 +182,7 @@ point point_of(const experiment *experiment, const choices *choices)
                           .protocol = (protocol)values[OPTION_PROTO]->number,
                           .channels = (int)values[OPTION_CHANNELS]->number,
                           .chunk_bytes = values[OPTION_CHUNK]->number};
-    if (habitat->ranks)
+    if (habitat->ranks && !experiment->settings.script)
         follow_habitat(&point, habitat, &bytes);
     ignore_what_is_idle(&point);
     take_parameters(&point);
@@ -187,6 +212,12 @@ static fabric_kind point_fabric_kind(const point *point)
     return (fabric_kind)number_or(point, OPTION_FABRIC, point->machine.fabric);
 }
 
+const char *point_faults(const point *point)
+{
+    const value *faults = point->values[OPTION_FAULT];
+    return faults && faults->faults->count ? faults->text : NULL;
+}
+
 const char *point_fabric_name(const point *point)
 {
     return point->values[OPTION_ROUTING] && !point->shape.topology
@@ -202,5 +233,7 @@ blueprint point_blueprint(const point *point, const layout *layout)
                        point_fabric_kind(point),
                        (routing)point->values[OPTION_ROUTING]->number,
                        point->values[OPTION_OVERSUBSCRIPTION]->real,
-                       point->shape.seed};
+                       point->shape.seed,
+                       point->values[OPTION_FAULT] ? point->values[OPTION_FAULT]->faults : NULL,
+                       0};
 }

@@ -23,6 +23,9 @@ typedef struct choices {
 choices experiment_choices(const experiment *experiment, int index);
 point point_of(const experiment *experiment, const choices *choices);
 
+/* As they were typed, or NULL if there are none. */
+const char *point_faults(const point *point);
+
 /* NULL if the command has no fabric, or a topology gives it. */
 const char *point_fabric_name(const point *point);
 

@@ -139,6 +139,14 @@ json_t *row_create(const point *point, const layout *layout, const outcome *outc
         {"machine_parameters", simulated ? machine_parameters(&point->machine) : json_null()},
         {"command", take_text(command_line_of(point, outcome))},
         {"version", json_string(tutti_version)},
+        {"faults", text_or_null(point_faults(point))},
+        {"job", json_null()},
+        {"operation", json_null()},
+        {"communicator", json_null()},
+        {"calls", json_null()},
+        {"exposed_us", json_null()},
+        {"alone_us", json_null()},
+        {"slowdown", json_null()},
     };
 
     json_t *row = json_object();

@@ -1,9 +1,10 @@
 #include "scenario.h"
 
-#include "keys.h"
+#include "script.h"
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -29,9 +30,19 @@ static bool read_assignment(settings *settings, option_id option, const key_valu
            blame(status, "%s", options[option].name);
 }
 
+static bool read_script(settings *settings, const key_value *entry, status *status)
+{
+    if (!settings->script && !(settings->script = calloc(1, sizeof(script))))
+        return out_of_memory(status);
+    settings->script->path = settings->beside;
+    return script_read(settings->script, entry, status);
+}
+
 static bool read_entry(void *context, const key_value *entry, status *status)
 {
     settings *settings = context;
+    if (is_script_key(entry->key))
+        return read_script(settings, entry, status);
     if (strncasecmp(entry->key, "set.", strlen("set.")) == 0)
         return read_assignment(settings, OPTION_SET, entry, status);
     if (strncasecmp(entry->key, "param.", strlen("param.")) == 0)
@@ -64,9 +75,9 @@ bool scenario_read(settings *settings, const char *path, status *status)
     settings->beside = path;
     const bool read = keys_read_file(path, read_entry, settings, status);
     settings->beside = NULL;
-    if (!read)
+    if (!read || (settings->script && !script_check(settings->script, status)))
         return false;
-    int values = 0;
+    int values = settings->script != NULL;
     for (int i = 0; i < SETTING_COUNT; i++)
         values += settings->lists[i].count;
     if (values == 0)

@@ -32,13 +32,22 @@ static const char *const steps[] = {
     ("ALTER TABLE points ADD COLUMN fingerprint TEXT;\n"
      "CREATE UNIQUE INDEX known_points ON points (experiment, fingerprint);\n"),
 
-    ("CREATE TABLE loads (fingerprint TEXT PRIMARY KEY, groups TEXT NOT NULL);\n"
+    ("ALTER TABLE points ADD COLUMN faults TEXT;\n"
+     "ALTER TABLE points ADD COLUMN job TEXT;\n"
+     "ALTER TABLE points ADD COLUMN operation TEXT;\n"
+     "ALTER TABLE points ADD COLUMN communicator TEXT;\n"
+     "ALTER TABLE points ADD COLUMN calls INTEGER;\n"
+     "ALTER TABLE points ADD COLUMN exposed_us REAL;\n"
+     "ALTER TABLE points ADD COLUMN alone_us REAL;\n"
+     "ALTER TABLE points ADD COLUMN slowdown REAL;\n"
+     "CREATE TABLE recalls (id INTEGER PRIMARY KEY, recency REAL NOT NULL);\n"
+     "CREATE TABLE loads (fingerprint TEXT PRIMARY KEY, map TEXT NOT NULL);\n"
      "CREATE VIEW link_loads AS SELECT points.id, experiment, node.value AS node,\n"
      "  json_extract(link.value, '$[0]') AS kind, json_extract(link.value, '$[1]') AS source,\n"
      "  json_extract(link.value, '$[2]') AS target, json_extract(link.value, '$[3]') AS cable,\n"
      "  json_extract(link.value, '$[4]') AS bytes, json_extract(link.value, '$[5]') AS busy_us,\n"
      "  json_extract(link.value, '$[5]') / time_us AS utilisation\n"
-     "FROM points JOIN loads USING (fingerprint), json_each(loads.groups) AS alike,\n"
+     "FROM points JOIN loads USING (fingerprint), json_each(map, '$.groups') AS alike,\n"
      "  json_each(alike.value, '$[0]') AS node, json_each(alike.value, '$[1]') AS link;\n"),
 };
 

@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include "numbers.h"
+#include "script.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -205,4 +206,8 @@ void settings_free(settings *settings)
 {
     for (int i = 0; i < SETTING_COUNT; i++)
         settings_clear(settings, i);
+    if (settings->script)
+        script_free(settings->script);
+    free(settings->script);
+    settings->script = NULL;
 }

@@ -22,8 +22,9 @@ typedef ARRAY(value) value_list;
 typedef struct settings {
     value_list lists[SETTING_COUNT];
     char parameter_names[MOST_PARAMETERS][32];
-    int assigning;      /* the list that --set or --param last named, or 0 */
-    const char *beside; /* a file in whose folder relative paths start, or NULL */
+    struct script *script; /* owned; or NULL */
+    int assigning;         /* the list that --set or --param last named, or 0 */
+    const char *beside;    /* a file in whose folder relative paths start, or NULL */
 } settings;
 
 /* Adds the items of a comma-separated list, with ranges spelled out. */

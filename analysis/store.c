@@ -1,5 +1,6 @@
 #include "store.h"
 
+#include "array.h"
 #include "merge.h"
 #include "query.h"
 #include "schema.h"
@@ -14,6 +15,7 @@ struct store {
     sqlite3 *database;
     const char *path;
     int rows_added;
+    ARRAY(json_int_t) recalled; /* ids */
 };
 
 /* Other writers hold the lock for one row at a time, but a reader can hold it for as long as it
@@ -45,20 +47,52 @@ store *store_open(const char *path, status *status)
     return NULL;
 }
 
+/* A point's later rows have its fingerprint with a number after it. */
 json_t *store_recall(store *store, const char *experiment, const char *fingerprint)
 {
-    sqlite3_stmt *query = NULL;
-    sqlite3_prepare_v2(store->database,
-                       "SELECT * FROM points WHERE experiment = ? AND fingerprint = ?", -1, &query,
-                       NULL);
-    sqlite3_bind_text(query, 1, experiment, -1, SQLITE_STATIC);
-    sqlite3_bind_text(query, 2, fingerprint, -1, SQLITE_STATIC);
-    json_t *row = sqlite3_step(query) == SQLITE_ROW ? query_row(query) : NULL;
-    sqlite3_finalize(query);
-    json_object_del(row, "id");
-    json_object_del(row, "created");
-    json_object_del(row, "fingerprint");
-    return row;
+    char *sql = sqlite3_mprintf("SELECT * FROM points WHERE experiment = ?1 AND "
+                                "fingerprint BETWEEN %Q AND %Q || '.~' ORDER BY id",
+                                fingerprint, fingerprint);
+    json_t *rows =
+        sql && *fingerprint ? query_rows(store->database, sql, experiment, &(status){0}) : NULL;
+    sqlite3_free(sql);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        (void)array_append(&store->recalled, json_integer_value(json_object_get(row, "id")));
+        json_object_del(row, "id");
+        json_object_del(row, "created");
+        json_object_del(row, "fingerprint");
+    }
+    if (json_array_size(rows))
+        return rows;
+    json_decref(rows);
+    return NULL;
+}
+
+/* So that a report can tell which form of a point was used last. A recency compares with ids. */
+static void note_recalls(store *store)
+{
+    sqlite3_stmt *insert = NULL;
+    json_t *now = store->recalled.count && execute(store->database, "BEGIN IMMEDIATE")
+                      ? query_rows(store->database,
+                                   "SELECT max(max(id), (SELECT coalesce(max(recency), 0) FROM "
+                                   "recalls)) + 1e-6 AS now FROM points",
+                                   NULL, &(status){0})
+                      : NULL;
+    if (now)
+        sqlite3_prepare_v2(store->database, "INSERT OR REPLACE INTO recalls VALUES (?, ?)", -1,
+                           &insert, NULL);
+    for (int i = 0; insert && i < store->recalled.count; i++) {
+        sqlite3_bind_int64(insert, 1, store->recalled.items[i]);
+        sqlite3_bind_double(insert, 2,
+                            json_number_value(json_object_get(json_array_get(now, 0), "now")));
+        sqlite3_step(insert);
+        sqlite3_reset(insert);
+    }
+    sqlite3_finalize(insert);
+    if (now)
+        execute(store->database, "COMMIT");
+    json_decref(now);
 }
 
 int store_rows_added(const store *store)
@@ -128,28 +162,35 @@ static bool conclude(store *store, bool whole, status *status)
     return false;
 }
 
-static bool add_loads(store *store, const json_t *row, const char *loads)
+static bool add_loads(store *store, const char *fingerprint, const char *loads)
 {
     sqlite3_stmt *insert = NULL;
     sqlite3_prepare_v2(store->database, "INSERT OR IGNORE INTO loads VALUES (?, ?)", -1, &insert,
                        NULL);
-    sqlite3_bind_text(insert, 1, json_string_value(json_object_get(row, "fingerprint")), -1,
-                      SQLITE_STATIC);
+    sqlite3_bind_text(insert, 1, fingerprint, -1, SQLITE_STATIC);
     sqlite3_bind_text(insert, 2, loads, -1, SQLITE_STATIC);
     sqlite3_step(insert);
     return insert && sqlite3_finalize(insert) == SQLITE_OK;
 }
 
-bool store_add(store *store, json_t *row, const char *loads, status *status)
+bool store_add(store *store, const json_t *rows, const char *fingerprint, const char *loads,
+               status *status)
 {
     intake intake = {0};
-    const bool added =
-        conclude(store,
-                 begin(store, status) && add_row(store, row, &intake, status) &&
-                     (!loads || add_loads(store, row, loads) || cannot_add(store, status)),
-                 status);
-    store->rows_added += added ? intake.added : 0;
-    return added;
+    bool whole = begin(store, status);
+    for (size_t i = 0; whole && i < json_array_size(rows); i++) {
+        json_t *row = json_copy(json_array_get(rows, i));
+        if (fingerprint)
+            json_object_set_new(row, "fingerprint",
+                                i ? json_sprintf("%s.%zu", fingerprint, i)
+                                  : json_string(fingerprint));
+        whole = (row || out_of_memory(status)) && add_row(store, row, &intake, status);
+        json_decref(row);
+    }
+    whole = whole && (!loads || add_loads(store, fingerprint, loads) || cannot_add(store, status));
+    whole = conclude(store, whole, status);
+    store->rows_added += whole ? intake.added : 0;
+    return whole;
 }
 
 bool store_add_all(store *store, const json_t *rows, intake *intake, status *status)
@@ -200,7 +241,10 @@ bool store_merge(store *store, const char *path, intake *intake, status *status)
 
 void store_close(store *store)
 {
-    if (store)
-        sqlite3_close(store->database);
+    if (!store)
+        return;
+    note_recalls(store);
+    sqlite3_close(store->database);
+    free(store->recalled.items);
     free(store);
 }

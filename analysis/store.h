@@ -16,15 +16,16 @@ store *store_open(const char *path, status *status);
  * failure. */
 sqlite3 *store_snapshot(const char *path, status *status);
 
-/* The row of that experiment and fingerprint, as row_create() made it, or NULL. */
+/* The rows of that experiment and fingerprint, as they were added, or NULL. */
 json_t *store_recall(store *store, const char *experiment, const char *fingerprint);
 
 /* How many rows have been added since it was opened. */
 int store_rows_added(const store *store);
 
-/* The row is on disk when this returns, unless the store has its experiment and fingerprint.
- * `loads` is NULL, or what loads_write() wrote for a row with a fingerprint. */
-bool store_add(store *store, json_t *row, const char *loads, status *status);
+/* A point's rows are on disk when this returns, unless the store has its experiment and
+ * fingerprint. That may be NULL, and so may `loads`, which is what loads_write() wrote. */
+bool store_add(store *store, const json_t *rows, const char *fingerprint, const char *loads,
+               status *status);
 
 typedef struct intake {
     int offered, added;

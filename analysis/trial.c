@@ -4,6 +4,8 @@
 #include "numbers.h"
 #include "outcome.h"
 #include "outline.h"
+#include "rehearsal.h"
+#include "tracing.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,17 +137,23 @@ bool trial_run(tutti_comm **comm, const void *given, void *report, status *statu
     snprintf(outcome->caveat, sizeof outcome->caveat, "%s", device->caveat ? device->caveat : "");
     outcome->net = (*comm)->view->nodes > 1 ? (*comm)->config.transport->name : "shm";
 
+    if (!census_take(*comm, &outcome->census, status))
+        return false;
+    if (order->workload.job_count)
+        return rehearse(*comm, order, outcome, status);
+
     int64_t spare_bytes;
-    if (!census_take(*comm, &outcome->census, status) ||
-        !buffers_fit(&order->call, device->memory_bytes, &spare_bytes, status) ||
+    if (!buffers_fit(&order->call, device->memory_bytes, &spare_bytes, status) ||
         !outline_agree(comm, &outcome->call, spare_bytes, &outcome->cross_rack_bytes, status))
         return false;
     trial trial = {.order = order, .comm = *comm, .call = &outcome->call};
-    const bool ran = buffers_create(&trial.buffers, trial.comm->station->device, trial.call,
-                                    trial.comm->rank, order->misalignment, status) &&
-                     (!trial.call->registered || register_buffers(&trial, status)) &&
-                     stopwatch_attach(trial.comm, status) && measure(&trial, status) &&
-                     add_up(&trial, outcome, status);
+    const bool ran =
+        buffers_create(&trial.buffers, trial.comm->station->device, trial.call, trial.comm->rank,
+                       order->misalignment, status) &&
+        (!trial.call->registered || register_buffers(&trial, status)) &&
+        stopwatch_attach(trial.comm, status) && measure(&trial, status) &&
+        add_up(&trial, outcome, status) &&
+        (!order->trace || trace_a_call(order->trace, trial.comm, &trial.buffers, status));
     stopwatch_detach(trial.comm);
     if (trial.call->registered)
         tutti_comm_deregister(trial.comm, trial.buffers.memory);

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "team.h"
+#include "trace.h"
 
 typedef struct trial_order {
     struct call call;
     int iterations;
-    int misalignment; /* of the buffers, in elements */
+    int misalignment;         /* of the buffers, in elements */
+    struct trace *trace;      /* or NULL */
+    struct workload workload; /* in place of the call, if it has jobs */
 } trial_order;
 
 /* Reports an outcome, which is the same on every rank. Wrong elements are a failure of the outcome,

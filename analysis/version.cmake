@@ -5,7 +5,8 @@ if(commit)
 endif()
 
 file(GLOB_RECURSE sources algos/* base/* models/* runtime/include/* runtime/load/* runtime/plan/*
-    sim/* analysis/counts.c analysis/evaluator.c analysis/point.c analysis/row.c)
+    sim/* analysis/casting.c analysis/counts.c analysis/job_rows.c analysis/loads.c
+    analysis/evaluator.c analysis/point.c analysis/row.c)
 set(model "SimGrid ${SIMGRID}")
 foreach(source ${sources})
     file(SHA1 ${source} digest)

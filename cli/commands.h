@@ -9,6 +9,7 @@ enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
 int sim_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int verify_main(int argc, char **argv);
+int explain_main(int argc, char **argv);
 int launch_main(int argc, char **argv);
 int import_main(int argc, char **argv);
 int merge_main(int argc, char **argv);

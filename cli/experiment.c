@@ -4,6 +4,7 @@
 #include "flags.h"
 #include "numbers.h"
 #include "sweep.h"
+#include "timeline.h"
 
 static int complain_for(const party *party, const status *status)
 {
@@ -79,18 +80,22 @@ static int conduct(command command, flags *flags)
 {
     experiment experiment = {0};
     party party = {0};
+    timeline timeline;
     share share;
     tally tally;
     status status;
 
     const bool done =
+        timeline_prepare(&timeline, flags, false, &status) &&
         experiment_create(&experiment, command, &flags->settings, &status) &&
-        say_what_is_assumed(&experiment) && join_launcher(&experiment, &party, &status) &&
-        find_share(&experiment, &share, &status) &&
-        sweep(&experiment, &share, party.ranks ? &party : NULL, stdout, &tally, &status);
+        timeline_attach(&timeline, &experiment, &status) && say_what_is_assumed(&experiment) &&
+        join_launcher(&experiment, &party, &status) && find_share(&experiment, &share, &status) &&
+        sweep(&experiment, &share, party.ranks ? &party : NULL, stdout, &tally, &status) &&
+        timeline_write(&timeline, &status);
     const int exit_status =
         done ? summarise(&experiment, &share, &party, &tally) : complain_for(&party, &status);
     party_leave(&party);
+    trace_free(&timeline.trace);
     experiment_free(&experiment);
     return exit_status;
 }

@@ -47,7 +47,8 @@ static const char *switch_value(int argc, char **argv)
 static bool refuse_flag(option_id id, command given, status *status)
 {
     /* The others only borrow their flags from these. */
-    const unsigned owners = options[id].commands & ~(unsigned)(FOR_READERS | COMMAND_TUNE);
+    const unsigned owners =
+        options[id].commands & ~(unsigned)(FOR_READERS | COMMAND_TUNE | COMMAND_EXPLAIN);
     const unsigned commands = given & FOR_READERS ? 0 : owners ? owners : options[id].commands;
     return __builtin_popcount(commands) == 1
                ? reject(status, "this flag is for 'tutti %s'", command_name((command)commands))
@@ -127,13 +128,17 @@ static bool read_flags(flags *flags, command command, int argc, char **argv, sta
     return true;
 }
 
-static bool read_scenario(flags *flags, status *status)
+static bool read_scenario(flags *flags, command command, status *status)
 {
     settings stronger = flags->settings;
     flags->settings = (settings){0};
     const bool read = scenario_read(&flags->settings, flags->scenario, status) &&
                       settings_override(&flags->settings, &stronger, status);
     settings_free(&stronger);
+    if (read && flags->settings.script && !option_applies(OPTION_SCALE, command) &&
+        command != COMMAND_REPORT)
+        return reject(status, "%s: 'tutti %s' takes one collective at a time, not a step or jobs",
+                      flags->scenario, command_name(command));
     return read;
 }
 
@@ -143,7 +148,7 @@ int flags_main(command command, int argc, char **argv, int (*act)(enum command, 
     status status;
     int exit_status = 0;
     if (!read_flags(&flags, command, argc, argv, &status) ||
-        (!flags.wants_help && flags.scenario && !read_scenario(&flags, &status)))
+        (!flags.wants_help && flags.scenario && !read_scenario(&flags, command, &status)))
         exit_status = complain(&status);
     else if (flags.wants_help)
         print_help(command);

@@ -33,6 +33,9 @@ static const char *introduction(command command)
         return "[SCENARIO] [flags]\n\n"
                "Simulates its way to the best settings for each size, and writes a table. "
                "--algo, --proto,\n--channels, --chunk and --param narrow the search.\n";
+    case COMMAND_EXPLAIN:
+        return "[SCENARIO] [flags]\n\n"
+               "Simulates one point, says what sets its time, and tries single changes to it.\n";
     case COMMAND_REPORT:
         return "[SCENARIO] [flags]\n\n"
                "Draws the store's rows in report.html, with the figures as SVG and PDF in "

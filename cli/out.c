@@ -27,21 +27,27 @@ static bool is_read(const flags *flags, const char *path)
     return found;
 }
 
-bool out_choose(out *out, const flags *flags, command command, status *status)
+bool out_check(out *out, const flags *flags, option_id option, const char *path, status *status)
 {
-    const char *given = settings_text(&flags->settings, OPTION_OUT);
-    const char *path = given ? given : option_initial(OPTION_OUT, command);
+    const char *flag = options[option].name;
     char folder[PATH_MAX];
     struct stat file;
     snprintf(folder, sizeof folder, "%s", path);
     snprintf(out->path, sizeof out->path, "%s", path);
     const bool exists = stat(path, &file) == 0;
     if (exists ? S_ISDIR(file.st_mode) : strchr(path, '\0')[-1] == '/')
-        return reject(status, "--out: %s is a folder; name a file", path);
+        return reject(status, "--%s: %s is a folder; name a file", flag, path);
     if ((!exists && errno != ENOENT) || access(exists ? path : dirname(folder), W_OK) != 0)
-        return reject(status, "--out: %s: %s", path, strerror(errno));
+        return reject(status, "--%s: %s: %s", flag, path, strerror(errno));
     return !is_read(flags, path) ||
-           reject(status, "%s is an input, so it is not replaced; give another --out", path);
+           reject(status, "%s is an input, so it is not replaced; give another --%s", path, flag);
+}
+
+bool out_choose(out *out, const flags *flags, command command, status *status)
+{
+    const char *given = settings_text(&flags->settings, OPTION_OUT);
+    return out_check(out, flags, OPTION_OUT, given ? given : option_initial(OPTION_OUT, command),
+                     status);
 }
 
 bool out_write(const out *out, out_writer *write, const void *context, status *status)

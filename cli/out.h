@@ -13,6 +13,9 @@ typedef struct out {
 /* Before the work: refuses a file that cannot be written, or that the command reads. */
 bool out_choose(out *out, const flags *flags, command command, status *status);
 
+/* The same for a path that another option gives. */
+bool out_check(out *out, const flags *flags, option_id option, const char *path, status *status);
+
 typedef void out_writer(const void *context, FILE *file);
 
 /* Replaces the file, and says so on standard error. */

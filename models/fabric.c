@@ -2,25 +2,8 @@
 
 #include "numbers.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* The GPUs' links are numbered first, then the NICs', and then the trunks'. On a mesh a GPU has one
- * to each place of its node. */
-enum { OUT, IN };
-
-static int nvlink(const fabric *fabric, gpu_address gpu, int which)
-{
-    return (gpu.node * fabric->layout->largest_node + gpu.place) * fabric->links_per_gpu + which;
-}
-
-/* GPUs take the NICs in turn, so that the first few of a node have different ones. */
-static int nic_of(const fabric *fabric, gpu_address gpu)
-{
-    const int nics = machine_nics(fabric->machine);
-    return gpu.node * nics + gpu.place % nics;
-}
 
 static bool check_room(const machine *machine, const layout *layout, status *status)
 {
@@ -65,7 +48,7 @@ static bool rate_links(fabric *fabric)
     const wiring *wiring = &fabric->wiring;
     const int nodes = fabric->layout->nodes;
     fabric->links_per_gpu = machine->is_mesh ? fabric->layout->largest_node : 2;
-    fabric->first_nic_link = nvlink(fabric, (gpu_address){nodes, 0}, 0);
+    fabric->first_nic_link = fabric_nvlink(fabric, (gpu_address){nodes, 0}, 0);
     fabric->first_trunk_link = fabric->first_nic_link + 2 * nodes * machine_nics(machine);
     fabric->link_count = fabric->first_trunk_link + wiring->link_count;
     double *rates = fabric->bytes_per_us = calloc((size_t)fabric->link_count, sizeof *rates);
@@ -90,7 +73,8 @@ bool fabric_create(fabric *fabric, const blueprint *blueprint, status *status)
         (struct fabric){blueprint->machine, blueprint->layout, .wiring = {.blueprint = *blueprint}};
     return check_room(fabric->machine, fabric->layout, status) &&
            wiring_create(&fabric->wiring, status) &&
-           ((place_gpus(fabric) && rate_links(fabric)) || out_of_memory(status));
+           ((place_gpus(fabric) && rate_links(fabric)) || out_of_memory(status)) &&
+           fabric_take_damage(fabric, status);
 }
 
 void fabric_free(fabric *fabric)
@@ -99,6 +83,8 @@ void fabric_free(fabric *fabric)
     free(fabric->gpus);
     free(fabric->node_domains);
     free(fabric->bytes_per_us);
+    free(fabric->late_us);
+    free(fabric->gpu_harms);
 }
 
 /* ---- Names ---- */
@@ -133,7 +119,7 @@ link_place fabric_link_place(const fabric *fabric, int link)
     if (link >= fabric->first_nic_link) {
         const int nic = (link - fabric->first_nic_link) / 2, nics = machine_nics(fabric->machine);
         return place_in_node(LINK_NIC, nic / nics, nic % nics, "fabric",
-                             (link - fabric->first_nic_link) % 2 == OUT);
+                             (link - fabric->first_nic_link) % 2 == LINK_OUT);
     }
     const int gpu = link / fabric->links_per_gpu, which = link % fabric->links_per_gpu;
     const int gpus = fabric->layout->largest_node;
@@ -141,102 +127,5 @@ link_place fabric_link_place(const fabric *fabric, int link)
     if (fabric->machine->is_mesh)
         snprintf(peer, sizeof peer, "gpu%d", which);
     return place_in_node(LINK_NVLINK, gpu / gpus, gpu % gpus, peer,
-                         fabric->machine->is_mesh || which == OUT);
-}
-
-/* ---- Paths ---- */
-
-static void begin(path *path, double latency_us)
-{
-    path->link_count = 0;
-    path->latency_us = latency_us;
-    path->inflation = 1;
-    path->toll_link = NO_LINK;
-    path->toll_bytes = 0;
-    path->streams = true;
-    path->is_remote = path->varies = false;
-}
-
-static void cross(const fabric *fabric, path *path, int link)
-{
-    if (isfinite(fabric->bytes_per_us[link]))
-        path->links[path->link_count++] = link;
-}
-
-static void cross_nvlink(const fabric *fabric, gpu_address from, gpu_address to, path *path)
-{
-    cross(fabric, path, nvlink(fabric, from, fabric->machine->is_mesh ? to.place : OUT));
-    if (!fabric->machine->is_mesh)
-        cross(fabric, path, nvlink(fabric, to, IN));
-}
-
-/* Where a node's NICs are on different switches, a message first crosses NVLink to the GPU on its
- * receiver's rail, as with NCCL's PXN. */
-static gpu_address choose_gate(const fabric *fabric, gpu_address from, gpu_address to)
-{
-    const gpu_address on_rail = {from.node, to.place % machine_nics(fabric->machine)};
-    const attachment *nics = fabric->wiring.nics;
-    return on_rail.place < fabric->layout->node_ranks[from.node] &&
-                   nics[nic_of(fabric, on_rail)].junction != nics[nic_of(fabric, from)].junction
-               ? on_rail
-               : from;
-}
-
-static bool network_path(fabric *fabric, gpu_address from, gpu_address to, uint64_t flow,
-                         path *path, status *status)
-{
-    const machine *machine = fabric->machine;
-    const gpu_address gate = choose_gate(fabric, from, to);
-    const int sender = nic_of(fabric, gate), receiver = nic_of(fabric, to);
-    way way;
-    if (!wiring_route(&fabric->wiring, fabric->wiring.nics[sender].junction,
-                      fabric->wiring.nics[receiver].junction, flow, &way, status))
-        return false;
-
-    begin(path, machine->nic_latency_us + way.hops * machine->hop_us);
-    path->is_remote = true;
-    path->streams = false;
-    path->varies = way.varies;
-    if (gate.place != from.place)
-        cross_nvlink(fabric, from, gate, path);
-    const int out = fabric->first_nic_link + 2 * sender + OUT;
-    cross(fabric, path, out);
-    for (int hop = 0; hop < way.hops; hop++)
-        cross(fabric, path, fabric->first_trunk_link + way.links[hop]);
-    cross(fabric, path, fabric->first_nic_link + 2 * receiver + IN);
-
-    if (!isfinite(fabric->bytes_per_us[out])) {
-        path->latency_us += machine->message_us;
-    } else if (machine->message_us > 0) {
-        path->toll_link = out;
-        path->toll_bytes = ceil(machine->message_us * fabric->bytes_per_us[out]);
-    }
-    return true;
-}
-
-bool fabric_path(fabric *fabric, int from, int to, uint64_t flow, path *path, status *status)
-{
-    const gpu_address sender = fabric->gpus[from], receiver = fabric->gpus[to];
-    if (fabric->node_domains[sender.node] != fabric->node_domains[receiver.node])
-        return network_path(fabric, sender, receiver, hash_in(pair_key(from, to), flow), path,
-                            status);
-    begin(path, from == to ? 0 : fabric->machine->nvlink_latency_us);
-    if (from != to)
-        cross_nvlink(fabric, sender, receiver, path);
-    return true;
-}
-
-void fabric_switch_path(const fabric *fabric, int head, const int *ranks, int count,
-                        bool multicasts, path *path)
-{
-    const machine *machine = fabric->machine;
-    begin(path, count == 1 ? 0 : machine->nvlink_latency_us + machine->switch_step_us);
-    if (count == 1)
-        return;
-    /* The head's own part goes through the switch too. */
-    path->streams = multicasts;
-    path->inflation = 1 / machine->switch_efficiency;
-    cross(fabric, path, nvlink(fabric, fabric->gpus[head], multicasts ? OUT : IN));
-    for (int i = 0; i < count; i++)
-        cross(fabric, path, nvlink(fabric, fabric->gpus[ranks[i]], multicasts ? IN : OUT));
+                         fabric->machine->is_mesh || which == LINK_OUT);
 }

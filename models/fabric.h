@@ -17,8 +17,22 @@ typedef struct fabric {
     int domains;
 
     int links_per_gpu, first_nic_link, first_trunk_link, link_count;
-    double *bytes_per_us; /* by link; it may be infinite */
+    double *bytes_per_us; /* by link; it may be infinite, or 0 for one that is down */
+
+    /* These are NULL without faults. */
+    double *late_us; /* by link */
+    harm *gpu_harms; /* by rank */
+    fault_set link_faults;
 } fabric;
+
+/* The GPUs' links are numbered first, then the NICs', and then the trunks'. On a mesh a GPU has one
+ * to each place of its node. */
+enum { LINK_OUT, LINK_IN };
+
+static inline int fabric_nvlink(const fabric *fabric, gpu_address gpu, int which)
+{
+    return (gpu.node * fabric->layout->largest_node + gpu.place) * fabric->links_per_gpu + which;
+}
 
 enum { NO_LINK = -1 };
 
@@ -39,15 +53,29 @@ typedef struct path {
 bool fabric_create(fabric *fabric, const blueprint *blueprint, status *status);
 void fabric_free(fabric *fabric);
 
-/* Between ranks. Asking counts as using it, which sways later flows. */
+/* For fabric_create(). Declines a fault on something that the cluster lacks. */
+bool fabric_take_damage(fabric *fabric, status *status);
+
+/* Fails with a timeout if one of these ranks is dead. */
+bool fabric_check_alive(const fabric *fabric, const int *members, int size, status *status);
+
+/* Between ranks. Asking counts as using it, which sways later flows. If faults leave no way, this
+ * fails with a timeout. */
 bool fabric_path(fabric *fabric, int from, int to, uint64_t flow, path *path, status *status);
 
 /* Through a switch that reduces the data of these ranks for `head`, or multicasts head's to them.
  */
-void fabric_switch_path(const fabric *fabric, int head, const int *ranks, int count,
-                        bool multicasts, path *path);
+bool fabric_switch_path(const fabric *fabric, int head, const int *ranks, int count,
+                        bool multicasts, path *path, status *status);
 
 typedef enum link_kind { LINK_NVLINK, LINK_NIC, LINK_TRUNK } link_kind;
+
+static inline link_kind fabric_link_kind(const fabric *fabric, int link)
+{
+    return link < fabric->first_nic_link     ? LINK_NVLINK
+           : link < fabric->first_trunk_link ? LINK_NIC
+                                             : LINK_TRUNK;
+}
 
 /* Where a link is. A node's links lead between its own parts: gpu2 and nvswitch, or nic1 and
  * fabric. */
@@ -68,5 +96,6 @@ typedef struct link_load {
 
 static inline double link_busy_us(const fabric *fabric, const link_load *loads, int link)
 {
-    return (loads[link].bytes + loads[link].toll_bytes) / fabric->bytes_per_us[link];
+    const double bytes = loads[link].bytes + loads[link].toll_bytes;
+    return bytes > 0 ? bytes / fabric->bytes_per_us[link] : 0;
 }

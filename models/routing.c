@@ -29,8 +29,9 @@ static bool count_hops(const wiring *wiring, int to)
     for (int taken = 0, put = 1; wiring->switches.items[to].hops && taken < put; taken++) {
         const junction *at = &wiring->switches.items[queue[taken]];
         for (int i = 0; hops[queue[taken]] < MOST_HOPS - 1 && i < at->trunks.count; i++) {
-            const int next = far_end(&wiring->trunks.items[at->trunks.items[i]], queue[taken]);
-            if (hops[next] == UNREACHED)
+            const trunk *trunk = &wiring->trunks.items[at->trunks.items[i]];
+            const int next = far_end(trunk, queue[taken]);
+            if (hops[next] == UNREACHED && trunk_health(trunk) > 0)
                 hops[queue[put++] = next] = (uint16_t)(hops[queue[taken]] + 1);
         }
     }
@@ -40,7 +41,9 @@ static bool count_hops(const wiring *wiring, int to)
 
 static double crowding(const trunk *trunk, int from)
 {
-    return (trunk->routes[trunk->ends[0] != from] + 1) / trunk->bytes_per_us;
+    const double health = trunk_health(trunk);
+    return health > 0 ? (trunk->routes[trunk->ends[0] != from] + 1) / trunk->bytes_per_us / health
+                      : INFINITY;
 }
 
 /* Returns the switch at the other end. */
@@ -48,6 +51,9 @@ static int take(const wiring *wiring, trunk *trunk, int from, uint64_t hash, way
 {
     const int back = trunk->ends[0] != from, links = trunk_links_each_way(wiring, trunk);
     trunk->routes[back]++;
+    while (wiring->harms &&
+           harm_is_fatal(wiring->harms[trunk->first_link + (int)(hash % (uint64_t)links)]))
+        hash = scramble(hash);
     way->links[way->hops++] = trunk->first_link + back * links + (int)(hash % (uint64_t)links);
     way->varies |= links > 1;
     return far_end(trunk, from);
@@ -60,7 +66,7 @@ static trunk *choose(const wiring *wiring, int from, const uint16_t *hops, uint6
     uint64_t cables = 0;
     for (int i = 0; i < at->trunks.count; i++) {
         trunk *trunk = &wiring->trunks.items[at->trunks.items[i]];
-        if (hops[far_end(trunk, from)] + 1 != hops[from])
+        if (hops[far_end(trunk, from)] + 1 != hops[from] || trunk_health(trunk) <= 0)
             continue;
         way->varies |= best != NULL;
         cables += (uint64_t)trunk->cables;
@@ -109,6 +115,7 @@ bool wiring_route(wiring *wiring, int from, int to, uint64_t flow, way *way, sta
         last->trunks.count == 1 ? far_end(&wiring->trunks.items[last->trunks.items[0]], to) : to;
     for (int at = detour(wiring, from, to, hash, way); at != to;) {
         trunk *next = wiring_trunk(wiring, at, to);
+        next = next && trunk_health(next) > 0 ? next : NULL;
         if (!next && !wiring->switches.items[gate].hops && !count_hops(wiring, gate))
             return out_of_memory(status);
         next = next ? next : choose(wiring, at, wiring->switches.items[gate].hops, hash, way);

@@ -35,7 +35,8 @@ trunk *wiring_trunk(const wiring *wiring, int from, int to)
     return number < 0 ? NULL : &wiring->trunks.items[number];
 }
 
-bool wiring_join(wiring *wiring, int from, int to, int cables, double bytes_per_us)
+bool wiring_join(wiring *wiring, int from, int to, const char *const *names, int cables,
+                 double bytes_per_us)
 {
     const int number = from < 0 || to < 0 ? -1
                                           : numbering_get(&wiring->trunk_numbers,
@@ -47,13 +48,14 @@ bool wiring_join(wiring *wiring, int from, int to, int cables, double bytes_per_
         return false;
     wiring->trunks.items[number].cables += cables;
     wiring->trunks.items[number].bytes_per_us += bytes_per_us;
-    return true;
+    return wiring_note_damage(wiring, number, names ? names[0] : wiring->switches.items[from].name,
+                              names ? names[1] : wiring->switches.items[to].name, cables);
 }
 
 /* Joins them with as much as this many NICs have, in cables of about a NIC's rate. */
 static bool join_by_nics(wiring *wiring, int from, int to, double nics)
 {
-    return wiring_join(wiring, from, to, (int)MIN(ceil(nics - 1e-9), 1 << 20),
+    return wiring_join(wiring, from, to, NULL, (int)MIN(ceil(nics - 1e-9), 1 << 20),
                        nics * wiring->blueprint.machine->nic_bytes_per_us);
 }
 
@@ -156,7 +158,7 @@ bool wiring_create(wiring *wiring, status *status)
         trunk->first_link = wiring->link_count;
         wiring->link_count += (int)links;
     }
-    return true;
+    return wiring_take_damage(wiring) || out_of_memory(status);
 }
 
 void wiring_free(wiring *wiring)
@@ -168,5 +170,7 @@ void wiring_free(wiring *wiring)
     free(wiring->switches.items);
     free(wiring->trunks.items);
     free(wiring->nics);
+    free(wiring->damages.items);
+    free(wiring->harms);
     numbering_free(&wiring->trunk_numbers);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "array.h"
+#include "fault.h"
 #include "layout.h"
 #include "machine.h"
 #include "numbering.h"
@@ -18,6 +19,8 @@ typedef struct blueprint {
     enum routing routing;
     double oversubscription; /* the ratio of a rack's NIC rate to its uplinks' */
     int64_t seed;
+    const struct faults *faults; /* or NULL */
+    double at_us;                /* those that have begun by then count */
 } blueprint;
 
 /* All the cables between two switches. Adaptive routing makes one link of them, each way. */
@@ -27,7 +30,18 @@ typedef struct trunk {
     double bytes_per_us; /* together */
     int first_link;      /* those from the first end, and then those back */
     int routes[2];       /* that have chosen it so far, from each end */
+    double lost_cables;  /* to faults; a slow one is partly lost */
 } trunk;
+
+static inline double trunk_health(const trunk *trunk)
+{
+    return 1 - trunk->lost_cables / trunk->cables;
+}
+
+typedef struct damage {
+    int trunk, cable;
+    struct harm harm;
+} damage;
 
 enum { SWITCH_NAME_BYTES = 48 };
 
@@ -49,6 +63,10 @@ typedef struct wiring {
     numbering trunk_numbers;
     attachment *nics; /* node by node */
     int link_count;
+
+    ARRAY(damage) damages;
+    harm *harms; /* by link, or NULL if there is no damage */
+    fault_set faults_found;
 } wiring;
 
 /* `wiring` is all zeros but for its blueprint, and needs wiring_free() even after a failure. Its
@@ -77,8 +95,14 @@ bool wiring_route(wiring *wiring, int from, int to, uint64_t flow, way *way, sta
 __attribute__((format(printf, 2, 3))) int wiring_add_switch(wiring *wiring, const char *format,
                                                             ...);
 
-/* False when there is no memory. */
-bool wiring_join(wiring *wiring, int from, int to, int cables, double bytes_per_us);
+/* Each of these three is false when there is no memory. `names` are those that faults know the two
+ * switches by, or NULL for their own. */
+bool wiring_join(wiring *wiring, int from, int to, const char *const *names, int cables,
+                 double bytes_per_us);
+
+/* On the cables that were last added to the trunk; and once the links are numbered. */
+bool wiring_note_damage(wiring *wiring, int trunk, const char *one, const char *other, int cables);
+bool wiring_take_damage(wiring *wiring);
 
 /* NULL if there is none. */
 trunk *wiring_trunk(const wiring *wiring, int from, int to);

@@ -123,12 +123,14 @@ static bool add_trunk(const builder *builder, const cable *cable)
                  *upper = &builder->switches[cable->upper];
     if (lower->junction == upper->junction || (is_unsized(cable) && share_of(builder, cable) == 0))
         return true;
+    const vertex *switches = blueprint->topology->switches.items;
+    const char *const names[] = {switches[cable->lower].name, switches[cable->upper].name};
     if (is_unsized(cable))
-        return wiring_join(builder->wiring, lower->junction, upper->junction,
+        return wiring_join(builder->wiring, lower->junction, upper->junction, names,
                            (int)MIN(ceil(share_of(builder, cable) - 1e-9), 1 << 20),
                            share_of(builder, cable) * nic_bytes_per_us);
     const double each = cable->bytes_per_us > 0 ? cable->bytes_per_us : nic_bytes_per_us;
-    return wiring_join(builder->wiring, lower->junction, upper->junction, cable->count,
+    return wiring_join(builder->wiring, lower->junction, upper->junction, names, cable->count,
                        cable->count * each /
                            (MIN(lower->tier, upper->tier) == 1 ? blueprint->oversubscription : 1));
 }

@@ -4,8 +4,10 @@ endif()
 if(TUTTI_SIMGRID AND simgrid_FOUND)
     message(STATUS "Simulator: yes, with SimGrid ${simgrid_VERSION}")
     add_library(tutti_sim STATIC
-        abridgement.c choices.c exact.c fast.c graph.c messages.c network.cpp replay.c routes.c sim.c
-        tides.c waves.c
+        abridgement.c engines.c exact.c fast.c findings.c graph.c messages.c network.cpp replay.c
+        routes.c sim.c tides.c waves.c
+        workload/agenda.c workload/contention.c workload/exactly.c workload/fluidly.c
+        workload/predict.c workload/repertoire.c
         virtual/sockets.c virtual/stage.c virtual/threads.c)
     target_link_libraries(tutti_sim PRIVATE PkgConfig::simgrid)
 
@@ -21,7 +23,9 @@ if(TUTTI_SIMGRID AND simgrid_FOUND)
     add_dependencies(tutti_sim tutti-virtual)
 else()
     message(STATUS "Simulator: no (it needs SimGrid 3.32)")
-    add_library(tutti_sim STATIC choices.c sim_absent.c)
+    add_library(tutti_sim STATIC sim_absent.c)
 endif()
+target_sources(tutti_sim PRIVATE
+    choices.c workload/readiness.c workload/schedule.c workload/timings.c workload/workload.c)
 target_include_directories(tutti_sim PUBLIC .)
 target_link_libraries(tutti_sim PUBLIC tutti_runtime tutti_models)

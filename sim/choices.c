@@ -16,24 +16,48 @@ static const int64_t slot_bytes[] = {[PROTOCOL_AUTO] = 512 * KIB,
                                      [PROTOCOL_LL] = 32 * KIB,
                                      [PROTOCOL_LL128] = 512 * KIB};
 
-tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *status)
+static int compare_numbers(const void *first, const void *second)
 {
-    const layout *layout = fabric->layout;
+    return *(const int *)first - *(const int *)second;
+}
+
+/* Numbers them from 0 without gaps, keeping their order. `room` is for as many. */
+static void close_gaps(int *numbers, int count, int *room)
+{
+    memcpy(room, numbers, (size_t)count * sizeof(int));
+    qsort(room, (size_t)count, sizeof(int), compare_numbers);
+    size_t distinct = 0;
+    for (int i = 0; i < count; i++)
+        if (!distinct || room[i] != room[distinct - 1])
+            room[distinct++] = room[i];
+    for (int i = 0; i < count; i++)
+        numbers[i] =
+            (int)((int *)bsearch(&numbers[i], room, distinct, sizeof(int), compare_numbers) - room);
+}
+
+tutti_view *view_of_group(const fabric *fabric, const int *members, const call *call,
+                          status *status)
+{
     const machine *machine = fabric->machine;
-    int *rank_domains = calloc((size_t)(layout->ranks + fabric->domains), sizeof(int));
+    const int ranks = call->ranks;
+    int *rank_domains = calloc(3 * (size_t)ranks, sizeof(int));
     if (!rank_domains) {
         (void)out_of_memory(status);
         return NULL;
     }
-    int *domain_racks = rank_domains + layout->ranks;
-    for (int rank = 0; rank < layout->ranks; rank++) {
-        const int node = fabric->gpus[rank].node;
+    int *rank_racks = rank_domains + ranks, *domain_racks = rank_racks + ranks;
+    for (int rank = 0; rank < ranks; rank++) {
+        const int node = fabric->gpus[members[rank]].node;
         rank_domains[rank] = fabric->node_domains[node];
-        domain_racks[rank_domains[rank]] = layout->node_racks[node];
+        rank_racks[rank] = fabric->layout->node_racks[node];
     }
+    close_gaps(rank_domains, ranks, domain_racks);
+    close_gaps(rank_racks, ranks, domain_racks);
+    for (int rank = 0; rank < ranks; rank++)
+        domain_racks[rank_domains[rank]] = rank_racks[rank];
     const bool switch_serves = machine->switch_reduces && (!collective_reduces(call->collective) ||
                                                            hub_reduces(call->type, call->op));
-    tutti_view *view = view_of_hardware((int)layout->ranks, rank_domains, domain_racks,
+    tutti_view *view = view_of_hardware(ranks, rank_domains, domain_racks,
                                         machine->is_mesh ? MESH
                                         : switch_serves  ? REDUCING_SWITCH
                                                          : PLAIN_SWITCH,
@@ -42,12 +66,31 @@ tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *statu
     return view;
 }
 
+bool cohort_of_all(cohort *cohort, int ranks, status *status)
+{
+    *cohort = (struct cohort){1, calloc((size_t)ranks, sizeof(int))};
+    for (int rank = 0; cohort->ranks && rank < ranks; rank++)
+        cohort->ranks[rank] = rank;
+    return cohort->ranks || out_of_memory(status);
+}
+
+tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *status)
+{
+    cohort all;
+    tutti_view *view = cohort_of_all(&all, call->ranks, status)
+                           ? view_of_group(fabric, all.ranks, call, status)
+                           : NULL;
+    free(all.ranks);
+    return view;
+}
+
 /* That the ranks of the largest domain have between them. */
 static int count_nics(const tutti_view *view, const fabric *fabric)
 {
     const int per_node = fabric->layout->largest_node;
-    return (int)divide_up(view->largest_node, per_node) *
-           MIN(per_node, machine_nics(fabric->machine));
+    const int nics =
+        (int)divide_up(view->largest_node, per_node) * MIN(per_node, machine_nics(fabric->machine));
+    return MIN(nics, view->largest_node);
 }
 
 static nccl_pattern pattern_of(collective collective)

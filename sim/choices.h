@@ -4,7 +4,18 @@
 #include "fabric.h"
 #include "plan/call.h"
 
-/* An NVLink domain is one node. NULL on failure; free() releases the view. */
+/* Groups that make one call side by side. Each has the call's number of ranks. */
+typedef struct cohort {
+    int groups;
+    int *ranks; /* of the fabric, group by group; free() releases them */
+} cohort;
+
+/* One group of them all. */
+bool cohort_of_all(cohort *cohort, int ranks, status *status);
+
+/* An NVLink domain is one node. Each is NULL on failure; free() releases the view. */
+tutti_view *view_of_group(const fabric *fabric, const int *members, const call *call,
+                          status *status);
 tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *status);
 
 bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, const fabric *fabric,

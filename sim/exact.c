@@ -27,15 +27,26 @@ static bool run(carrier *carrier, status *status)
     return true;
 }
 
-bool exact_engine(const graph *graph, double *time_us, status *status)
+replay exact_replay(const graph *graph, const witness *witness)
 {
-    replay replay = {.graph = graph,
-                     .mode = REPLAY_EXACT_SIZES,
-                     .steps = graph->steps.items,
-                     .rounds = graph->geometry.rounds};
+    return (replay){.graph = graph,
+                    .mode = REPLAY_EXACT_SIZES,
+                    .steps = graph->steps.items,
+                    .rounds = graph->geometry.rounds,
+                    .witness = witness};
+}
+
+carrier exact_carrier(const graph *graph)
+{
+    return (carrier){graph, carry, set_timer, now_us, run};
+}
+
+bool exact_engine(const graph *graph, const witness *witness, double *time_us, status *status)
+{
+    replay replay = exact_replay(graph, witness);
+    carrier carrier = exact_carrier(graph);
     build_network(graph);
-    const bool finished =
-        replay_messages(&replay, &(carrier){graph, carry, set_timer, now_us, run}, status);
+    const bool finished = replay_messages(&replay, &carrier, status);
     *time_us = replay.end_us;
     replay_free(&replay);
     return finished;

@@ -21,6 +21,9 @@ typedef struct claims {
 
 typedef struct joiner {
     graph *graph;
+    const tutti_view *view; /* of the group being added */
+    const int *members;     /* its ranks on the fabric */
+    int first_tour, all_ranks;
     tutti_plan plan; /* of the rank being added */
     numbering connection_numbers, route_numbers;
     ARRAY(claims) claims;   /* by connection */
@@ -44,18 +47,33 @@ static bool is_head_of_another(const port *port)
     return is_head && port->sender != port->receiver;
 }
 
-static bool add_connection(joiner *joiner, const port *port, traffic traffic, status *status)
+static port on_fabric(const joiner *joiner, port port)
+{
+    port.sender = joiner->members[port.sender];
+    port.receiver = joiner->members[port.receiver];
+    return port;
+}
+
+static bool add_connection(joiner *joiner, const port *in_group, traffic traffic, status *status)
 {
     graph *graph = joiner->graph;
-    const int gpus = graph->view->ranks_of[graph->view->node_of[port->sender]].size;
+    const tutti_view *view = joiner->view;
+    const port placed = on_fabric(joiner, *in_group), *port = &placed;
+    const tutti_group node = view->ranks_of[view->node_of[in_group->sender]];
+    const int gpus = port_is_of_switch(port) ? node.size : 0;
+    int on_switch[MOST_GPUS_PER_NODE];
+    for (int i = 0; i < gpus; i++)
+        on_switch[i] = joiner->members[node.members[i]];
     const connection connection = {
-        .route = route_for(graph, &joiner->route_numbers, port, status),
+        .route = route_for(graph, &joiner->route_numbers, port, on_switch, gpus, status),
+        .from = port->sender,
+        .to = port->receiver,
         .senders = port->kind == CONNECTION_REDUCTION ? gpus : 1,
         .receivers = port->kind == CONNECTION_MULTICAST ? gpus : 1,
         .channel = port->channel,
         .traffic = traffic,
     };
-    if (view_crosses_racks(graph->view, port->sender, port->receiver))
+    if (view_crosses_racks(view, in_group->sender, in_group->receiver))
         graph->cross_rack_bytes += traffic.bytes;
     return connection.route != NO_ROUTE && ((array_append(&graph->connections, connection) &&
                                              array_append(&joiner->claims, (claims){*port, 0})) ||
@@ -65,8 +83,8 @@ static bool add_connection(joiner *joiner, const port *port, traffic traffic, st
 static bool add_terminal(joiner *joiner, const port *leg, traffic traffic, status *status)
 {
     graph *graph = joiner->graph;
-    const port port = whole_connection(*leg);
-    const int number = numbering_get(&joiner->connection_numbers, port_connection_key(&port));
+    const port port = whole_connection(*leg), placed = on_fabric(joiner, port);
+    const int number = numbering_get(&joiner->connection_numbers, port_connection_key(&placed));
     if (number < 0)
         return out_of_memory(status);
     if (number == graph->connections.count && !add_connection(joiner, &port, traffic, status))
@@ -121,6 +139,8 @@ static bool add_step(joiner *joiner, const step *written)
     step.first_operand = joiner->graph->operands.count;
     if (step.first_span != NO_TABLE)
         step.first_span += joiner->graph->spans.count;
+    if (step.tour != NO_TABLE)
+        step.tour += joiner->first_tour;
     for (int row = 0; row < step_rows(written); row++)
         if (!add_operands(joiner, &operand, written->sources, &step.sources) ||
             !add_operands(joiner, &operand, written->sinks, &step.sinks) ||
@@ -129,17 +149,18 @@ static bool add_step(joiner *joiner, const step *written)
     return array_append(&joiner->graph->steps, step);
 }
 
-static bool add_lanes(joiner *joiner)
+static bool add_lanes(joiner *joiner, int rank)
 {
     graph *graph = joiner->graph;
     const tutti_plan *plan = &joiner->plan;
     const int shift = graph->steps.count;
 
-    bool added = array_append(&graph->first_lanes, graph->lanes.count);
+    bool added = true;
     for (int i = 0; added && i < plan->lanes.count; i++) {
         const lane own = plan->lanes.items[i];
         added = array_append(&graph->lanes,
-                             (lane){own.channel, own.first_step + shift, own.end_step + shift});
+                             (lane){own.channel, own.first_step + shift, own.end_step + shift}) &&
+                array_append(&graph->lane_ranks, joiner->members[rank]);
     }
     for (int i = 0; added && i < plan->steps.count; i++)
         added = add_step(joiner, &plan->steps.items[i]);
@@ -169,16 +190,22 @@ static bool add_rank(joiner *joiner, const call *call, int rank, status *status)
 {
     graph *graph = joiner->graph;
     const tutti_plan *plan = &joiner->plan;
-    if (!plan_write(&joiner->plan, call, graph->view, rank, status))
+    if (!plan_write(&joiner->plan, call, joiner->view, rank, status))
         return false;
-    if (rank == 0 && !check_memory(plan, graph->view->ranks, status))
+    const bool is_first = graph->geometry.channels == 0;
+    if (is_first && !check_memory(plan, joiner->all_ranks, status))
         return false;
+    if (!is_first && rank == 0 && !check_same_cut(&graph->geometry, &plan->geometry, rank, status))
+        return decline(status,
+                       "%s cuts the data differently in different groups, since they lie "
+                       "differently on the nodes",
+                       call->algorithm->name);
     if (rank > 0 && !check_same_cut(&graph->geometry, &plan->geometry, rank, status))
         return false;
     /* Geometries now differ only in the widest sweep, and the widest of all serves every rank. */
     if (plan->geometry.pieces_per_message > graph->geometry.pieces_per_message)
         graph->geometry = plan->geometry;
-    return add_terminals(joiner, status) && (add_lanes(joiner) || out_of_memory(status));
+    return add_terminals(joiner, status) && (add_lanes(joiner, rank) || out_of_memory(status));
 }
 
 static bool check_ends(const joiner *joiner, status *status)
@@ -199,16 +226,33 @@ static bool check_ends(const joiner *joiner, status *status)
     return true;
 }
 
-bool graph_create(graph *graph, const call *call, const tutti_view *view, fabric *fabric,
+static bool add_group(joiner *joiner, const call *call, status *status)
+{
+    graph *graph = joiner->graph;
+    tutti_view *view = view_of_group(graph->fabric, joiner->members, call, status);
+    joiner->view = view;
+    joiner->first_tour = graph->tours.count;
+    bool added = view && fabric_check_alive(graph->fabric, joiner->members, call->ranks, status);
+    for (int rank = 0; added && rank < call->ranks; rank++)
+        added = add_rank(joiner, call, rank, status);
+    const tutti_group tours = added ? view_tours(view) : (tutti_group){0};
+    for (int i = 0; added && i < tours.size; i++)
+        added = array_append(&graph->tours, tours.members[i]) || out_of_memory(status);
+    free(view);
+    return added;
+}
+
+bool graph_create(graph *graph, const call *call, const cohort *cohort, fabric *fabric,
                   status *status)
 {
-    graph->view = view;
+    graph->credit_factor = 1;
     graph->fabric = fabric;
     graph->protocol = call->protocol;
-    joiner joiner = {.graph = graph};
+    joiner joiner = {
+        .graph = graph, .members = cohort->ranks, .all_ranks = cohort->groups * call->ranks};
     bool created = true;
-    for (int rank = 0; created && rank < view->ranks; rank++)
-        created = add_rank(&joiner, call, rank, status);
+    for (int group = 0; created && group < cohort->groups; group++, joiner.members += call->ranks)
+        created = add_group(&joiner, call, status);
     created =
         created && check_ends(&joiner, status) && (load_links(graph) || out_of_memory(status));
 
@@ -231,7 +275,8 @@ void graph_free(graph *graph)
     free(graph->connections.items);
     free(graph->routes.items);
     free(graph->route_links.items);
-    free(graph->first_lanes.items);
+    free(graph->lane_ranks.items);
+    free(graph->tours.items);
     free(graph->link_loads);
     *graph = (struct graph){0};
 }

@@ -1,7 +1,8 @@
-/* Every rank's plan joined into one program, with its connections laid on the fabric. */
+/* The plans of all the ranks in a call joined into one program, with its connections laid on the
+ * fabric. */
 #pragma once
 
-#include "fabric.h"
+#include "choices.h"
 #include "plan/plan.h"
 
 enum { NO_ROUTE = -1 };
@@ -18,6 +19,7 @@ typedef struct route {
  * several senders or several receivers. */
 typedef struct connection {
     int route;
+    int from, to; /* ranks; both are the head for a switch */
     int senders, receivers, channel;
     traffic traffic;
 } connection;
@@ -31,7 +33,6 @@ typedef struct terminal {
 typedef struct graph {
     struct fabric *fabric;
     enum protocol protocol;
-    const tutti_view *view;
     geometry geometry;
     ARRAY(lane) lanes;
     ARRAY(step) steps;
@@ -41,7 +42,9 @@ typedef struct graph {
     ARRAY(connection) connections;
     ARRAY(route) routes;
     ARRAY(int) route_links;
-    ARRAY(int) first_lanes; /* by rank */
+    ARRAY(int) lane_ranks;
+    ARRAY(int) tours;     /* those of each group's view, end to end */
+    double credit_factor; /* a slot's release takes so many of its route's latencies to be known */
 
     link_load *link_loads; /* by link */
     double bound_us;
@@ -49,11 +52,21 @@ typedef struct graph {
 } graph;
 
 /* The call must be settled. `graph` is all zeros, and needs graph_free() even after a failure. */
-bool graph_create(graph *graph, const call *call, const tutti_view *view, fabric *fabric,
+bool graph_create(graph *graph, const call *call, const cohort *cohort, fabric *fabric,
                   status *status);
 void graph_free(graph *graph);
 
 static inline const route *graph_route(const graph *graph, int connection)
 {
     return &graph->routes.items[graph->connections.items[connection].route];
+}
+
+/* Which of its rank's lanes this is. */
+static inline int graph_lane_place(const graph *graph, int lane)
+{
+    int place = 0;
+    while (place < lane &&
+           graph->lane_ranks.items[lane - place - 1] == graph->lane_ranks.items[lane])
+        place++;
+    return place;
 }

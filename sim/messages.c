@@ -14,11 +14,22 @@ typedef struct wire {
     } messages[SLOTS];
 } wire;
 
-typedef struct exchange {
+struct exchange {
     struct replay *replay;
     struct carrier *carrier;
+    callback when_over; /* until it has been set to be called */
+    bool is_halted;
     wire wires[]; /* by connection */
-} exchange;
+};
+
+static void run_lanes(exchange *exchange)
+{
+    replay_run(exchange->replay);
+    if (exchange->replay->unfinished || !exchange->when_over.call)
+        return;
+    exchange->carrier->set_timer(exchange->carrier, exchange->replay->end_us, exchange->when_over);
+    exchange->when_over.call = NULL;
+}
 
 static void handle(void *subject);
 
@@ -55,6 +66,8 @@ static void handle(void *subject)
     const route *route = graph_route(graph, connection);
     const double bytes = wire->messages[wire->crossed % SLOTS].bytes * route->inflation;
 
+    if (wire->exchange->is_halted)
+        return;
     if (wire->stage == WAITING && route->toll_route != NO_ROUTE) {
         wire->stage = PAYING_TOLL;
         carrier->carry(carrier, route->toll_route, route->toll_bytes, again);
@@ -65,24 +78,40 @@ static void handle(void *subject)
         wire->crossed++;
         take_next(wire);
         replay_deliver(replay, connection, carrier->now_us(carrier));
-        replay_run(replay);
+        run_lanes(wire->exchange);
     }
+}
+
+exchange *exchange_open(replay *replay, carrier *carrier, callback when_over, status *status)
+{
+    exchange *exchange =
+        calloc(1, sizeof *exchange + (size_t)replay->graph->connections.count * sizeof(wire));
+    if (!(exchange || out_of_memory(status)) || !replay_start(replay, status)) {
+        free(exchange);
+        return NULL;
+    }
+    *exchange = (struct exchange){replay, carrier, when_over, false};
+    replay->engine = exchange;
+    replay->transmit = transmit;
+    run_lanes(exchange);
+    return exchange;
+}
+
+void exchange_halt(exchange *exchange)
+{
+    exchange->is_halted = true;
+}
+
+void exchange_send_again(void *subject)
+{
+    take_next(subject);
 }
 
 bool replay_messages(replay *replay, carrier *carrier, status *status)
 {
-    exchange *exchange =
-        calloc(1, sizeof *exchange + (size_t)replay->graph->connections.count * sizeof(wire));
-    if (!exchange)
-        return out_of_memory(status);
-    *exchange = (struct exchange){replay, carrier};
-    replay->engine = exchange;
-    replay->transmit = transmit;
-    const bool started = replay_start(replay, status);
-    if (started)
-        replay_run(replay);
+    exchange *exchange = exchange_open(replay, carrier, (callback){0}, status);
     const bool finished =
-        started && carrier->run(carrier, status) && replay_check_finished(replay, status);
+        exchange && carrier->run(carrier, status) && replay_check_finished(replay, status);
     free(exchange);
     return finished;
 }

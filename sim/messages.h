@@ -17,3 +17,15 @@ struct carrier {
 
 /* Takes the place of the replay's engine and transmitter for one run. */
 bool replay_messages(replay *replay, carrier *carrier, status *status);
+
+/* The same for one of several replays, which someone else runs the carrier for. */
+typedef struct exchange exchange;
+
+/* `when_over` is called at the replay's end, and may free() it. NULL on failure. */
+exchange *exchange_open(replay *replay, carrier *carrier, callback when_over, status *status);
+
+/* It sends nothing more. */
+void exchange_halt(exchange *exchange);
+
+/* For the subject of a callback whose bytes the carrier has lost. */
+void exchange_send_again(void *subject);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -25,14 +26,14 @@ public:
     {
     }
 
-    std::vector<kernel::resource::StandardLinkImpl *> links;
+    std::vector<s4u::Link *> links;
     flow next = {};
 
     void get_local_route(const kernel::routing::NetPoint *, const kernel::routing::NetPoint *,
                          kernel::routing::Route *into, double *) override
     {
         for (int i = 0; i < next.link_count; i++)
-            into->link_list_.push_back(links[static_cast<size_t>(next.links[i])]);
+            into->link_list_.push_back(links[static_cast<size_t>(next.links[i])]->get_impl());
     }
 };
 
@@ -46,9 +47,18 @@ kernel::resource::Model *model;
 struct Started {
     s4u::CommPtr comm;
     callback then;
+    flow way;
+    kernel::resource::Action *action;
+    uint64_t number;
 };
+uint64_t flows_started;
 std::unordered_map<const s4u::Activity *, Started> started;
 s4u::CommPtr last_ended;
+
+kernel::resource::Action *newest_action()
+{
+    return &model->get_started_action_set()->back();
+}
 
 } // namespace
 
@@ -80,14 +90,14 @@ void network_create(int link_count, double precision_us)
 void network_add_link(int link, double bytes_per_us)
 {
     zone->links[static_cast<size_t>(link)] =
-        zone->get_iface()->create_link(std::to_string(link), bytes_per_us)->seal()->get_impl();
+        zone->get_iface()->create_link(std::to_string(link), bytes_per_us)->seal();
 }
 
 tap *network_tap(const int *links, int link_count)
 {
     engine->seal_platform();
     network_start_flow({links, link_count, 1}, {});
-    kernel::resource::Action *action = &model->get_started_action_set()->back();
+    kernel::resource::Action *action = newest_action();
     action->suspend();
     return reinterpret_cast<tap *>(action);
 }
@@ -106,6 +116,11 @@ void network_weigh(tap *tap, double weight)
     action->set_bound(-1);
 }
 
+void network_bound(tap *tap, double most_bytes_per_us)
+{
+    reinterpret_cast<kernel::resource::Action *>(tap)->set_bound(most_bytes_per_us);
+}
+
 void network_solve(void)
 {
     model->next_occurring_event(s4u::Engine::get_clock());
@@ -121,7 +136,27 @@ void network_start_flow(flow flow, callback then)
     zone->next = flow;
     const auto bytes = static_cast<uint64_t>(std::ceil(flow.bytes));
     const s4u::CommPtr comm = s4u::Comm::sendto_async(source, target, bytes);
-    started[comm.get()] = {comm, then};
+    started[comm.get()] = {comm, then, flow, newest_action(), flows_started++};
+}
+
+void network_change_rates(const double *bytes_per_us, void (*lost)(void *subject))
+{
+    for (size_t link = 0; link < zone->links.size(); link++) {
+        s4u::Link *changing = zone->links[link];
+        if (changing && bytes_per_us[link] > 0 && bytes_per_us[link] != changing->get_bandwidth())
+            changing->set_bandwidth(bytes_per_us[link]);
+    }
+    /* In the order in which they started, so that results repeat. */
+    std::map<uint64_t, Started *> cut;
+    for (auto &[activity, one] : started)
+        if (std::any_of(one.way.links, one.way.links + one.way.link_count,
+                        [bytes_per_us](int link) { return bytes_per_us[link] == 0; }))
+            cut[one.number] = &one;
+    for (auto &[number, one] : cut) {
+        one->action->suspend();
+        one->way.link_count = 0;
+        lost(one->then.subject);
+    }
 }
 
 void network_set_timer(double at_us, callback then)

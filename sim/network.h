@@ -25,6 +25,7 @@ typedef struct flow {
 typedef struct tap tap;
 tap *network_tap(const int *links, int link_count);
 void network_weigh(tap *tap, double weight);
+void network_bound(tap *tap, double most_bytes_per_us); /* until it is next weighed */
 void network_solve(void);
 double network_bytes_per_us(const tap *tap);
 
@@ -36,6 +37,10 @@ typedef struct callback {
 /* Each of these leads to one call. */
 void network_start_flow(flow flow, callback then);
 void network_set_timer(double at_us, callback then);
+
+/* Gives each link its rate. A flow on one whose rate is 0 never ends, and `lost` gets its
+ * callback's subject. */
+void network_change_rates(const double *bytes_per_us, void (*lost)(void *subject));
 
 /* Moves the clock on until no flow, timer or actor is left. */
 void network_run(void);

@@ -1,7 +1,6 @@
 #include "replay.h"
 
 #include "numbers.h"
-#include "plan/view.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -81,7 +80,8 @@ static void finish_with(replay *replay, int terminal, const work *work)
     if (end->sends)
         slot->full_us = MAX(slot->full_us, work->end_us);
     else
-        slot->free_us = MAX(slot->free_us, work->end_us + queue->latency_us);
+        slot->free_us =
+            MAX(slot->free_us, work->end_us + queue->latency_us * replay->graph->credit_factor);
     if (++queue->turns[index] < (end->sends ? queue->senders : queue->receivers))
         return;
 
@@ -109,8 +109,42 @@ static double step_bytes(const replay *replay, const costs *costs, const lane *l
     return (double)bytes;
 }
 
+static void show_step(const replay *replay, int lane, const work *work, double own_us)
+{
+    const graph *graph = replay->graph;
+    const cursor *at = &replay->walkers[lane].at;
+    const int rank = graph->lane_ranks.items[lane];
+    if (!replay->witness->wants(replay->witness->context, rank))
+        return;
+    const step *step = &replay->steps[at->step];
+    const int *operands = cursor_operands(&replay->program, step, at);
+    step_event event = step_event_of(&replay->program, &graph->lanes.items[lane], at);
+    for (int i = operand_count(step) - 1; i >= 0; i--) {
+        const terminal *end = operands[i] < 0 ? NULL : &graph->terminals.items[operands[i]];
+        if (end && end->sends)
+            event.to = graph->connections.items[end->connection].to;
+        else if (end)
+            event.from = graph->connections.items[end->connection].from;
+    }
+    event.rank = rank;
+    event.lane = graph_lane_place(graph, lane);
+    event.bytes = (int64_t)work->bytes;
+    event.start_us = work->end_us - own_us;
+    event.end_us = work->end_us;
+    replay->witness->see_step(replay->witness->context, &event);
+}
+
+static harm harm_of(const replay *replay, int lane)
+{
+    const graph *graph = replay->graph;
+    return graph->fabric->gpu_harms && replay->mode != REPLAY_HOPS
+               ? graph->fabric->gpu_harms[graph->lane_ranks.items[lane]]
+               : UNHARMED;
+}
+
 static void run_lane(replay *replay, const costs *costs, int index)
 {
+    const double slowdown = harm_of(replay, index).slowdown, step_us = slowdown * costs->step_us;
     const program *program = &replay->program;
     const lane *lane = &program->lanes[index];
     walker *walker = &replay->walkers[index];
@@ -124,15 +158,18 @@ static void run_lane(replay *replay, const costs *costs, int index)
                 return;
 
         work work = {.bytes = step_bytes(replay, costs, lane, step, &walker->at)};
-        work.writing_us =
-            work.bytes * (costs->us_per_byte + (step->sources - 1) * costs->us_per_reduced_byte);
+        work.writing_us = slowdown * work.bytes *
+                          (costs->us_per_byte + (step->sources - 1) * costs->us_per_reduced_byte);
+        const double own_us = step_us + work.writing_us;
         work.end_us = walker->free_us =
-            costs->step_us + MAX(walker->free_us + work.writing_us, walker->arrived_us);
-        work.writing_us = MIN(work.writing_us, work.end_us - costs->step_us - walker->arrived_us);
+            step_us + MAX(walker->free_us + work.writing_us, walker->arrived_us);
+        work.writing_us = MIN(work.writing_us, work.end_us - step_us - walker->arrived_us);
         for (int i = 0; i < count; i++)
             if (operands[i] >= 0)
                 finish_with(replay, operands[i], &work);
 
+        if (replay->witness)
+            show_step(replay, index, &work, own_us);
         const int64_t round = walker->at.round;
         cursor_advance(program, lane, step, &walker->at);
         if (replay->round_ends_us && walker->at.round > round)
@@ -180,22 +217,19 @@ bool replay_start(replay *replay, status *status)
 
     const bool timed = replay->mode != REPLAY_HOPS;
     const int lanes = graph->lanes.count;
-    replay->program = (program){graph->geometry,
-                                graph->lanes.items,
-                                replay->steps,
-                                graph->operands.items,
-                                view_tours(graph->view).members,
-                                graph->spans.items,
-                                lanes};
+    replay->program =
+        (program){graph->geometry,    graph->lanes.items, replay->steps, graph->operands.items,
+                  graph->tours.items, graph->spans.items, lanes};
     replay->costs = timed ? costs_of(graph) : (costs){0};
-    replay->end_us = timed && lanes ? graph->fabric->machine->launch_us : 0;
+    replay->end_us = replay->start_us + (timed && lanes ? graph->fabric->machine->launch_us : 0);
     if (!timed)
         replay->program.geometry.pieces_per_message = MOST_BLOCKS;
     replay->runnable = NO_LANE;
     replay->unfinished = 0;
     for (int i = lanes - 1; i >= 0; i--) {
         const lane *lane = &graph->lanes.items[i];
-        replay->walkers[i] = (walker){cursor_start(lane), replay->end_us, 0, replay->runnable};
+        replay->walkers[i] = (walker){
+            cursor_start(lane), replay->end_us + harm_of(replay, i).late_us, 0, replay->runnable};
         if (replay->skips && replay->skips[lane->channel]) {
             replay->walkers[i].at.round = replay->rounds;
         } else {
@@ -215,18 +249,25 @@ bool replay_start(replay *replay, status *status)
     return true;
 }
 
+void replay_move(replay *replay, const graph *graph)
+{
+    replay->graph = graph;
+    for (int i = 0; i < graph->connections.count; i++) {
+        replay->queues[i].streams = graph_route(graph, i)->streams;
+        replay->queues[i].latency_us = graph_route(graph, i)->latency_us;
+    }
+}
+
 bool replay_check_finished(const replay *replay, status *status)
 {
     if (replay->unfinished == 0)
         return true;
     const graph *graph = replay->graph;
-    int lane = 0, rank = graph->first_lanes.count - 1;
+    int lane = 0;
     while (replay->walkers[lane].at.round == replay->rounds)
         lane++;
-    while (graph->first_lanes.items[rank] > lane)
-        rank--;
     return fail(status, "invalid plan: it deadlocks, with rank %d waiting in lane %d, step %d",
-                rank, lane - graph->first_lanes.items[rank],
+                graph->lane_ranks.items[lane], graph_lane_place(graph, lane),
                 replay->walkers[lane].at.step - graph->lanes.items[lane].first_step);
 }
 

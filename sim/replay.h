@@ -8,6 +8,7 @@
 #pragma once
 
 #include "graph.h"
+#include "witness.h"
 
 typedef enum replay_mode {
     REPLAY_EXACT_SIZES,
@@ -28,7 +29,7 @@ typedef struct replay replay;
 typedef void transmitter(replay *replay, int connection, double ready_us, double bytes);
 
 struct replay {
-    /* The engine sets these before replay_start(), and may change the last four between runs. */
+    /* The engine sets these before replay_start(), and may change them between runs. */
     const graph *graph;
     transmitter *transmit;
     void *engine;
@@ -36,6 +37,8 @@ struct replay {
     const step *steps; /* the graph's, or a shortened copy */
     int64_t rounds;
     const bool *skips; /* by channel, or NULL */
+    double start_us;
+    const struct witness *witness; /* or NULL */
 
     double end_us;
     double *round_ends_us; /* if not NULL, gets the time at which each round is over everywhere */
@@ -51,6 +54,9 @@ struct replay {
 
 /* Puts every lane at its start. It needs replay_free() even after a failure. */
 bool replay_start(replay *replay, status *status);
+
+/* Goes on with another graph of the same plans, whose fabric has other faults. */
+void replay_move(replay *replay, const graph *graph);
 
 /* Runs lanes until all are done or wait for a message that has not been delivered. */
 void replay_run(replay *replay);

@@ -54,7 +54,8 @@ static route route_of_path(const graph *graph, const path *path)
                    .toll_bytes = path->toll_bytes};
 }
 
-int route_for(graph *graph, numbering *numbers, const port *port, status *status)
+int route_for(graph *graph, numbering *numbers, const port *port, const int *on_switch, int ranks,
+              status *status)
 {
     const route_kind kind = port->kind == CONNECTION_REDUCTION   ? REDUCTION
                             : port->kind == CONNECTION_MULTICAST ? MULTICAST
@@ -67,12 +68,10 @@ int route_for(graph *graph, numbering *numbers, const port *port, status *status
         return number;
 
     path path;
-    const tutti_group node = graph->view->ranks_of[graph->view->node_of[port->sender]];
-    if (kind != DIRECT)
-        fabric_switch_path(graph->fabric, port->sender, node.members, node.size, kind == MULTICAST,
-                           &path);
-    else if (!fabric_path(graph->fabric, port->sender, port->receiver, (uint64_t)flow, &path,
-                          status))
+    if (!(kind == DIRECT ? fabric_path(graph->fabric, port->sender, port->receiver, (uint64_t)flow,
+                                       &path, status)
+                         : fabric_switch_path(graph->fabric, port->sender, on_switch, ranks,
+                                              kind == MULTICAST, &path, status)))
         return NO_ROUTE;
     const bool added = (number >= 0 && add_route(graph, route_of_path(graph, &path), path.links) &&
                         (path.toll_link == NO_LINK || add_toll(graph, numbers, path.toll_link))) ||
@@ -106,12 +105,11 @@ static link_load *load_along(const graph *graph, const route *route, int hop)
     return &graph->link_loads[graph->route_links.items[route->first_link + hop]];
 }
 
-bool load_links(graph *graph)
+static void add_up_loads(graph *graph)
 {
     const int links = graph->fabric->link_count;
-    graph->link_loads = calloc((size_t)links, sizeof *graph->link_loads);
-    if (!graph->link_loads)
-        return false;
+    memset(graph->link_loads, 0, (size_t)links * sizeof *graph->link_loads);
+    graph->bound_us = 0;
     for (int connection = 0; connection < graph->connections.count; connection++) {
         const route *route = graph_route(graph, connection);
         for (int hop = 0; hop < route->link_count; hop++)
@@ -123,7 +121,14 @@ bool load_links(graph *graph)
     for (int link = 0; link < links; link++)
         graph->bound_us =
             MAX(graph->bound_us, link_busy_us(graph->fabric, graph->link_loads, link));
-    return true;
+}
+
+bool load_links(graph *graph)
+{
+    graph->link_loads = malloc((size_t)graph->fabric->link_count * sizeof *graph->link_loads);
+    if (graph->link_loads)
+        add_up_loads(graph);
+    return graph->link_loads;
 }
 
 void build_network(const graph *graph)
@@ -140,4 +145,31 @@ flow flow_along(const graph *graph, int route, double bytes)
 {
     const struct route *along = &graph->routes.items[route];
     return (flow){&graph->route_links.items[along->first_link], along->link_count, bytes};
+}
+
+void raise_costs(graph *graph, surcharge surcharge, machine *room)
+{
+    double by[COSTS];
+    for (cost cost = 0; cost < COSTS; cost++)
+        by[cost] = surcharge.costs >> cost & 1 ? surcharge.factor : 1;
+    fabric *fabric = graph->fabric;
+    *room = *fabric->machine;
+    fabric->machine = room;
+    room->launch_us *= by[COST_LATENCY];
+    room->reduce_bytes_per_us /= by[COST_LANES];
+    lane_costs *const protocols[] = {&room->simple, &room->ll, &room->ll128};
+    for (int i = 0; i < COUNT_OF(protocols); i++) {
+        protocols[i]->step_us *= by[COST_STEPS];
+        protocols[i]->bytes_per_us /= by[COST_LANES];
+    }
+    graph->credit_factor *= by[COST_CREDITS] / by[COST_LATENCY];
+    for (int i = 0; i < graph->routes.count; i++) {
+        graph->routes.items[i].latency_us *= by[COST_LATENCY];
+        graph->routes.items[i].toll_bytes *= by[COST_TOLLS] / by[COST_NICS];
+    }
+    for (int rank = 0; fabric->gpu_harms && rank < fabric->layout->ranks; rank++)
+        fabric->gpu_harms[rank].late_us *= by[COST_LATENCY];
+    for (int link = 0; link < fabric->link_count; link++)
+        fabric->bytes_per_us[link] /= by[COST_NVLINKS + fabric_link_kind(fabric, link)];
+    add_up_loads(graph);
 }

@@ -3,10 +3,12 @@
 
 #include "graph.h"
 #include "network.h"
+#include "sim.h"
 
 /* The route of a connection, added to the graph if `numbers` has not seen it. NO_ROUTE on failure.
- */
-int route_for(graph *graph, numbering *numbers, const port *port, status *status);
+ * One of a switch has so many ranks on that. */
+int route_for(graph *graph, numbering *numbers, const port *port, const int *on_switch, int ranks,
+              status *status);
 
 /* Of its slowest link. */
 double route_bytes_per_us(const graph *graph, int route);
@@ -22,3 +24,12 @@ bool load_links(graph *graph);
 void build_network(const graph *graph);
 
 flow flow_along(const graph *graph, int route, double bytes);
+
+typedef struct surcharge {
+    unsigned costs; /* a bit for each that is raised */
+    double factor;
+} surcharge;
+
+/* This changes the graph's fabric too, and so is for a child process. `room` then holds its
+ * machine. */
+void raise_costs(graph *graph, surcharge surcharge, machine *room);

@@ -1,58 +1,103 @@
 #include "sim.h"
 
-#include "choices.h"
 #include "engines.h"
+#include "findings.h"
 #include "isolate.h"
 #include "numbers.h"
+#include "workload/predict.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* `auto` runs the exact engine when that is about as quick as a reader of the table. */
-static const double most_auto_exact_s = 1, most_exact_s = 3600;
-
-static bool run_engine(const graph *graph, prediction *prediction, status *status)
+/* Doubling every cost would double the time. So the parts by which the time grows, as each cost in
+ * turn grows by a part, add up to the whole. Where costs tie for the critical path they add up to
+ * more, and are scaled down. */
+static bool find_shares(graph *graph, prediction *prediction, status *status)
 {
-    const double exact_s = exact_estimate_s(graph);
-    if (prediction->engine == ENGINE_AUTO)
-        prediction->engine = exact_s <= most_auto_exact_s ? ENGINE_EXACT : ENGINE_FAST;
-    if (prediction->engine == ENGINE_FAST) {
-        estimate estimate = {0};
-        const bool estimated = fast_engine(graph, &estimate, status);
-        prediction->time_us = estimate.time_us;
-        memcpy(prediction->caveat, estimate.caveat, sizeof prediction->caveat);
-        return estimated;
+    const double factor = 1.1;
+    estimate plain, raised;
+    double sum = 0;
+    if (!time_apart(graph, prediction->engine, (surcharge){0}, &plain, status))
+        return false;
+    for (cost cost = 0; cost < COSTS; cost++) {
+        if (!time_apart(graph, prediction->engine, (surcharge){1U << cost, factor}, &raised,
+                        status))
+            return false;
+        sum += prediction->shares[cost] = MAX(raised.time_us - plain.time_us, 0);
     }
-    if (exact_s > most_exact_s)
-        return decline(status,
-                       "the exact engine would need about %.0f hours, past the limit of one; use "
-                       "--engine fast",
-                       ceil(exact_s / 3600));
-    return exact_engine(graph, &prediction->time_us, status);
+    for (cost cost = 0; sum > 0 && cost < COSTS; cost++)
+        prediction->shares[cost] /= sum;
+    return true;
 }
 
-static bool predict(const void *context, void *result, status *status)
+static bool run_engine(const question *question, graph *graph, prediction *prediction,
+                       status *status)
 {
-    const question *question = context;
-    prediction *prediction = result;
+    const witness *witness = question->witness;
+    if (!choose_engine(&prediction->engine, exact_estimate_s(graph), status) ||
+        (question->wants_shares && !find_shares(graph, prediction, status)))
+        return false;
+    if (prediction->engine == ENGINE_EXACT)
+        return exact_engine(graph, witness, &prediction->time_us, status) &&
+               (!witness || witness->finish(witness->context, status));
+    estimate estimate = {0};
+    const bool estimated = fast_engine(graph, &estimate, status);
+    prediction->time_us = estimate.time_us;
+    memcpy(prediction->caveat, estimate.caveat, sizeof prediction->caveat);
+    return estimated;
+}
+
+static bool predict_call(const question *question, prediction *prediction, status *status)
+{
     fabric fabric;
+    cohort all = {0};
     tutti_view *view = NULL;
     graph graph = {0};
     const bool predicted =
         fabric_create(&fabric, &question->cluster, status) &&
-        (view = view_of_fabric(&fabric, &question->call, status)) &&
+        cohort_of_all(&all, question->call.ranks, status) &&
+        (view = view_of_group(&fabric, all.ranks, &question->call, status)) &&
         settle_for_fabric(&prediction->call, question->follows_nccl, view, &fabric, status) &&
-        graph_create(&graph, &prediction->call, view, &fabric, status) &&
-        run_engine(&graph, prediction, status) &&
-        (!question->take_loads ||
-         question->take_loads(question->context, &fabric, graph.link_loads, status));
-    prediction->bound_us = graph.bound_us;
+        graph_create(&graph, &prediction->call, &all, &fabric, status) &&
+        run_engine(question, &graph, prediction, status) &&
+        show_loads(question, &fabric, graph.link_loads, &graph, prediction, status);
     prediction->cross_rack_bytes = graph.cross_rack_bytes;
     graph_free(&graph);
     free(view);
+    free(all.ranks);
     fabric_free(&fabric);
     return predicted;
+}
+
+/* Only a workload's engines can go from one state of the fabric to another. */
+static bool predict_through_faults(const question *question, prediction *prediction, status *status)
+{
+    const workload lone = {
+        .job_count = 1,
+        .activity_count = 1,
+        .jobs = {{.ranks = question->call.ranks,
+                  .tensor = 1,
+                  .pipeline = 1,
+                  .expert = 1,
+                  .microbatches = 1,
+                  .layers = 1,
+                  .activities = 1}},
+        .activities = {{.call = question->call, .follows_nccl = question->follows_nccl}}};
+    if (!predict_workload(question, &lone, prediction, status))
+        return false;
+    prediction->call = prediction->workload.activities[0].call;
+    return !*prediction->workload.jobs[0].failure ||
+           fail(status, "%s", prediction->workload.jobs[0].failure);
+}
+
+static bool predict(const void *context, void *prediction, status *status)
+{
+    const question *question = context;
+    if (question->workload)
+        return predict_workload(question, question->workload, prediction, status);
+    return isfinite(faults_next_us(question->cluster.faults, 0))
+               ? predict_through_faults(question, prediction, status)
+               : predict_call(question, prediction, status);
 }
 
 bool sim_is_present(status *status)
@@ -63,6 +108,8 @@ bool sim_is_present(status *status)
 
 bool simulate(const question *question, prediction *prediction, status *status)
 {
-    *prediction = (struct prediction){.call = question->call, .engine = question->engine};
+    const bool sees_steps = question->witness && !question->workload;
+    *prediction = (struct prediction){.call = question->call,
+                                      .engine = sees_steps ? ENGINE_EXACT : question->engine};
     return isolate("the simulator", predict, question, prediction, sizeof *prediction, status);
 }

@@ -110,7 +110,7 @@ static void catch_up(const tides *tides, tide *tide)
     tide->since_us = tides->now_us;
 }
 
-static void schedule(tides *tides, tide *tide)
+static void set_due(tides *tides, tide *tide)
 {
     const double before_us = tide->due_us;
     const double left =
@@ -144,7 +144,7 @@ static void carry(carrier *carrier, int route, double bytes, callback then)
     tide->last = errands[added].next == NONE ? added : tide->last;
     tide->count++;
     tide->is_listed = tides->has_changed = true;
-    schedule(tides, tide);
+    set_due(tides, tide);
 }
 
 static void end_errands(tides *tides, tide *tide)
@@ -160,7 +160,7 @@ static void end_errands(tides *tides, tide *tide)
         tides->has_changed = true;
         end_errand(tides, first);
     }
-    schedule(tides, tide);
+    set_due(tides, tide);
 }
 
 static void solve(tides *tides)
@@ -187,7 +187,7 @@ static void solve(tides *tides)
             tide->bytes_per_us = bytes_per_us;
         catch_up(tides, tide);
         tide->bytes_per_us = bytes_per_us;
-        schedule(tides, tide);
+        set_due(tides, tide);
     }
     tides->solved_us = tides->now_us;
     tides->has_changed = false;

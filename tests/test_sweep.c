@@ -14,8 +14,9 @@ static void check_adds(const char *command, const char *expected)
 
 static void the_output_is_the_same_however_it_is_reached(void)
 {
-    shell(SWEEP "--format json --jobs 1 --db one.db >one");
-    check_adds(SWEEP "--format json --jobs 5 --db five.db >five", "added 12 rows to five.db: 6 ok");
+    shell(SWEEP "--format json --cores 1 --db one.db >one");
+    check_adds(SWEEP "--format json --cores 5 --db five.db >five",
+               "added 12 rows to five.db: 6 ok");
     check_adds(SWEEP "--format json --db five.db >again",
                "added 0 rows to five.db, which had 12 already: 6 ok, 6 unsupported");
     CHECK_EQUAL(shell("cmp one five && cmp one again && test $(wc -l <one) = 12")->exit_status, 0);
@@ -30,7 +31,7 @@ static void more_points_than_can_wait_keep_their_order(void)
 {
     shell(
         "tutti sim --machine ideal --nodes 2 --algo ring --size 256M,$(seq -s, 4 4 400) --chunk 4K "
-        "--jobs 2 | awk '!/^#/ { print $1 }' >sizes");
+        "--cores 2 | awk '!/^#/ { print $1 }' >sizes");
     CHECK_EQUAL(shell("{ echo 268435456; seq 4 4 400; } | cmp - sizes")->exit_status, 0);
 }
 
@@ -81,7 +82,7 @@ static void a_crash_costs_one_row_and_is_tried_again(void)
                "static void die(tutti_plan *plan, const tutti_job *job, const tutti_view *view)\n"
                "{ (void)plan, (void)view, (void)job; abort(); }\n"
                "TUTTI_ALGORITHM(bad, .all_reduce = die);\n");
-    const char *command = "tutti sim --algo ring,./bad.c,tree --size 1K --jobs 3 --db crash.db";
+    const char *command = "tutti sim --algo ring,./bad.c,tree --size 1K --cores 3 --db crash.db";
     check_adds(command, "added 3 rows to crash.db: 2 ok, 0 unsupported, 1 failed");
     check_adds(command, "added 1 row to crash.db, which had 2 already");
 }

@@ -68,6 +68,11 @@ typedef struct device {
     memory_handle bell_handle;
     int buzzer; /* wakes the progress thread */
 
+    /* If not NULL, the host backend calls this after each step. */
+    void (*see_step)(void *context, const task *task, const lane *lane, const cursor *at,
+                     double start_s);
+    void *step_context;
+
     /* Set by apportion(). */
     const char *caveat;   /* what a reader of its timings must know, or NULL */
     bool spins;           /* a task keeps a core busy, and the progress thread has its own */

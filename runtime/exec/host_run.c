@@ -148,11 +148,15 @@ static bool try_step(runner *runner, const lane *lane, cursor *at)
     if (!is_ready(runner, &turn))
         return false;
 
+    const device *device = runner->device;
+    const double start_s = device->see_step ? env->now_s() : 0;
     if (step->sources)
         move_data(&turn);
+    if (device->see_step)
+        device->see_step(device->step_context, task, lane, at, start_s);
     for (int i = 0; i < operand_count(step); i++)
         if (turn.operands[i] >= 0)
-            announce(runner->device, &task->endpoints[turn.operands[i]], turn.signature);
+            announce(device, &task->endpoints[turn.operands[i]], turn.signature);
     cursor_advance(program, lane, step, at);
     runner->unfinished -= cursor_is_done(program, at);
     return true;

@@ -76,6 +76,33 @@ static const char *choose_name(const call *call, const tutti_view *view, bool is
     }
 }
 
+const char *reason_for_algorithm(const call *call, const tutti_view *view)
+{
+    static const char *const reasons[][2] = {
+        {"one_shot", "on one node, so few bytes are best sent in one hop"},
+        {"two_shot", "on one node, two hops cost less than a ring's at this size"},
+        {"ring", "it moves no more than it must, which at this size pays for its many hops"},
+        {"rack_ring",
+         "it moves no more than it must and leaves each rack once, which pays for its many hops"},
+        {"tree", "a ring's many hops would cost more than its fewer bytes save"},
+        {"rack_tree", "a ring's many hops would cost more than they save, and there are racks"},
+        {"pat", "it sends a ring's bytes in far fewer hops"},
+    };
+    for (int i = 0; !collective_has_root(call->collective) && i < COUNT_OF(reasons); i++)
+        if (strcmp(call->algorithm->name, reasons[i][0]) == 0)
+            return reasons[i][1];
+    return view->racks > 1 && collective_has_root(call->collective)
+               ? "a chain that leaves each rack once"
+               : "the usual one for this collective";
+}
+
+const char *reason_for_protocol(const call *call, const tutti_view *view)
+{
+    return call->protocol == PROTOCOL_LL ? "its flags save more in fences than they cost in bytes"
+           : view->nodes > 1             ? "auto takes no other between nodes"
+                                         : "flags would not pay for this plan and size";
+}
+
 /* A share of s bytes in chunks of c takes s/c + hops stages, each worth c + step_worth bytes. That
  * is least where c² = s · step_worth / hops. Returns the nearest power of two. */
 static int64_t choose_chunk(const tutti_plan *plan, int64_t largest_bytes)

@@ -17,3 +17,7 @@ enum { FLAGGED_CHUNK_BYTES = 16 << 10 };
 
 /* Chooses whatever the caller left open. Every rank comes to the same choice. */
 bool call_settle(call *call, const tutti_view *view, preferences preferences, status *status);
+
+/* Why it chose as it did, for a call that it has settled. */
+const char *reason_for_algorithm(const call *call, const tutti_view *view);
+const char *reason_for_protocol(const call *call, const tutti_view *view);

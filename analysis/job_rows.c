@@ -1,0 +1,138 @@
+#include "job_rows.h"
+
+#include <stdio.h>
+
+typedef struct source {
+    const struct point *point;
+    const struct layout *layout;
+    const struct outcome *outcome;
+    const struct workload *workload;
+    json_t *whole; /* the row that the point would have as a lone collective */
+} source;
+
+static void set_time(json_t *row, const char *column, double time_us, bool is_known)
+{
+    json_object_set_new(row, column, is_known ? json_real(time_us) : json_null());
+}
+
+static void set_text(json_t *row, const char *column, const char *text)
+{
+    json_object_set_new(row, column, text ? json_string(text) : json_null());
+}
+
+/* `part` has the call and its results. */
+static json_t *row_of_part(const source *source, const job *job, outcome *part, double alone_us)
+{
+    const char *failure = source->outcome->workload.jobs[job - source->workload->jobs].failure;
+    if (*failure) {
+        status_set(&part->status, STATUS_FAILED, "%s", failure);
+        part->measured = false;
+    } else if (part->wrong) {
+        status_set(&part->status, STATUS_FAILED, "wrong elements");
+    }
+    json_t *row = row_create(source->point, source->layout, part);
+    json_object_set(row, "command", json_object_get(source->whole, "command"));
+    set_text(row, "job", job->name);
+    json_object_set_new(row, "nodes", json_integer(job->nodes));
+    json_object_set_new(row, "ranks", json_integer(part->call.ranks));
+    for (const char *const *column =
+             (const char *[]){"time_min_us", "time_median_us", "time_max_us", "bound_us", NULL};
+         *column; column++)
+        json_object_set_new(row, *column, json_null());
+    const bool has_both = part->measured && alone_us > 0;
+    set_time(row, "alone_us", alone_us, has_both);
+    set_time(row, "slowdown", part->time_us / alone_us, has_both);
+    return row;
+}
+
+static json_t *row_of_collective(const source *source, const job *job, int index, double alone_us)
+{
+    const activity *activity = &source->workload->activities[index];
+    const activity_result *result = &source->outcome->workload.activities[index];
+    outcome part = *source->outcome;
+    part.call = result->call.algorithm ? result->call : activity->call;
+    part.time_us = result->time_us;
+    part.cross_rack_bytes = result->cross_rack_bytes / result->calls;
+    part.wrong = result->wrong;
+    json_t *row = row_of_part(source, job, &part, alone_us);
+    const call *call = &part.call;
+    json_object_set_new(row, "calls", json_integer(result->calls));
+    json_object_set_new(row, "root",
+                        collective_has_root(call->collective) ? json_integer(call->root)
+                                                              : json_null());
+    set_text(row, "dtype", type_name((int)call->type));
+    set_text(row, "op", collective_reduces(call->collective) ? op_name((int)call->op) : NULL);
+    set_text(row, "chosen_by",
+             activity->call.algorithm ? NULL
+             : activity->follows_nccl ? "nccl"
+                                      : "auto");
+    if (job->is_step) {
+        set_text(row, "operation", activity->name);
+        set_text(row, "communicator", grouping_name((int)activity->grouping));
+        set_time(row, "exposed_us", result->exposed_us, part.measured);
+    }
+    return row;
+}
+
+static json_t *row_of_step(const source *source, const job *job, const job_result *result)
+{
+    outcome part = *source->outcome;
+    part.call = (call){.ranks = job->ranks};
+    part.time_us = result->time_us;
+    part.cross_rack_bytes = part.wrong = 0;
+    for (int i = job->first_activity; i < job->first_activity + job->activities; i++) {
+        part.cross_rack_bytes += source->outcome->workload.activities[i].cross_rack_bytes;
+        part.wrong += source->outcome->workload.activities[i].wrong;
+    }
+    json_t *row = row_of_part(source, job, &part, result->alone_us);
+    char degrees[160];
+    snprintf(degrees, sizeof degrees,
+             "tensor=%d,pipeline=%d,data=%d,expert=%d,microbatches=%d,layers=%d", job->tensor,
+             job->pipeline, job->ranks / job->tensor / job->pipeline, job->expert,
+             job->microbatches, job->layers);
+    set_text(row, "collective", "step");
+    set_text(row, "params", degrees);
+    set_time(row, "exposed_us", result->exposed_us, part.measured);
+    for (const char *const *column =
+             (const char *[]){"count", "algbw_gbs", "busbw_gbs", "dtype", "op", NULL};
+         *column; column++)
+        json_object_set_new(row, *column, json_null());
+    return row;
+}
+
+static bool add_job(const source *source, int index, json_t *rows)
+{
+    const job *job = &source->workload->jobs[index];
+    const job_result *result = &source->outcome->workload.jobs[index];
+    if (!job->is_step)
+        return json_array_append_new(rows, row_of_collective(source, job, job->first_activity,
+                                                             result->alone_us / job->layers)) == 0;
+    bool added = json_array_append_new(rows, row_of_step(source, job, result)) == 0;
+    for (int i = job->first_activity;
+         added && !*result->failure && i < job->first_activity + job->activities; i++) {
+        const activity_result *own = &source->outcome->workload.activities[i];
+        added = !own->calls ||
+                json_array_append_new(rows, row_of_collective(source, job, i, own->alone_us)) == 0;
+    }
+    return added;
+}
+
+json_t *rows_create(const point *point, const layout *layout, const outcome *outcome)
+{
+    json_t *whole = row_create(point, layout, outcome);
+    if (!point->experiment->settings.script || !outcome->measured) {
+        if (point->experiment->settings.script)
+            set_text(whole, "collective", "step");
+        return json_pack("[o]", whole);
+    }
+    const source source = {point, layout, outcome, &outcome->cast, whole};
+    json_t *rows = json_array();
+    bool added = whole;
+    for (int job = 0; added && job < outcome->cast.job_count; job++)
+        added = add_job(&source, job, rows);
+    json_decref(whole);
+    if (added)
+        return rows;
+    json_decref(rows);
+    return NULL;
+}

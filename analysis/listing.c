@@ -1,0 +1,122 @@
+#include "listing.h"
+
+#include "choices.h"
+#include "isolate.h"
+#include "plan/plan.h"
+#include "units.h"
+
+#include <stdlib.h>
+
+static void print_operand(const tutti_plan *plan, int operand, FILE *out)
+{
+    static const char *const buffers[] = {"input", "output", "scratch"};
+    if (operand < 0) {
+        const int shift = operand_block(&plan->geometry, operand, 0);
+        fprintf(out, shift ? "%s[+%d]" : "%s", buffers[operand_buffer(operand)], shift);
+        return;
+    }
+    const port *port = &plan->ports.items[operand];
+    if (port->kind == CONNECTION_SIGNALS)
+        fputs(port->sends ? "signal " : "await ", out);
+    fprintf(out, "rank %d%s", port_peer(port), port_is_of_switch(port) ? " by the switch" : "");
+}
+
+/* A long list shows its ends. */
+static void print_operands(const tutti_plan *plan, const int *operands, int count,
+                           const char *joint, FILE *out)
+{
+    for (int i = 0; i < count; i++) {
+        fputs(i ? joint : "", out);
+        if (i == 2 && count > 4) {
+            fprintf(out, "%d more", count - 3);
+            i = count - 2;
+        } else {
+            print_operand(plan, operands[i], out);
+        }
+    }
+}
+
+static void print_step(const tutti_plan *plan, const lane *lane, int index, FILE *out)
+{
+    const program program = plan_program(plan);
+    const step *step = &program.steps[index];
+    const int *operands = &program.operands[step->first_operand];
+    fprintf(out, "  %3d  ", index - lane->first_step);
+    print_operands(plan, operands, step->sources, " + ", out);
+    fputs(step->divides ? " / ranks -> " : step->sinks ? " -> " : "", out);
+    print_operands(plan, operands + step->sources, step->sinks, ", ", out);
+    fputs(step->sources && step->signals ? "; " : "", out);
+    print_operands(plan, operands + step->sources + step->sinks, step->signals, ", ", out);
+    if (step->sources)
+        fprintf(out, ": block %d", cursor_block(&program, step, &(cursor){.step = index}, 0));
+    if (step->sources && step->repeats > 1)
+        fprintf(
+            out, " to %d",
+            cursor_block(&program, step, &(cursor){.step = index, .repeat = step->repeats - 1}, 0));
+    if (step->repeats > 1)
+        fprintf(out, ", %d times%s", step->repeats,
+                step->rotates ? ", each with the next peers" : "");
+    if (step->width > 1)
+        fprintf(out, ", in a sweep of %d blocks", step->width);
+    fputc('\n', out);
+}
+
+static void print_plan(const tutti_plan *plan, int rank, FILE *out)
+{
+    const geometry *geometry = &plan->geometry;
+    fprintf(out, "\nRank %d: %d blocks, in %lld rounds of up to %s on each of %d channels\n", rank,
+            geometry->blocks, (long long)geometry->rounds,
+            format_size_for_people((double)geometry->piece_bytes).text, geometry->channels);
+    for (int i = 0; i < plan->lanes.count; i++) {
+        const lane *lane = &plan->lanes.items[i];
+        fprintf(out, "Lane %d, on channel %d\n", i, lane->channel);
+        for (int step = lane->first_step; step < lane->end_step; step++)
+            print_step(plan, lane, step, out);
+    }
+}
+
+typedef struct request {
+    const struct point *point;
+    const struct trace *trace;
+} request;
+
+static bool write_plans(const void *context, void *nothing, status *status)
+{
+    (void)nothing;
+    const point *point = ((const request *)context)->point;
+    const trace *trace = ((const request *)context)->trace;
+    layout layout;
+    fabric fabric = {0};
+    tutti_view *view = NULL;
+    tutti_plan plan = {0};
+    call call = point->call;
+    bool written = layout_create(&layout, &point->shape, status);
+    const blueprint blueprint = point_blueprint(point, &layout);
+    written =
+        written && fabric_create(&fabric, &blueprint, status) &&
+        (view = view_of_fabric(&fabric, &call, status)) &&
+        settle_for_fabric(&call, value_is_nccl(point->values[OPTION_ALGO]), view, &fabric, status);
+    if (written)
+        fprintf(trace->file, "# %s, on %d ranks\n", call.algorithm->name, call.ranks);
+    for (int rank = 0; written && rank < call.ranks; rank++)
+        if ((trace->ranks ? trace->ranks[rank] : rank == 0) &&
+            (written = plan_write(&plan, &call, view, rank, status)))
+            print_plan(&plan, rank, trace->file);
+    fflush(trace->file);
+    plan_free(&plan);
+    free(view);
+    fabric_free(&fabric);
+    layout_free(&layout);
+    return written;
+}
+
+/* An algorithm may crash, so this borrows the trace's file to hear from a child process. */
+bool list_plans(const point *point, const trace *trace, FILE *out, status *status)
+{
+    char nothing = 0;
+    const bool written = isolate("the algorithm", write_plans, &(request){point, trace}, &nothing,
+                                 sizeof nothing, status);
+    if (written)
+        trace_copy(trace, out);
+    return written;
+}

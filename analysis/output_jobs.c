@@ -1,0 +1,61 @@
+/* The table of a workload's rows. */
+#include "numbers.h"
+#include "output.h"
+#include "units.h"
+
+#define JOB_COLUMNS "%-28s %14s %11s %5s %7s %16s %6s %12s %12s %8s %12s\n"
+
+static void print_job_heading(output *output, json_t *row, bool simulated)
+{
+    json_t *whole = json_copy(row);
+    json_object_set_new(whole, "collective", json_string("workload"));
+    json_object_set_new(whole, "root", json_null());
+    json_object_set_new(whole, "chosen_by", json_null());
+    json_object_set_new(whole, "ranks", json_null());
+    const row_words heading = output_heading(whole);
+    json_decref(whole);
+    fprintf(output->file, "%s# %s\n#\n", output->rows ? "\n" : "", heading.text);
+    fprintf(output->file, JOB_COLUMNS, "# job or operation", "collective", "group", "ranks", "size",
+            "algo", "calls", "time (us)", "alone (us)", "slowdown",
+            simulated ? "exposed (us)" : "exposed (us)  #wrong");
+}
+
+static size_text cell_of(const json_t *row, const char *column, int decimals)
+{
+    size_text cell = {""};
+    if (json_is_number(json_object_get(row, column)))
+        snprintf(cell.text, sizeof cell.text, "%.*f", decimals, row_number(row, column));
+    return cell;
+}
+
+void output_job_row(output *output, json_t *row)
+{
+    const bool simulated = strcmp(row_text(row, "backend"), "sim") == 0;
+    const bool is_step = strcmp(row_text(row, "collective"), "step") == 0,
+               is_part = *row_text(row, "operation");
+    char point[sizeof output->heading], name[64];
+    snprintf(point, sizeof point, "%llx", (unsigned long long)hash_text(row_text(row, "command")));
+    if (strcmp(point, output->heading) != 0)
+        print_job_heading(output, row, simulated);
+    memcpy(output->heading, point, sizeof point);
+
+    snprintf(name, sizeof name, "%s%s", is_part ? "  " : "",
+             row_text(row, is_part ? "operation" : "job"));
+    fprintf(output->file, "%-28s %14s %11s %5.0f %7s %16s %6s %12s %12s %8s %12s", name,
+            row_text(row, "collective"), row_text(row, "communicator"), row_number(row, "ranks"),
+            is_step ? "" : format_size_for_people(row_number(row, "bytes")).text,
+            row_text(row, "algo"), cell_of(row, "calls", 0).text, cell_of(row, "time_us", 1).text,
+            cell_of(row, "alone_us", 1).text, cell_of(row, "slowdown", 2).text,
+            cell_of(row, "exposed_us", 1).text);
+    if (!simulated)
+        fprintf(output->file, " %7s", cell_of(row, "wrong", 0).text);
+    if (strcmp(row_text(row, "status"), "ok") != 0)
+        fprintf(output->file, "  %s: %s", row_text(row, "status"), row_text(row, "detail"));
+    else if (is_step)
+        fprintf(output->file, "  %.0f%% exposed; %s",
+                100 * row_number(row, "exposed_us") / MAX(row_number(row, "time_us"), 1e-9),
+                row_text(row, "params"));
+    fputc('\n', output->file);
+    if (simulated && !is_part && strncmp(row_text(row, "detail"), "rough", strlen("rough")) == 0)
+        fprintf(output->file, "# %s\n", row_text(row, "detail"));
+}

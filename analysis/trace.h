@@ -1,0 +1,36 @@
+/* A timeline in the Trace Event format, which Perfetto opens. A rank is a process. Its threads are
+ * the lanes of a lone collective, or a workload's computing and its groups. */
+#pragma once
+
+#include "numbering.h"
+#include "witness.h"
+
+#include <stdio.h>
+
+typedef struct trace {
+    FILE *file;  /* in memory, so that child processes can write to it */
+    bool *ranks; /* MOST_RANKS of them, or NULL for a usual few */
+    int64_t events;
+    numbering named;
+} trace;
+
+/* `ranks` is as --ranks has it, or NULL. It needs trace_free() even after a failure. */
+bool trace_create(trace *trace, const char *ranks, status *status);
+void trace_free(trace *trace);
+
+/* Of a lone collective. */
+bool trace_wants(const trace *trace, int rank);
+
+/* One process adds all the events, and then finishes. */
+void trace_add_step(trace *trace, const step_event *event);
+bool trace_finish(trace *trace, status *status);
+
+/* Both of those at once, for a workload. */
+bool trace_chores(trace *trace, const schedule *schedule, const double *ends_us, status *status);
+
+/* For the simulator. */
+witness trace_witness(trace *trace);
+
+/* In the first process, afterwards. */
+bool trace_is_whole(const trace *trace);
+void trace_copy(const trace *trace, FILE *file);

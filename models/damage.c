@@ -1,0 +1,158 @@
+/* Bringing a blueprint's faults to bear on the parts of a fabric. */
+#include "fabric.h"
+#include "numbers.h"
+#include "text.h"
+#include "topology.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* ---- Trunks ---- */
+
+bool wiring_note_damage(wiring *wiring, int trunk, const char *one, const char *other, int cables)
+{
+    const blueprint *blueprint = &wiring->blueprint;
+    const int first = wiring->trunks.items[trunk].cables - cables;
+    for (int cable = 0; blueprint->faults && cable < cables; cable++) {
+        const fault_set set = faults_between(blueprint->faults, one, other, cable);
+        const damage damage = {trunk, first + cable,
+                               faults_harm(blueprint->faults, set, blueprint->at_us)};
+        wiring->faults_found |= set;
+        if (set && !array_append(&wiring->damages, damage))
+            return false;
+    }
+    return true;
+}
+
+bool wiring_take_damage(wiring *wiring)
+{
+    if (!wiring->damages.count)
+        return true;
+    if (!(wiring->harms = calloc((size_t)wiring->link_count, sizeof(harm))))
+        return false;
+    for (int link = 0; link < wiring->link_count; link++)
+        wiring->harms[link] = UNHARMED;
+    for (int i = 0; i < wiring->damages.count; i++) {
+        const damage *damage = &wiring->damages.items[i];
+        trunk *trunk = &wiring->trunks.items[damage->trunk];
+        trunk->lost_cables += 1 - 1 / damage->harm.slowdown;
+
+        /* Spread over all the cables, a message has what is left of them, and waits for the latest.
+         */
+        const int links = trunk_links_each_way(wiring, trunk);
+        harm *out = &wiring->harms[trunk->first_link + damage->cable % links];
+        out[0] = out[links] =
+            links == trunk->cables
+                ? damage->harm
+                : (harm){1 / trunk_health(trunk), MAX(out->late_us, damage->harm.late_us)};
+    }
+    return true;
+}
+
+/* ---- Nodes ---- */
+
+/* On that part of the node or, if `kind` is empty, on the whole of it. */
+static fault_set faults_in_node(const fabric *fabric, int node, const char *kind, int index)
+{
+    const blueprint *blueprint = &fabric->wiring.blueprint;
+    char name[24], part[24] = "";
+    if (*kind)
+        snprintf(part, sizeof part, "%s%d", kind, index);
+    snprintf(name, sizeof name, "node%d", node);
+    fault_set set = faults_on(blueprint->faults, name, part);
+    snprintf(name, sizeof name, "rack%d", fabric->layout->node_racks[node]);
+    set |= faults_on(blueprint->faults, name, part);
+    if (blueprint->topology)
+        set |= faults_on(blueprint->faults,
+                         blueprint->topology->nodes.items[fabric->layout->node_sites[node]].name,
+                         part);
+    return set;
+}
+
+static fault_set faults_on_rank(const fabric *fabric, int rank)
+{
+    const gpu_address gpu = fabric->gpus[rank];
+    char name[24];
+    snprintf(name, sizeof name, "rank%d", rank);
+    return faults_on(fabric->wiring.blueprint.faults, name, "") |
+           faults_in_node(fabric, gpu.node, "", 0) |
+           faults_in_node(fabric, gpu.node, "gpu", gpu.place);
+}
+
+static fault_set faults_on_link(const fabric *fabric, int link)
+{
+    const wiring *wiring = &fabric->wiring;
+    if (link >= fabric->first_nic_link) {
+        const int nic = (link - fabric->first_nic_link) / 2, nics = machine_nics(fabric->machine);
+        return faults_in_node(fabric, nic / nics, "nic", nic % nics) |
+               faults_on(wiring->blueprint.faults,
+                         wiring->switches.items[wiring->nics[nic].junction].name, "");
+    }
+    const int gpu = link / fabric->links_per_gpu, gpus = fabric->layout->largest_node;
+    return faults_in_node(fabric, gpu / gpus, "nvlink", gpu % gpus) |
+           (fabric->machine->is_mesh
+                ? faults_in_node(fabric, gpu / gpus, "nvlink", link % fabric->links_per_gpu)
+                : 0);
+}
+
+static bool check_found(const fabric *fabric, fault_set found, status *status)
+{
+    const wiring *wiring = &fabric->wiring;
+    const faults *faults = wiring->blueprint.faults;
+    const int missing = __builtin_ctz(~found), switches = wiring->switches.count;
+    return missing >= faults->count ||
+           decline(
+               status,
+               "--fault: this cluster has no %s; it has node0 to node%d, each with parts such as "
+               ".gpu0, .nic0 and .nvlink0, rack0 to rack%d, and switches from %s to %s",
+               faults->items[missing].target, fabric->layout->nodes - 1, fabric->layout->racks - 1,
+               wiring->switches.items[0].name, wiring->switches.items[switches - 1].name);
+}
+
+bool fabric_take_damage(fabric *fabric, status *status)
+{
+    const wiring *wiring = &fabric->wiring;
+    const faults *faults = wiring->blueprint.faults;
+    const double at_us = wiring->blueprint.at_us;
+    if (!faults || !faults->count)
+        return true;
+    fabric->late_us = calloc((size_t)fabric->link_count, sizeof(double));
+    fabric->gpu_harms = calloc((size_t)fabric->layout->ranks, sizeof(harm));
+    if (!fabric->late_us || !fabric->gpu_harms)
+        return out_of_memory(status);
+
+    fabric->link_faults = wiring->faults_found;
+    for (int link = 0; link < fabric->link_count; link++) {
+        const bool is_trunk = link >= fabric->first_trunk_link;
+        const fault_set set = is_trunk ? 0 : faults_on_link(fabric, link);
+        const harm harm = is_trunk && wiring->harms ? wiring->harms[link - fabric->first_trunk_link]
+                                                    : faults_harm(faults, set, at_us);
+        fabric->link_faults |= set;
+        fabric->bytes_per_us[link] =
+            harm_is_fatal(harm) ? 0 : fabric->bytes_per_us[link] / harm.slowdown;
+        fabric->late_us[link] = harm.late_us;
+    }
+    fault_set found = fabric->link_faults;
+    for (int rank = 0; rank < fabric->layout->ranks; rank++) {
+        const fault_set set = faults_on_rank(fabric, rank);
+        fabric->gpu_harms[rank] = faults_harm(faults, set, at_us);
+        found |= set;
+    }
+    return check_found(fabric, found, status);
+}
+
+bool fabric_check_alive(const fabric *fabric, const int *members, int size, status *status)
+{
+    int first = 0, dead = 0;
+    for (int i = 0; fabric->gpu_harms && i < size; i++)
+        if (harm_is_fatal(fabric->gpu_harms[members[i]]) && dead++ == 0)
+            first = members[i];
+    if (!dead)
+        return true;
+    status_set(status, STATUS_FAILED, TIMED_OUT "no answer from rank %d", first);
+    if (dead > 1)
+        text_append(status->message, sizeof status->message, " and %d more", dead - 1);
+    const blueprint *blueprint = &fabric->wiring.blueprint;
+    faults_blame(blueprint->faults, faults_on_rank(fabric, first), blueprint->at_us, status);
+    return false;
+}

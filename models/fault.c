@@ -1,0 +1,154 @@
+#include "fault.h"
+
+#include "numbers.h"
+#include "text.h"
+#include "units.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *effect_name(int effect)
+{
+    static const char *const names[] = {"down", "slow", "late", NULL};
+    return names[effect];
+}
+
+static bool read_effect(char *text, harm *harm, status *status)
+{
+    enum { DOWN, SLOW, LATE };
+    const char *name = text_trim(strsep(&text, "="));
+    int effect;
+    *harm = UNHARMED;
+    if (!name_find("effect", name, effect_name, &effect, status))
+        return false;
+    if ((effect == DOWN) != !text)
+        return reject(status, "the effect must be like down, slow=2 or late=20us");
+    if (effect == DOWN)
+        harm->slowdown = INFINITY;
+    return effect == DOWN ||
+           (effect == LATE
+                ? parse_time(text_trim(text), &harm->late_us, status)
+                : parse_ratio(text_trim(text), &harm->slowdown, status) &&
+                      (harm->slowdown >= 1 ||
+                       reject(status, "slow is how many times slower, so it is at least 1")));
+}
+
+static bool read_target(char *text, fault *fault, status *status)
+{
+    static const char *const parts[] = {".gpu", ".nic", ".nvlink"};
+    if (!*text ||
+        snprintf(fault->target, sizeof fault->target, "%s", text) >= (int)sizeof fault->target)
+        return reject(status, "the target must have from 1 to %zu letters",
+                      sizeof fault->target - 1);
+    char *name = strsep(&text, "/"), *peer = strsep(&text, "/"), *dot = strrchr(name, '.');
+    for (int i = 0; dot && !peer && i < COUNT_OF(parts); i++) {
+        if (strncasecmp(dot, parts[i], strlen(parts[i])) == 0) {
+            snprintf(fault->part, sizeof fault->part, "%s", dot + 1);
+            *dot = '\0';
+        }
+    }
+    snprintf(fault->name, sizeof fault->name, "%s", name);
+    snprintf(fault->peer, sizeof fault->peer, "%s", peer ? peer : "");
+    int64_t cable = ANY_CABLE;
+    const bool read =
+        (!peer || *peer || reject(status, "a switch must follow the '/'")) &&
+        (!text || parse_count(text, 0, INT32_MAX, &cable, status) || blame(status, "the cable"));
+    fault->cable = (int)cable;
+    return read;
+}
+
+static bool read_fault(char *text, fault *fault, status *status)
+{
+    char *colon = strrchr(text, ':');
+    if (!colon)
+        return reject(status,
+                      "it is not target:effect, such as node3.nic1:slow=2 or leaf0/spine:down@5ms");
+    *colon = '\0';
+    char *time = colon + 1, *effect = strsep(&time, "@");
+    return read_target(text_trim(text), fault, status) &&
+           read_effect(effect, &fault->harm, status) &&
+           (!time || parse_time(text_trim(time), &fault->from_us, status));
+}
+
+bool faults_parse(const char *text, faults *faults, status *status)
+{
+    *faults = (struct faults){0};
+    for (const char *at = name_matches(text, "none") ? NULL : text; at;) {
+        char one[256];
+        const int length = (int)strcspn(at, "+");
+        if (faults->count == MOST_FAULTS || length >= (int)sizeof one)
+            return reject(status, "at most %d faults can be joined, of %zu letters each",
+                          MOST_FAULTS, sizeof one - 1);
+        snprintf(one, sizeof one, "%.*s", length, at);
+        if (!read_fault(one, &faults->items[faults->count++], status))
+            return blame(status, "'%.*s'", length, at);
+        at = at[length] ? at + length + 1 : NULL;
+    }
+    return true;
+}
+
+double faults_next_us(const faults *faults, double after_us)
+{
+    double next_us = INFINITY;
+    for (int i = 0; faults && i < faults->count; i++)
+        if (faults->items[i].from_us > after_us)
+            next_us = fmin(next_us, faults->items[i].from_us);
+    return next_us;
+}
+
+static bool matches(const char *pattern, const char *name)
+{
+    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
+
+fault_set faults_on(const faults *faults, const char *name, const char *part)
+{
+    fault_set set = 0;
+    for (int i = 0; i < faults->count; i++) {
+        const fault *fault = &faults->items[i];
+        set |=
+            (fault_set)(!*fault->peer && matches(fault->part, part) && matches(fault->name, name))
+            << i;
+    }
+    return set;
+}
+
+fault_set faults_between(const faults *faults, const char *one, const char *other, int cable)
+{
+    fault_set set = faults_on(faults, one, "") | faults_on(faults, other, "");
+    for (int i = 0; i < faults->count; i++) {
+        const fault *fault = &faults->items[i];
+        if (*fault->peer && (fault->cable == ANY_CABLE || fault->cable == cable) &&
+            ((matches(fault->name, one) && matches(fault->peer, other)) ||
+             (matches(fault->name, other) && matches(fault->peer, one))))
+            set |= (fault_set)1 << i;
+    }
+    return set;
+}
+
+harm faults_harm(const faults *faults, fault_set set, double at_us)
+{
+    harm harm = UNHARMED;
+    for (int i = 0; i < faults->count; i++) {
+        if (set >> i & 1 && faults->items[i].from_us <= at_us) {
+            harm.slowdown *= faults->items[i].harm.slowdown;
+            harm.late_us += faults->items[i].harm.late_us;
+        }
+    }
+    return harm;
+}
+
+void faults_blame(const faults *faults, fault_set set, double at_us, status *status)
+{
+    const char *joint = ", since ";
+    for (int i = 0; i < faults->count; i++) {
+        const fault *fault = &faults->items[i];
+        if (!harm_is_fatal(faults_harm(faults, set & (fault_set)1 << i, at_us)))
+            continue;
+        text_append(status->message, sizeof status->message, "%s%s is down%s%s", joint,
+                    fault->target, fault->from_us > 0 ? " from " : "",
+                    fault->from_us > 0 ? format_time(fault->from_us).text : "");
+        joint = " and ";
+    }
+}

@@ -1,0 +1,66 @@
+/* What is wrong with a cluster, as in node3.nic1:slow=2+leaf0/spine:down@5ms. */
+#pragma once
+
+#include "status.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { MOST_FAULTS = 16, ANY_CABLE = -1 };
+
+typedef struct harm {
+    double slowdown; /* infinite for what is down */
+    double late_us;
+} harm;
+
+#define UNHARMED ((struct harm){1, 0})
+
+static inline bool harm_is_fatal(harm harm)
+{
+    return isinf(harm.slowdown);
+}
+
+typedef struct fault {
+    char target[128]; /* as it was typed */
+    char name[128];   /* of a node, rack, rank or switch; these three are shell patterns */
+    char part[24];    /* of the node, or empty */
+    char peer[128];   /* the switch at a trunk's other end, or empty */
+    int cable;
+    struct harm harm;
+    double from_us;
+} fault;
+
+typedef struct faults {
+    int count;
+    fault items[MOST_FAULTS];
+} faults;
+
+/* "none" has none. */
+bool faults_parse(const char *text, faults *faults, status *status);
+
+/* When the next one after that time begins, or infinity. `faults` may be NULL. */
+double faults_next_us(const faults *faults, double after_us);
+
+/* Sets of faults have a bit for each. */
+typedef uint32_t fault_set;
+
+/* Those on the whole of what has this name or, with a `part`, on that part of it. */
+fault_set faults_on(const faults *faults, const char *name, const char *part);
+
+/* Those on a cable between two switches, or on either switch. */
+fault_set faults_between(const faults *faults, const char *one, const char *other, int cable);
+
+/* Of those that have begun by then. */
+harm faults_harm(const faults *faults, fault_set set, double at_us);
+
+/* How the message starts when faults keep something from being done. */
+#define TIMED_OUT "timed out: "
+
+static inline bool is_timeout(const status *status)
+{
+    return strncmp(status->message, TIMED_OUT, strlen(TIMED_OUT)) == 0;
+}
+
+/* Ends a message about what cannot be reached, with what is down. */
+void faults_blame(const faults *faults, fault_set set, double at_us, status *status);

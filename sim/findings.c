@@ -1,0 +1,50 @@
+#include "findings.h"
+
+#include "numbers.h"
+
+enum { MOST_DRAWN_NODES = 64, MOST_DRAWN_HOPS = 512 };
+
+/* Returns how many there are, or 0 if there are too many. */
+static int find_hops(const graph *graph, hop *hops)
+{
+    const fabric *fabric = graph->fabric;
+    uint64_t reached[MOST_DRAWN_NODES] = {0};
+    int count = 0;
+    for (int i = 0; fabric->layout->nodes <= MOST_DRAWN_NODES && i < graph->connections.count;
+         i++) {
+        const connection *connection = &graph->connections.items[i];
+        const hop hop = {fabric->gpus[connection->from].node, fabric->gpus[connection->to].node};
+        if (connection->channel != 0 || hop.from == hop.to || reached[hop.from] >> hop.to & 1)
+            continue;
+        if (count == MOST_DRAWN_HOPS)
+            return 0;
+        reached[hop.from] |= UINT64_C(1) << hop.to;
+        hops[count++] = hop;
+    }
+    return count;
+}
+
+bool show_loads(const question *question, const fabric *fabric, const link_load *loads,
+                const graph *graph, prediction *prediction, status *status)
+{
+    int busiest[COUNT_OF(prediction->busiest)] = {0};
+    for (int link = 0; link < fabric->link_count; link++) {
+        const link_kind kind = fabric_link_kind(fabric, link);
+        const double busy_us = link_busy_us(fabric, loads, link);
+        busiest[kind] = busy_us > prediction->busiest[kind].busy_us ? link : busiest[kind];
+        prediction->busiest[kind].busy_us = MAX(prediction->busiest[kind].busy_us, busy_us);
+        prediction->bound_us = MAX(prediction->bound_us, busy_us);
+    }
+    for (int link = 0; link < fabric->link_count; link++) {
+        const link_kind kind = fabric_link_kind(fabric, link);
+        busy_link *most = &prediction->busiest[kind];
+        most->alike += link_busy_us(fabric, loads, link) > 0.99 * most->busy_us;
+        if (link == busiest[kind])
+            most->place = fabric_link_place(fabric, link);
+    }
+    hop hops[MOST_DRAWN_HOPS];
+    return !question->take_loads ||
+           question->take_loads(
+               question->context,
+               &(traffic_map){fabric, loads, hops, graph ? find_hops(graph, hops) : 0}, status);
+}

@@ -1,0 +1,128 @@
+#include "predict.h"
+
+#include "agenda.h"
+#include "findings.h"
+#include "isolate.h"
+#include "numbers.h"
+
+#include <stdlib.h>
+
+typedef struct request {
+    const struct repertoire *repertoire;
+    int job;
+    const struct witness *witness;
+} request;
+
+static bool run_engine(const void *context, void *performance, status *status)
+{
+    const request *request = context;
+    agenda agenda;
+    const bool ran =
+        agenda_create(&agenda, request->repertoire, request->job, performance, status) &&
+        (request->repertoire->engine == ENGINE_EXACT
+             ? perform_exactly(&agenda, request->witness, status)
+             : perform_fluidly(&agenda, status));
+    agenda_free(&agenda);
+    return ran &&
+           (!request->witness || request->witness->finish(request->witness->context, status));
+}
+
+/* NULL on failure. */
+static performance *perform(request request, status *status)
+{
+    const size_t bytes =
+        sizeof(performance) + (size_t)request.repertoire->schedule->chores.count * sizeof(double);
+    performance *performance = calloc(1, bytes);
+    if ((performance || out_of_memory(status)) &&
+        isolate("SimGrid", run_engine, &request, performance, bytes, status))
+        return performance;
+    free(performance);
+    return NULL;
+}
+
+static bool time_each_alone(const repertoire *repertoire, workload_result *result, status *status)
+{
+    const int jobs = repertoire->schedule->workload->job_count;
+    for (int job = 0; jobs > 1 && job < jobs; job++) {
+        performance *alone = perform((request){repertoire, job, NULL}, status);
+        if (!alone)
+            return false;
+        result->jobs[job].alone_us =
+            *alone->failures[job] ? 0 : schedule_job_us(repertoire->schedule, job, alone->ends_us);
+        free(alone);
+    }
+    return true;
+}
+
+/* A chore counts as it was in the epoch that it ended in. */
+static void add_up_chores(const repertoire *repertoire, const double *ends_us,
+                          prediction *prediction, link_load *loads)
+{
+    int runs[MOST_ACTIVITIES] = {0};
+    for (int i = 0; i < repertoire->schedule->chores.count; i++) {
+        if (repertoire->act_of[i] < 0)
+            continue;
+        int epoch = 0;
+        while (epoch_start_us(repertoire, epoch + 1) < ends_us[i])
+            epoch++;
+        const act_in_epoch *act = chore_act(repertoire, i, epoch);
+        const int activity = repertoire->schedule->chores.items[i].activity;
+        activity_result *result = &prediction->workload.activities[activity];
+        if (!runs[activity])
+            result->call = repertoire->acts.items[repertoire->act_of[i]].call;
+        result->alone_us += (act->alone_us - result->alone_us) / ++runs[activity];
+        if (ends_us[i] < 0)
+            continue;
+        result->cross_rack_bytes += act->cross_rack_bytes;
+        prediction->cross_rack_bytes += act->cross_rack_bytes;
+        prediction->time_us = MAX(prediction->time_us, ends_us[i]);
+        for (const link_use *use = act->uses.items; use < act->uses.items + act->uses.count;
+             use++) {
+            loads[use->link].bytes += use->load.bytes;
+            loads[use->link].toll_bytes += use->load.toll_bytes;
+        }
+    }
+}
+
+/* Links are taken at their first rates, which are their best. */
+static bool sum_up(const question *question, const repertoire *repertoire,
+                   const performance *together, prediction *prediction, status *status)
+{
+    const fabric *fabric = &repertoire->fabrics[0];
+    link_load *loads = calloc((size_t)fabric->link_count, sizeof *loads);
+    if (!loads)
+        return out_of_memory(status);
+    schedule_sum_up(repertoire->schedule, together->ends_us, &prediction->workload);
+    add_up_chores(repertoire, together->ends_us, prediction, loads);
+    for (int job = 0; job < MOST_TENANTS; job++)
+        memcpy(prediction->workload.jobs[job].failure, together->failures[job],
+               sizeof together->failures[job]);
+    memcpy(prediction->caveat, repertoire->caveat, sizeof prediction->caveat);
+    const bool summed = show_loads(question, fabric, loads, NULL, prediction, status);
+    free(loads);
+    return summed;
+}
+
+bool predict_workload(const question *question, const workload *workload, prediction *prediction,
+                      status *status)
+{
+    const witness *witness = question->witness;
+    const bool sees_steps = witness && !question->workload;
+    schedule schedule;
+    repertoire repertoire = {0};
+    performance *together = NULL;
+    const bool predicted =
+        schedule_create(&schedule, workload, status) &&
+        repertoire_create(&repertoire, &schedule, &question->cluster, prediction->engine, status) &&
+        (together =
+             perform((request){&repertoire, EVERY_JOB, sees_steps ? witness : NULL}, status)) &&
+        time_each_alone(&repertoire, &prediction->workload, status) &&
+        sum_up(question, &repertoire, together, prediction, status) &&
+        (!witness || sees_steps ||
+         witness->see_chores(witness->context, &schedule, together->ends_us, status));
+    prediction->engine = repertoire.engine;
+    free(together);
+    repertoire_free(&repertoire);
+    schedule_free(&schedule);
+    return predicted;
+}

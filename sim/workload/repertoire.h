@@ -1,0 +1,60 @@
+/* The distinct things that a schedule's chores do, each made ready for every epoch: a time in which
+ * no fault begins. */
+#pragma once
+
+#include "graph.h"
+#include "schedule.h"
+#include "sim.h"
+
+typedef struct link_use {
+    int link, connections;
+    link_load load;
+} link_use;
+
+typedef struct act_in_epoch {
+    struct status timeout; /* STATUS_OK if it can be done */
+    double alone_us;
+    int64_t cross_rack_bytes;
+    ARRAY(link_use) uses;
+
+    struct graph graph; /* for the exact engine */
+    double fixed_us; /* for the fast one: the part of its time that slower links do not stretch */
+} act_in_epoch;
+
+/* A collective in all the groups of a stage, or a stage's computing. */
+typedef struct act {
+    const struct chore *chore; /* the first that does it */
+    const struct activity *activity;
+    struct call call; /* settled */
+    act_in_epoch *epochs;
+} act;
+
+typedef struct repertoire {
+    const struct schedule *schedule;
+    enum engine engine;
+    char caveat[128]; /* or empty */
+
+    int epochs;
+    fabric fabrics[MOST_FAULTS + 1];
+    ARRAY(act) acts;
+    int *act_of; /* by chore, or -1 */
+} repertoire;
+
+/* SimGrid is used only in child processes. It needs repertoire_free() even after a failure. */
+bool repertoire_create(repertoire *repertoire, const schedule *schedule, const blueprint *cluster,
+                       engine engine, status *status);
+void repertoire_free(repertoire *repertoire);
+
+/* Infinite past the last. */
+static inline double epoch_start_us(const repertoire *repertoire, int epoch)
+{
+    return epoch < repertoire->epochs ? repertoire->fabrics[epoch].wiring.blueprint.at_us
+                                      : INFINITY;
+}
+
+/* NULL for a chore that only waits. */
+static inline const act_in_epoch *chore_act(const repertoire *repertoire, int chore, int epoch)
+{
+    const int act = repertoire->act_of[chore];
+    return act < 0 ? NULL : &repertoire->acts.items[act].epochs[epoch];
+}

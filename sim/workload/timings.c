@@ -1,0 +1,66 @@
+/* What a schedule's times of ending say. */
+#include "numbers.h"
+#include "schedule.h"
+
+/* The one that it waited for longest, or NO_CHORE. */
+static int held_up_by(const schedule *schedule, const chore *chore, const double *ends_us)
+{
+    int latest = NO_CHORE;
+    for (int i = 0; i < chore->waits; i++) {
+        const int other = schedule->waits.items[chore->first_wait + i];
+        latest = latest == NO_CHORE || ends_us[other] > ends_us[latest] ? other : latest;
+    }
+    return latest;
+}
+
+double chore_start_us(const schedule *schedule, const chore *chore, const double *ends_us)
+{
+    const int before = held_up_by(schedule, chore, ends_us);
+    return before == NO_CHORE ? 0 : ends_us[before];
+}
+
+static int last_of(const schedule *schedule, int job, const double *ends_us)
+{
+    int last = NO_CHORE;
+    for (int i = 0; i < schedule->chores.count; i++)
+        if (schedule->chores.items[i].job == job &&
+            (last == NO_CHORE || ends_us[i] > ends_us[last]))
+            last = i;
+    return last;
+}
+
+double schedule_job_us(const schedule *schedule, int job, const double *ends_us)
+{
+    return ends_us[last_of(schedule, job, ends_us)] - schedule->workload->jobs[job].start_us;
+}
+
+static bool communicates(const schedule *schedule, const chore *chore)
+{
+    return chore->activity != NO_ACTIVITY && !chore_activity(schedule, chore)->computes;
+}
+
+void schedule_sum_up(const schedule *schedule, const double *ends_us, workload_result *result)
+{
+    int runs[MOST_ACTIVITIES] = {0};
+    for (int i = 0; i < schedule->chores.count; i++) {
+        const chore *chore = &schedule->chores.items[i];
+        if (!communicates(schedule, chore))
+            continue;
+        activity_result *own = &result->activities[chore->activity];
+        own->calls += chore->stage <= 0;
+        own->time_us += (ends_us[i] - chore_start_us(schedule, chore, ends_us) - own->time_us) /
+                        ++runs[chore->activity];
+    }
+    for (int job = 0; job < schedule->workload->job_count; job++) {
+        result->jobs[job].time_us = schedule_job_us(schedule, job, ends_us);
+        for (int at = last_of(schedule, job, ends_us); at != NO_CHORE;) {
+            const chore *chore = &schedule->chores.items[at];
+            const double took_us = ends_us[at] - chore_start_us(schedule, chore, ends_us);
+            if (communicates(schedule, chore)) {
+                result->activities[chore->activity].exposed_us += took_us;
+                result->jobs[job].exposed_us += took_us;
+            }
+            at = held_up_by(schedule, chore, ends_us);
+        }
+    }
+}
