@@ -36,9 +36,14 @@ static void write_row(const size_range *range, const candidate *choice, FILE *fi
     snprintf(nodes, sizeof nodes, "%d", range->nodes);
     snprintf(ranks, sizeof ranks, "%d", range->ranks);
     snprintf(channels, sizeof channels, "%lld", (long long)choice->dials[DIAL_CHANNELS]);
+    if (!choice->algorithm) {
+        fprintf(file, TABLE_COLUMNS "\n", collective_name((int)range->collective), nodes, ranks,
+                format_size(range->finding.bytes).text, "auto", "auto", "auto", "auto");
+        return;
+    }
     fprintf(file, TABLE_COLUMNS, collective_name((int)range->collective), nodes, ranks,
-            range->is_last ? "*" : format_size(range->finding.bytes).text,
-            name_in_table(choice->algorithm, path), protocol_name((int)choice->protocol), channels,
+            format_size(range->finding.bytes).text, name_in_table(choice->algorithm, path),
+            protocol_name((int)choice->protocol), channels,
             format_size(MIN(choice->dials[DIAL_CHUNK], GIB)).text);
     for (int i = 0; i < TUTTI_MOST_PARAMETERS; i++)
         if (choice->algorithm->algorithm->parameters[i].name)
@@ -53,6 +58,8 @@ static void write_range(const size_range *range, FILE *file)
                     *tutti = &range->finding.best[FOR_TUTTI];
     if (tutti->algorithm)
         write_row(range, tutti, file);
+    else
+        write_row(range, &(candidate){0}, file);
     if (nccl->algorithm && !candidates_equal(nccl, tutti))
         write_row(range, nccl, file);
 }

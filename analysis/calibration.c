@@ -195,7 +195,16 @@ static bool choose_start(fitter *fitter, status *status)
 {
     calibration *calibration = fitter->calibration;
     const bool is_told = calibration->count > 0;
-    fitter->start = calibration->before = fitter->twins->points.items[0].machine;
+    const point *first = &fitter->twins->points.items[0];
+    fitter->start = first->machine;
+    /* These flags have parameters too, so the file can keep them. */
+    const option_id flags[] = {OPTION_FABRIC, OPTION_NODES_PER_RACK};
+    const char *const parameters[] = {"fabric.kind", "rack.nodes"};
+    for (int i = 0; i < COUNT_OF(flags); i++)
+        if (first->experiment->settings.lists[flags[i]].count)
+            machine_set(&fitter->start, name_index(parameters[i], machine_parameter_name),
+                        experiment_value(first->experiment, flags[i])->text, status);
+    calibration->before = fitter->start;
     for (int i = 0; i < MACHINE_PARAMETERS; i++) {
         const bool costs = machine_parameter_is_cost(i) && machine_has_cost(&fitter->start, i);
         if (!is_told && costs)

@@ -3,7 +3,7 @@
 #include "output.h"
 #include "units.h"
 
-#define JOB_COLUMNS "%-28s %14s %11s %5s %7s %16s %6s %12s %12s %8s %12s\n"
+#define JOB_COLUMNS "%-27s %14s %11s %5s %9s %14s %6s %12s %12s %8s %12s\n"
 
 static void print_job_heading(output *output, json_t *row, bool simulated)
 {
@@ -41,7 +41,7 @@ void output_job_row(output *output, json_t *row)
 
     snprintf(name, sizeof name, "%s%s", is_part ? "  " : "",
              row_text(row, is_part ? "operation" : "job"));
-    fprintf(output->file, "%-28s %14s %11s %5.0f %7s %16s %6s %12s %12s %8s %12s", name,
+    fprintf(output->file, "%-27s %14s %11s %5.0f %9s %14s %6s %12s %12s %8s %12s", name,
             row_text(row, "collective"), row_text(row, "communicator"), row_number(row, "ranks"),
             is_step ? "" : format_size_for_people(row_number(row, "bytes")).text,
             row_text(row, "algo"), cell_of(row, "calls", 0).text, cell_of(row, "time_us", 1).text,

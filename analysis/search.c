@@ -168,8 +168,8 @@ static void take_row(search *search, candidate *trial, json_t *row)
     trial->dials[DIAL_CHUNK] = (int64_t)row_number(row, "chunk_bytes");
     status *cause = has_failed ? &search->failure : &search->refusal;
     if (!is_ok && !cause->code)
-        status_set(cause, has_failed ? STATUS_FAILED : STATUS_UNSUPPORTED, "%s: %s",
-                   trial->algorithm->text, row_text(row, "detail"));
+        status_set(cause, has_failed ? STATUS_FAILED : STATUS_UNSUPPORTED, "%s",
+                   row_text(row, "detail"));
     for (int i = 0; has_failed && i < search->families.count; i++)
         search->families.items[i].has_failed |=
             search->families.items[i].seed.algorithm == trial->algorithm;
@@ -405,7 +405,7 @@ static bool add_families(search *search, status *status)
         }
     }
     return search->families.count ||
-           reject(status, "none of the algorithms has %s", collective_name((int)collective));
+           decline(status, "none of the algorithms has %s", collective_name((int)collective));
 }
 
 static bool build_cluster(search *search, status *status)

@@ -72,10 +72,11 @@ static bool check_not_empty(sqlite3 *database, status *status)
     const json_t *row = json_array_get(rows, 0);
     const bool has_rows =
         row && (row_number(row, "any") != 0 ||
-                (*row_text(row, "names")
-                     ? reject(status, "no row fits the flags; its experiments are %.400s",
-                              row_text(row, "names"))
-                     : reject(status, "it has no rows")));
+                (*row_text(row, "names") ? reject(status,
+                                                  "no row fits the flags, or the scenario and its "
+                                                  "name; the store's experiments are %.400s",
+                                                  row_text(row, "names"))
+                                         : reject(status, "it has no rows")));
     json_decref(rows);
     return has_rows;
 }

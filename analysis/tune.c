@@ -105,6 +105,7 @@ static void print_best(output *output, const finding *finding, audience audience
         fprintf(output->file, " %12.2f %6.2f", baseline_us, gain);
     if (isfinite(lesser_gain))
         fprintf(output->file, " %11.2f", lesser_gain);
+    fputs(gain < 1 ? "  slower" : "", output->file);
     fprintf(output->file, "%s%s\n", *row_text(best->row, "detail") ? "  " : "",
             row_text(best->row, "detail"));
     fflush(output->file);
@@ -146,12 +147,22 @@ static bool tune_site(tuner *tuner, const choices *site, status *status)
                     take_finding(tuner, &finding, i, status);
         tuner->progress.done++;
     }
-    if (tuned)
+    if (tuner->advice->count)
         tuner->advice->items[tuner->advice->count - 1].is_last = true;
     if (search && !tuner->failure->code)
         *tuner->failure = *search_failure(search);
     search_end(search);
     return tuned;
+}
+
+/* One of several sites that nothing serves does not cost the others their table. */
+static bool pass_over(tuner *tuner, int sites, const status *status)
+{
+    if (sites == 1 || status->code != STATUS_UNSUPPORTED)
+        return false;
+    progress_hide(&tuner->progress);
+    fprintf(stderr, "tutti: skipped a collective or a cluster: %s\n", status->message);
+    return true;
 }
 
 /* False past the last. */
@@ -184,7 +195,8 @@ bool tune(const experiment *experiment, FILE *out, advice *advice, status *failu
         failure};
     bool tuned = tuner.terms.store || blame(status, "--db");
     for (int i = 0; tuned && find_site(experiment, i, &site); i++)
-        tuned = tune_site(&tuner, &site, status);
+        tuned = tune_site(&tuner, &site, status) || pass_over(&tuner, sites, status);
+    tuned = tuned && (advice->count || (sites > 1 && decline(status, "nothing could be tuned")));
     progress_hide(&tuner.progress);
     store_close(tuner.terms.store);
     return tuned;

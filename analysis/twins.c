@@ -80,6 +80,8 @@ static const value *plugin_of(const twins *twins, const json_t *row)
 static const char *flaw_of(const twins *twins, const json_t *row)
 {
     const char *algorithm = row_text(row, "algo"), *op = row_text(row, "op");
+    if (*row_text(row, "job"))
+        return "they are of a workload; 'tutti sim' takes the same scenario";
     if (name_index(row_text(row, "collective"), collective_name) < 0 ||
         (*op && name_index(op, op_name) < 0))
         return "Tutti lacks their collective or operator";
@@ -91,7 +93,7 @@ static const char *flaw_of(const twins *twins, const json_t *row)
         row_number(row, "ranks") != row_number(row, "nodes") * row_number(row, "gpus_per_node"))
         return "their nodes have different numbers of ranks";
     if (*algorithm && name_index(algorithm, algorithm_name) < 0 && !plugin_of(twins, row))
-        return "their algorithm is not built in; name its file, as in --algo all,./mine.c";
+        return "their algorithm is not built in; name its file, as in --algo all,nccl,./mine.c";
     return NULL;
 }
 

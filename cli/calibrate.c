@@ -2,6 +2,7 @@
 #include "calibration.h"
 #include "commands.h"
 #include "flags.h"
+#include "numbers.h"
 #include "out.h"
 
 #include <math.h>
@@ -76,6 +77,15 @@ static void write_machine(const void *context, FILE *file)
     }
 }
 
+static void remind_of_flags(const experiment *experiment)
+{
+    const option_id flags[] = {OPTION_TOPOLOGY, OPTION_OVERSUBSCRIPTION, OPTION_ROUTING};
+    for (int i = 0; i < COUNT_OF(flags); i++)
+        if (experiment->given[flags[i]])
+            printf("# A machine file cannot hold --%s %s, so give that again with it.\n",
+                   options[flags[i]].name, experiment_value(experiment, flags[i])->text);
+}
+
 static bool choose_parameters(calibration *calibration, const value_list *names, status *status)
 {
     for (int i = 0; i < names->count; i++)
@@ -96,9 +106,11 @@ static int act(command command, flags *flags)
                         choose_parameters(&calibration, &settings->lists[OPTION_FIT], &status) &&
                         twins_find(&twins, settings, stderr, &status) &&
                         calibrate(&calibration, &twins, stderr, &status);
-    twins_free(&twins);
-    if (fitted)
+    if (fitted) {
         print_findings(&calibration);
+        remind_of_flags(&twins.experiment);
+    }
+    twins_free(&twins);
     return fitted && out_write(&out, write_machine, &calibration, &status) ? 0 : complain(&status);
 }
 

@@ -80,6 +80,8 @@ static void print_option(command command, option_id id)
     if (initial && !filter)
         printf(" (default: %s)", initial);
     for (int i = 0, column = HELP_WIDTH; !filter && option->choices && option->choices(i); i++) {
+        if (id == OPTION_FIT && !machine_parameter_is_cost(i))
+            continue;
         if (column + (int)strlen(option->choices(i)) > HELP_WIDTH)
             column = printf("\n%24s", "");
         column += printf(" %s", option->choices(i));

@@ -31,11 +31,19 @@ static bool report(sqlite3 *snapshot, const out *out, status *status)
     return reported;
 }
 
+static bool check_ending(const char *path, status *status)
+{
+    const char *dot = strrchr(basename(path), '.');
+    return (dot && strncasecmp(dot, ".htm", strlen(".htm")) == 0) ||
+           reject(status, "--out: the page's name must end in .html; its figures go beside it, as "
+                          "SVG and PDF");
+}
+
 static int act(command command, flags *flags)
 {
     out out;
     status status;
-    sqlite3 *snapshot = out_choose(&out, flags, command, &status)
+    sqlite3 *snapshot = out_choose(&out, flags, command, &status) && check_ending(out.path, &status)
                             ? selection_open(&flags->settings, &status)
                             : NULL;
     const bool reported = snapshot && report(snapshot, &out, &status);

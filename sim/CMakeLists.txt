@@ -4,8 +4,8 @@ endif()
 if(TUTTI_SIMGRID AND simgrid_FOUND)
     message(STATUS "Simulator: yes, with SimGrid ${simgrid_VERSION}")
     add_library(tutti_sim STATIC
-        abridgement.c engines.c exact.c fast.c findings.c graph.c messages.c network.cpp replay.c
-        routes.c sim.c tides.c waves.c
+        abridgement.c engines.c exact.c fast.c findings.c graph.c likeness.c messages.c network.cpp
+        replay.c routes.c sim.c tides.c waves.c
         workload/agenda.c workload/contention.c workload/exactly.c workload/fluidly.c
         workload/predict.c workload/repertoire.c
         virtual/sockets.c virtual/stage.c virtual/threads.c)

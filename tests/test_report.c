@@ -63,6 +63,13 @@ static void winners_are_of_current_rows_and_of_medians(void)
     shell("%s", sweep);
     /* Six hops of 1 MiB at 5 GB/s, and 2 µs. */
     CHECK_CONTAINS(report("--db w.db"), "|4 MiB|ring |simple|1 MiB|1|1.27 ms|");
+    write_file("mine.yaml", "like: ideal\n");
+    shell("%s", sweep);
+    CHECK(!strstr(report("--db w.db"), "|1.27 ms|"));
+
+    shell(SIM "--nodes 4 --nodes-per-rack 2,4 --algo tree --size 1M,2M --db r.db");
+    report("--db r.db");
+    CHECK_CONTAINS(shell("cat report_figures/*latency*.svg")->out, "tree, racks of 4");
 
     shell("tutti run --backend host --layout 2 --algo ring,tree --size 1K --iters 1,1,1 --db m.db");
     query("m.db", "UPDATE points SET time_us = CASE algo WHEN 'tree' THEN 30 ELSE "
@@ -82,7 +89,7 @@ static void keep_text(void *text, const char *more, int length)
 
 static void users_text_stays_text(void)
 {
-    const char *name = "`touch x`'\"; @a \\ %s_{b}<script>&amp; é";
+    const char *name = "`touch x`'\"; @a \\ %s_{b}<script>&amp; é 4=1";
     write_file("name", name);
     write_file("plain.yaml", "like: ideal\n");
     shell("cp plain.yaml other.yaml; tutti sim --machine plain.yaml,other.yaml --nodes 2 --size "
@@ -95,7 +102,7 @@ static void users_text_stays_text(void)
             ->exit_status,
         0);
     CHECK_CONTAINS(shell("grep -c '<script' '|'*.html")->out, "0\n");
-    CHECK_CONTAINS(shell("grep h2 '|'*.html")->out, "&#60;script&#62;&#38;amp; é");
+    CHECK_CONTAINS(shell("grep h2 '|'*.html")->out, "&#60;script&#62;&#38;amp; é 4=1");
 
     char text[4096] = "";
     const char *svg = shell("cat '|'*figures/*latency*.svg")->out;

@@ -47,8 +47,17 @@ static void nccl_is_told_only_what_it_can_do(void)
     CHECK_CONTAINS(
         run->out, "NCCL_ALGO=allreduce:nvlstree NCCL_PROTO=allreduce:simple NCCL_NVLS_NCHANNELS=16 "
                   "NCCL_NVLS_CHUNKSIZE=524288 NCCL_NVLSTREE_MAX_CHUNKSIZE=524288\n");
-    CHECK_CONTAINS(shell("awk '!/^#/ { print $5, $8 }' tuning.txt")->out,
-                   "nvls_tree 1M\nnvls_tree 512K\n");
+    /* Nothing is said of larger sizes. */
+    CHECK_CONTAINS(shell("awk '!/^#/ { print $4, $5, $8 }' tuning.txt")->out,
+                   "4G nvls_tree 1M\n4G nvls_tree 512K\n");
+
+    /* libtutti can still load a table that is all for NCCL, and a collective that nothing serves is
+     * left out. */
+    CHECK_CONTAINS(shell("tutti tune --gpus-per-node 2 --collective alltoall,all_reduce --algo "
+                         "ring --proto ll128 --size 1K")
+                       ->err,
+                   "skipped");
+    rows_of("TUTTI_TUNING=tuning.txt tutti run --backend host --gpus-per-node 2 --size 1K");
 }
 
 static void auto_follows_the_table(void)

@@ -3,22 +3,23 @@
 CREATE TEMP TABLE current AS
 SELECT * FROM (
     SELECT *,
-        id = max(id) OVER (PARTITION BY experiment, command, chosen_by)
+        recency = max(recency) OVER (PARTITION BY experiment, command, chosen_by, job, operation)
         AND machine_parameters IS first_value(machine_parameters)
-            OVER (PARTITION BY experiment, backend, machine, overrides ORDER BY id DESC) AS is_latest,
+            OVER (PARTITION BY experiment, backend, machine, overrides ORDER BY recency DESC) AS is_latest,
 
         -- The words for what may differ between two rows of one algorithm and size. Each is NULL
         -- where it says nothing of a row.
         iif(backend = 'sim', machine, NULL) AS with_machine,
         iif(backend = 'sim', coalesce(overrides, ''), NULL) AS with_overrides,
+        iif(backend = 'sim', coalesce(faults, ''), NULL) AS with_faults,
         hardware AS with_hardware,
         layout AS with_layout,
         iif(nodes > 1, coalesce(fabric, topology), NULL) AS with_fabric,
         iif(nodes > 1, routing || ' routing', NULL) AS with_routing,
-        iif(racks > 1, 'racks of ' || nodes_per_rack, NULL) AS with_racks,
-        iif(racks > 1 AND backend = 'sim', printf('uplinks at %g:1', oversubscription), NULL)
+        iif(max(racks) OVER job > 1, 'racks of ' || nodes_per_rack, NULL) AS with_racks,
+        iif(max(racks) OVER job > 1 AND backend = 'sim', printf('uplinks at %g:1', oversubscription), NULL)
             AS with_uplinks,
-        iif(racks > 1, placement || ' placement', NULL) AS with_placement,
+        iif(max(racks) OVER job > 1, placement || ' placement', NULL) AS with_placement,
         iif(routing = 'ecmp' OR placement = 'random' OR collective = 'alltoallv', 'seed ' || seed, NULL)
             AS with_seed,
         nullif(net, 'shm') AS with_net,
@@ -27,5 +28,6 @@ SELECT * FROM (
         'root ' || root AS with_root,
         iif(in_place, 'in place', '') AS with_place,
         iif(registered, 'registered', '') AS with_registration
-    FROM chosen)
+    FROM (SELECT chosen.*, coalesce(recency, id) AS recency FROM chosen LEFT JOIN recalls USING (id))
+    WINDOW job AS (PARTITION BY experiment, collective, nodes))
 WHERE is_latest OR backend <> 'sim';

@@ -10,11 +10,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Even digits are escaped, since gnuplot would take one into the escape before it. */
 void gnuplot_put_text(FILE *script, const char *text)
 {
     fputc('"', script);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        fprintf(script, isalnum(*at) ? "%c" : "\\%03o", iscntrl(*at) ? ' ' : *at);
+        fprintf(script, isalpha(*at) ? "%c" : "\\%03o", iscntrl(*at) ? ' ' : *at);
         /* gnuplot lets these pairs through to the SVG as they are, so a word joiner parts them. */
         if ((at[0] == '&' && at[1] == '#') || (at[0] == ']' && at[1] == '>'))
             fputs("\u2060", script);

@@ -41,14 +41,15 @@ SELECT 'scaling', experiment, collective, by_size, size, constants,
 FROM placed WHERE size >= 16 << 20 AND nodes > 0 AND busbw_gbs > 0
 UNION ALL
 SELECT 'chunk', experiment, collective, size_in_words(size) || ', ' || cluster || split, ranks, constants,
-    series, colour, is_dashed, 0, chunk_bytes, busbw_gbs, NULL
+    series || ', ' || proto, colour || proto, is_dashed, 0, chunk_bytes, busbw_gbs, NULL
 FROM best_by_chunk
 WHERE (experiment, collective, ranks) IN (
     SELECT experiment, collective, ranks FROM placed WHERE smallest = largest)
 UNION ALL
-SELECT 'chunks', experiment, collective, series || ', ' || cluster || split, ranks, constants,
+SELECT 'chunks', experiment, collective, series || ', ' || proto || ', ' || cluster || split, ranks, constants,
     '', '', 0, 0, size, chunk_bytes,
-    100 * min(time_us) OVER (PARTITION BY experiment, collective, series, cluster, split, size) / time_us
+    100 * min(time_us) OVER (PARTITION BY experiment, collective, series, proto, cluster, split, size)
+        / time_us
 FROM best_by_chunk WHERE size > 0
 UNION ALL
 SELECT 'accuracy', experiment, collective, model, 0, '',
@@ -68,7 +69,7 @@ DELETE FROM marks WHERE (chart, experiment, collective, panel) IN (
         WHEN 'bars' THEN count(*) = 1
         -- Settings that a search or `auto` chose leave a map mostly empty.
         WHEN 'chunks' THEN count(DISTINCT x) = 1 OR count(*) = count(DISTINCT x)
-            OR count(*) < 0.75 * count(DISTINCT x) * count(DISTINCT y)
+            OR count(*) < 0.9 * count(DISTINCT x) * count(DISTINCT y)
         ELSE count(*) = count(DISTINCT series) OR count(DISTINCT x) = 1 END);
 
 CREATE INDEX temp.marks_by_experiment ON marks (experiment, chart);

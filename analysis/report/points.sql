@@ -7,13 +7,15 @@ SELECT *,
     size_asked_for(bytes, count) AS size,
     printf('%,d rank%s on %,d node%s', ranks, iif(ranks = 1, '', 's'), nodes, iif(nodes = 1, '', 's'))
         AS cluster
-FROM described;
+FROM described WHERE job IS NULL;
 
 -- Conditions go into a line's label, unless that would crowd the figure. Then they `split` it.
 CREATE TEMP TABLE habits AS
 SELECT experiment, collective,
     count(DISTINCT backend) > 1 AS is_mixed,
     count(DISTINCT name) > 1 AS has_rivals,
+    count(DISTINCT coalesce(fabric, topology) || routing || nodes_per_rack || oversubscription) > 1
+        AS varies_in_fabric,
     count(DISTINCT name) > 1 AND count(DISTINCT name || conditions) > 8 AS is_crowded
 FROM named GROUP BY 1, 2;
 
@@ -41,14 +43,16 @@ GROUP BY experiment, collective, nodes, ranks, bytes, backend, name, conditions;
 
 CREATE TEMP TABLE best_by_chunk AS
 SELECT *, min(time_us) FROM typical WHERE chunk_bytes > 0 AND busbw_gbs > 0
-GROUP BY experiment, collective, nodes, ranks, bytes, backend, name, conditions, chunk_bytes;
+GROUP BY experiment, collective, nodes, ranks, bytes, backend, name, conditions, proto, chunk_bytes;
 
 -- A measured point, and the simulated one of the same call and settings.
 CREATE TEMP TABLE twins AS
 SELECT experiment, collective, m.size, m.time_us AS measured_us, s.time_us AS simulated_us,
     iif(m.has_rivals, m.name, m.cluster) AS series,
     iif(m.has_rivals, 0, ranks) AS series_rank,
-    m.backend || ' against ' || s.machine || coalesce(' with ' || s.overrides, '') AS model
+    m.backend || ' against ' || s.machine || coalesce(' with ' || s.overrides, '')
+        || coalesce(', ' || s.faults, '') || iif(nodes > 1 AND s.varies_in_fabric, printf(', %s, %s routing, racks of %d at %g:1',
+            coalesce(s.fabric, s.topology), s.routing, s.nodes_per_rack, s.oversubscription), '') AS model
 FROM typical AS m JOIN typical AS s USING (experiment, collective, nodes, ranks, bytes)
 WHERE m.backend <> 'sim' AND s.backend = 'sim' AND m.registered IS NOT 1
     AND (m.in_place, m.dtype, m.op, m.root) IS (s.in_place, s.dtype, s.op, s.root)
@@ -64,9 +68,10 @@ SELECT * FROM (
         collective || conditions
             || iif(backend = 'sim', ', simulated', ', measured on ' || backend) AS contest,
         row_number() OVER rivals AS standing,
-        lead(name) OVER rivals AS second,
+        lead(algo) OVER rivals AS second,
         lead(time_us) OVER rivals AS second_us
-    FROM best
+    FROM (SELECT *, min(time_us) FROM best
+        GROUP BY experiment, collective, backend, nodes, ranks, conditions, bytes, algo)
     WHERE (experiment, collective, backend) IN (
         SELECT experiment, collective, backend FROM typical
         GROUP BY experiment, collective, backend, nodes, ranks, conditions, bytes

@@ -36,11 +36,16 @@ static void append_words(sqlite3_str *sql, sqlite3_stmt *current, bool vary)
 {
     for (int i = 0; i < sqlite3_column_count(current); i++) {
         const char *column = sqlite3_column_name(current, i);
+        /* A caption names both the hardware and the machine that simulates it. */
+        const bool is_shared =
+            !vary && column &&
+            (strcmp(column, "with_machine") == 0 || strcmp(column, "with_hardware") == 0);
         if (column && strncmp(column, "with_", strlen("with_")) == 0)
             sqlite3_str_appendf(sql,
                                 " || iif((min(%s) OVER alike <> max(%s) OVER alike) = %d,"
-                                " coalesce(', ' || nullif(%s, ''), ''), '')",
-                                column, column, vary, column);
+                                " coalesce(', ' || nullif(%s(%s)%s, ''), ''), '')",
+                                column, column, vary, is_shared ? "max" : "", column,
+                                is_shared ? " OVER alike" : "");
     }
 }
 

@@ -54,7 +54,35 @@ static bool time_each_alone(const repertoire *repertoire, workload_result *resul
     return true;
 }
 
-/* A chore counts as it was in the epoch that it ended in. */
+/* How much of a chore was done in an epoch, or something in proportion to that. */
+static double done_in(const repertoire *repertoire, int chore, const double *ends_us, int epoch)
+{
+    const double start_us =
+        chore_start_us(repertoire->schedule, &repertoire->schedule->chores.items[chore], ends_us);
+    const double within_us = MIN(ends_us[chore], epoch_start_us(repertoire, epoch + 1)) -
+                             MAX(start_us, epoch_start_us(repertoire, epoch));
+    const double alone_us = chore_act(repertoire, chore, epoch)->alone_us;
+    return within_us > 0 && alone_us > 0 ? within_us / alone_us : 0;
+}
+
+static void add_loads(const repertoire *repertoire, int chore, const double *ends_us,
+                      link_load *loads)
+{
+    double whole = 0;
+    for (int epoch = 0; epoch < repertoire->epochs; epoch++)
+        whole += done_in(repertoire, chore, ends_us, epoch);
+    for (int epoch = 0; whole > 0 && epoch < repertoire->epochs; epoch++) {
+        const act_in_epoch *act = chore_act(repertoire, chore, epoch);
+        const double part = done_in(repertoire, chore, ends_us, epoch) / whole;
+        for (const link_use *use = act->uses.items;
+             part > 0 && use < act->uses.items + act->uses.count; use++) {
+            loads[use->link].bytes += part * use->load.bytes;
+            loads[use->link].toll_bytes += part * use->load.toll_bytes;
+        }
+    }
+}
+
+/* A chore's time alone is that in the epoch that it ended in. */
 static void add_up_chores(const repertoire *repertoire, const double *ends_us,
                           prediction *prediction, link_load *loads)
 {
@@ -76,11 +104,7 @@ static void add_up_chores(const repertoire *repertoire, const double *ends_us,
         result->cross_rack_bytes += act->cross_rack_bytes;
         prediction->cross_rack_bytes += act->cross_rack_bytes;
         prediction->time_us = MAX(prediction->time_us, ends_us[i]);
-        for (const link_use *use = act->uses.items; use < act->uses.items + act->uses.count;
-             use++) {
-            loads[use->link].bytes += use->load.bytes;
-            loads[use->link].toll_bytes += use->load.toll_bytes;
-        }
+        add_loads(repertoire, i, ends_us, loads);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "repertoire.h"
 
 #include "engines.h"
+#include "likeness.h"
 #include "numbers.h"
 #include "routes.h"
 
@@ -144,25 +145,47 @@ static bool find_fixed_part(act_in_epoch *own, status *status)
     return true;
 }
 
+/* Stages often lie alike on the fabric. */
+static const act_in_epoch *find_alike(const repertoire *repertoire, uint64_t likeness)
+{
+    for (int i = 0; likeness && i < repertoire->acts.count * repertoire->epochs; i++) {
+        const act_in_epoch *other =
+            &repertoire->acts.items[i / repertoire->epochs].epochs[i % repertoire->epochs];
+        if (other->likeness == likeness)
+            return other;
+    }
+    return NULL;
+}
+
+static bool time_graph(repertoire *repertoire, const act *act, act_in_epoch *own, status *status)
+{
+    const uint64_t likeness = graph_likeness(&own->graph);
+    const act_in_epoch *alike = find_alike(repertoire, likeness);
+    own->likeness = likeness;
+    if (alike) {
+        own->alone_us = alike->alone_us;
+        own->fixed_us = alike->fixed_us;
+        return true;
+    }
+    estimate alone;
+    if (!time_apart(&own->graph, repertoire->engine, (surcharge){0}, &alone, status))
+        return false;
+    own->alone_us = alone.time_us;
+    if (*alone.caveat && !*repertoire->caveat)
+        snprintf(repertoire->caveat, sizeof repertoire->caveat, "%.77s (%s)", alone.caveat,
+                 act->activity->name);
+    return repertoire->engine != ENGINE_FAST || find_fixed_part(own, status);
+}
+
 static bool time_alone(repertoire *repertoire, const act *act, status *status)
 {
     for (int epoch = 0; !act->activity->computes && epoch < repertoire->epochs; epoch++) {
         act_in_epoch *own = &act->epochs[epoch];
-        estimate alone;
-        if (own->timeout.code)
-            continue;
-        if (!(note_uses(own) || out_of_memory(status)) ||
-            !time_apart(&own->graph, repertoire->engine, (surcharge){0}, &alone, status))
+        if (!own->timeout.code && !((note_uses(own) || out_of_memory(status)) &&
+                                    time_graph(repertoire, act, own, status)))
             return false;
-        own->alone_us = alone.time_us;
-        if (*alone.caveat && !*repertoire->caveat)
-            snprintf(repertoire->caveat, sizeof repertoire->caveat, "%.77s (%s)", alone.caveat,
-                     act->activity->name);
-        if (repertoire->engine == ENGINE_FAST) {
-            if (!find_fixed_part(own, status))
-                return false;
+        if (repertoire->engine == ENGINE_FAST)
             graph_free(&own->graph);
-        }
     }
     return true;
 }

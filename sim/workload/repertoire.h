@@ -13,6 +13,7 @@ typedef struct link_use {
 
 typedef struct act_in_epoch {
     struct status timeout; /* STATUS_OK if it can be done */
+    uint64_t likeness;     /* of its graph, once it has been timed */
     double alone_us;
     int64_t cross_rack_bytes;
     ARRAY(link_use) uses;
