@@ -15,9 +15,9 @@ add_library(tutti_analysis STATIC
     import.c job_rows.c launch.c listing.c loads.c merge.c nccl_json.c nccl_log.c nccl_text.c
     options.c outline.c output.c output_jobs.c party.c party_layout.c pattern.c point.c progress.c
     query.c ranking.c rehearsal.c remedies.c rig.c row.c scenario.c schema.c script.c search.c
-    selection.c settings.c share.c stopwatch.c store.c sweep.c team.c trace.c tracing.c trial.c
-    tune.c twins.c verdicts.c workers.c report/axes.c report/charts.c report/drawing.c
-    report/gnuplot.c report/page.c report/tables.c ${version_c})
+    selection.c settings.c share.c sketch.c stopwatch.c store.c sweep.c team.c trace.c tracing.c
+    trial.c tune.c twins.c verdicts.c workers.c report/axes.c report/charts.c report/drawing.c
+    report/gnuplot.c report/maps.c report/page.c report/tables.c ${version_c})
 add_dependencies(tutti_analysis tutti_version)
 target_include_directories(tutti_analysis PUBLIC .)
 target_link_libraries(tutti_analysis PUBLIC tutti_sim PkgConfig::libraries)

@@ -139,8 +139,12 @@ static void print_remedies(const remedies *remedies, double time_us, bool to_clu
     int printed = 0;
     for (int i = 0; i < remedies->count && printed < (to_cluster ? 1 : 3); i++) {
         const remedy *remedy = &remedies->items[i];
-        const bool is_repeat = printed && remedy->time_us == remedy[-1].time_us;
-        if (remedy->is_to_cluster == to_cluster && !is_repeat &&
+        /* One value of a dial will do. */
+        bool is_repeat = false;
+        for (const struct remedy *before = remedies->items; before < remedy; before++)
+            is_repeat |= before->option == remedy->option &&
+                         (remedy->option != OPTION_ALGO || before->time_us == remedy->time_us);
+        if ((remedy->option < OPTION_COLLECTIVE) == to_cluster && !is_repeat &&
             remedy->time_us * least_gain < time_us)
             fprintf(out, LABEL "%s: %s, %.2f times as fast\n", printed++ ? "" : label, remedy->flag,
                     format_time(remedy->time_us).text, time_us / remedy->time_us);
@@ -193,7 +197,10 @@ static bool print_all(evaluator *evaluator, const point *point, FILE *out, statu
     fprintf(out, "%s%s\n", *prediction.caveat ? "; " : "", prediction.caveat);
     if (prediction.time_us == 0)
         return true;
-    if (is_workload)
+    if (!is_workload && isfinite(faults_next_us(point->values[OPTION_FAULT]->faults, 0)))
+        fprintf(out, LABEL "shares are worked out only for faults that hold from the start\n",
+                "Set by");
+    else if (is_workload)
         print_critical_path(&outcome.cast, &prediction.workload, out);
     else
         print_costs(&prediction, out);

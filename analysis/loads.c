@@ -1,5 +1,7 @@
 #include "loads.h"
 
+#include "sketch.h"
+
 #include <errno.h>
 #include <jansson.h>
 #include <math.h>
@@ -60,31 +62,18 @@ static bool gather_run(json_t *groups, const fabric *fabric, const link_load *lo
     return gathered;
 }
 
-static bool add_hops(json_t *whole, const traffic_map *map)
-{
-    const layout *layout = map->fabric->layout;
-    json_t *hops = json_array(), *racks = json_array();
-    int errors = 0;
-    for (int i = 0; i < map->hop_count; i++)
-        errors |=
-            json_array_append_new(hops, json_pack("[i, i]", map->hops[i].from, map->hops[i].to));
-    for (int node = 0; node < layout->nodes; node++)
-        errors |= json_array_append_new(racks, json_integer(layout->node_racks[node]));
-    errors |= json_object_set_new(whole, "hops", hops);
-    return !(errors | json_object_set_new(whole, "racks", racks));
-}
-
 bool loads_write(const void *file, const traffic_map *map, status *status)
 {
     const fabric *fabric = map->fabric;
-    json_t *groups = json_object(), *whole = json_pack("{s:[]}", "groups"),
+    json_t *groups = json_object(),
+           *whole = json_pack("{s:f, s:[]}", "time_us", map->time_us, "groups"),
            *list = json_object_get(whole, "groups");
     bool written = true;
     for (int link = 0; written && link < fabric->link_count;)
         written = gather_run(groups, fabric, map->loads, &link);
     for (void *at = json_object_iter(groups); written && at; at = json_object_iter_next(groups, at))
         written = json_array_append(list, json_object_iter_value(at)) == 0;
-    written = written && (!map->hop_count || add_hops(whole, map)) &&
+    written = written && json_object_set_new(whole, "sketch", sketch_create(map)) == 0 &&
               json_dumpf(whole, (FILE *)file, JSON_STYLE) == 0 && fflush((FILE *)file) == 0;
     json_decref(groups);
     json_decref(whole);

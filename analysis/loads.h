@@ -2,8 +2,8 @@
  *
  * They are a JSON object. Its "groups" are each [[node, ...], [link, ...]], where each of the nodes
  * has each of the links. A link is [kind, source, target, cable, bytes, busy_us]. Most of a
- * cluster's nodes are loaded alike, so this is far shorter than a row for each link. For drawing,
- * it may have "hops", each [from, to], and then "racks", by node. */
+ * cluster's nodes are loaded alike, so this is far shorter than a row for each link. Its "time_us"
+ * is that of the whole point, and its "sketch" is that of sketch.h. */
 #pragma once
 
 #include "sim.h"

@@ -34,7 +34,7 @@ static void change(changes *changes, option_id option, const char *text)
     choices choices = experiment_choices(base->experiment, 0);
     choices.values[option] = value;
     snprintf(remedy->flag, sizeof remedy->flag, "--%s %s", options[option].name, text);
-    remedy->is_to_cluster = option < OPTION_COLLECTIVE;
+    remedy->option = option;
     changes->points[changes->count++] = point_of(base->experiment, &choices);
 }
 

@@ -5,7 +5,7 @@
 
 typedef struct remedy {
     char flag[96];
-    bool is_to_cluster; /* and not to the call */
+    option_id option;
     double time_us;
 } remedy;
 

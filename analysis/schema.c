@@ -46,8 +46,9 @@ static const char *const steps[] = {
      "  json_extract(link.value, '$[0]') AS kind, json_extract(link.value, '$[1]') AS source,\n"
      "  json_extract(link.value, '$[2]') AS target, json_extract(link.value, '$[3]') AS cable,\n"
      "  json_extract(link.value, '$[4]') AS bytes, json_extract(link.value, '$[5]') AS busy_us,\n"
-     "  json_extract(link.value, '$[5]') / time_us AS utilisation\n"
-     "FROM points JOIN loads USING (fingerprint), json_each(map, '$.groups') AS alike,\n"
+     "  json_extract(link.value, '$[5]') / whole.value AS utilisation\n"
+     "FROM points JOIN loads USING (fingerprint) CROSS JOIN json_each(map, '$.time_us') AS whole\n"
+     "  CROSS JOIN json_each(map, '$.groups') AS alike,\n"
      "  json_each(alike.value, '$[0]') AS node, json_each(alike.value, '$[1]') AS link;\n"),
 };
 

@@ -2,23 +2,21 @@
 
 #include "numbers.h"
 
-enum { MOST_DRAWN_NODES = 64, MOST_DRAWN_HOPS = 512 };
-
 /* Returns how many there are, or 0 if there are too many. */
 static int find_hops(const graph *graph, hop *hops)
 {
     const fabric *fabric = graph->fabric;
-    uint64_t reached[MOST_DRAWN_NODES] = {0};
+    bool reached[MOST_DRAWN_NODES][MOST_DRAWN_NODES] = {0};
     int count = 0;
     for (int i = 0; fabric->layout->nodes <= MOST_DRAWN_NODES && i < graph->connections.count;
          i++) {
         const connection *connection = &graph->connections.items[i];
         const hop hop = {fabric->gpus[connection->from].node, fabric->gpus[connection->to].node};
-        if (connection->channel != 0 || hop.from == hop.to || reached[hop.from] >> hop.to & 1)
+        if (connection->channel != 0 || hop.from == hop.to || reached[hop.from][hop.to])
             continue;
         if (count == MOST_DRAWN_HOPS)
             return 0;
-        reached[hop.from] |= UINT64_C(1) << hop.to;
+        reached[hop.from][hop.to] = true;
         hops[count++] = hop;
     }
     return count;
@@ -44,7 +42,8 @@ bool show_loads(const question *question, const fabric *fabric, const link_load 
     }
     hop hops[MOST_DRAWN_HOPS];
     return !question->take_loads ||
-           question->take_loads(
-               question->context,
-               &(traffic_map){fabric, loads, hops, graph ? find_hops(graph, hops) : 0}, status);
+           question->take_loads(question->context,
+                                &(traffic_map){fabric, loads, prediction->time_us, hops,
+                                               graph ? find_hops(graph, hops) : 0},
+                                status);
 }

@@ -47,9 +47,12 @@ typedef struct hop {
     int from, to;
 } hop;
 
+enum { MOST_DRAWN_NODES = 256, MOST_DRAWN_HOPS = 2048 };
+
 typedef struct traffic_map {
     const struct fabric *fabric;
     const link_load *loads;
+    double time_us;
     const hop *hops; /* of the first channel, for a lone collective that is small enough to draw */
     int hop_count;
 } traffic_map;

@@ -10,7 +10,7 @@ target_compile_definitions(test_support PUBLIC
     BINARY_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
 foreach(suite models plan score choices reduce verify run sim fabrics input store plugins faults launch topology
-        verbs hosts hardware import sweep compare tune report)
+        verbs hosts hardware import sweep compare tune report workloads damage explain)
     add_executable(test_${suite} test_${suite}.c)
     target_link_libraries(test_${suite} PRIVATE test_support)
 endforeach()
@@ -61,7 +61,7 @@ endfunction()
 foreach(suite models plan score choices reduce verify launch topology import)
     add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
-foreach(suite sim fabrics input store sweep compare tune report plugins)
+foreach(suite sim fabrics input store sweep compare tune report workloads damage explain plugins)
     add_test_with(simgrid ${suite} test_${suite})
 endforeach()
 

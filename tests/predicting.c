@@ -36,7 +36,7 @@ bool try_predict(const setup *setup, engine engine, prediction *prediction, stat
                                 setup->routing, MAX(setup->oversubscription, 1), setup->shape.seed},
                                call,
                                !setup->algorithm,
-                               engine};
+                               .engine = engine};
     const bool predicted = simulate(&question, prediction, status);
     cluster_free(&cluster);
     return predicted;

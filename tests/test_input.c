@@ -210,8 +210,10 @@ static void unsupported_is_an_error_only_when_nothing_ran(void)
 
 static void the_shipped_scenarios_load(void)
 {
-    const transcript *transcript = shell("for s in \"$SOURCE\"/scenarios/*.yaml; do tutti sim "
-                                         "\"$s\" --layout 2+2 --size 1K || exit; done");
+    /* Those with steps, jobs or faults need their own clusters, and other suites run them. */
+    const transcript *transcript = shell(
+        "grep -LE '^(step|jobs|fault):' \"$SOURCE\"/scenarios/*.yaml | while read s; do tutti sim "
+        "\"$s\" --layout 2+2 --size 1K || exit; done");
     CHECK_EQUAL(transcript->exit_status, 0);
     CHECK_CONTAINS(transcript->out, "busbw");
 }

@@ -31,7 +31,7 @@ static void each_figure_comes_where_the_data_has_it(void)
         {"--nodes 4 --size 1M,2M --algo ring --chunk 16K,64K", "bandwidth chunks latency "},
         {"--nodes 2,4 --size 16M --algo ring,tree", "scaling "},
         {"--nodes 2,4 --collective barrier", "scaling "},
-        {"--nodes 4 --nodes-per-rack 2 --size 1M", "racks "},
+        {"--nodes 4 --nodes-per-rack 2 --size 1M", "fabric hops racks "},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         shell("rm -f tutti.db; " SIM "%s", cases[i].sweep);
@@ -47,10 +47,43 @@ static void each_figure_comes_where_the_data_has_it(void)
     shell(SIM "--nodes 4 --nodes-per-rack 2 --size 4M --algo ring --name ring");
     report("--name ring");
     CHECK_CONTAINS(shell("cat report_figures/*.svg")->out, ">3.00<");
+    CHECK_CONTAINS(shell("cat report_figures/*hops*.svg")->out, ">2 between racks<");
     CHECK_CONTAINS(shell("head -c 5 report_figures/*.pdf")->out, "%PDF-");
     CHECK_EQUAL(
         shell("grep -c '<svg' report.html && ! grep -E 'src=|href=.[^#]' report.html")->exit_status,
         0);
+}
+
+static void the_fabric_is_drawn_with_its_loads(void)
+{
+    shell(SIM "--nodes 3 --nodes-per-rack 1 --collective broadcast --algo tree --size 10000000 "
+              "--chunk 16M "
+              "--channels 1 --fault leaf0/spine:slow=2 --db l.db");
+    CHECK_QUERY("l.db",
+                "SELECT count(*) FROM loads, json_each(map, '$.sketch.fabric.links') WHERE "
+                "abs(json_extract(value, '$[2]') - (SELECT max(utilisation) FROM link_loads WHERE "
+                "source = 'leaf0')) < 1e-3",
+                "1");
+    report("--db l.db");
+    const char *svg = shell("grep -E 'text|rgb' report_figures/*fabric*.svg | sort -u")->out;
+    CHECK_CONTAINS(svg, ">spine<");
+    CHECK_CONTAINS(svg, ">rack2<");
+}
+
+static void a_workload_has_figures_of_its_own(void)
+{
+    write_file(
+        "w.yaml",
+        "step: {forward: {f: 2ms, send: {collective: broadcast, group: all, size: 50000000}}}\n"
+        "jobs: {a: {nodes: 2}, b: {nodes: 2, collective: broadcast, size: 1G}}");
+    shell(SIM "w.yaml --nodes-per-rack 2 --oversubscription 2 --placement block,round-robin "
+              "--channels 1 --chunk 64M --db j.db");
+    CHECK_CONTAINS(report("--db j.db"),
+                   "The fabric&#39;s load: workload, all the jobs, round-robin");
+    CHECK_CONTAINS(shell("cat report_figures/*exposed*block*.svg")->out, ">1.00<");
+    CHECK_CONTAINS(shell("cat report_figures/*steps*.svg")->out, ">4.00<");
+    CHECK_CONTAINS(shell("cat report_figures/*slowdown-a.svg")->out, ">1.33<");
+    CHECK_QUERY("j.db", "SELECT round(max(utilisation), 2) FROM link_loads", "1.0");
 }
 
 static void winners_are_of_current_rows_and_of_medians(void)
@@ -126,6 +159,8 @@ int main(void)
 {
     return run_shell_suite("report", (CU_TestInfo[]){
                                          TEST(each_figure_comes_where_the_data_has_it),
+                                         TEST(the_fabric_is_drawn_with_its_loads),
+                                         TEST(a_workload_has_figures_of_its_own),
                                          TEST(winners_are_of_current_rows_and_of_medians),
                                          TEST(users_text_stays_text),
                                          TEST(a_failure_leaves_the_old_page),

@@ -15,7 +15,9 @@ static const axis size = {"Size", SIZES}, chunk = {"Chunk", SIZES}, nodes = {"No
                   duration = {"Time", TIMES}, bandwidth = {"Bus bandwidth (GB/s)", FROM_ZERO},
                   crossing = {"Traffic between racks, in multiples of the size", FROM_ZERO},
                   measured = {"Measured time", TIMES}, simulated = {"Simulated time", TIMES},
-                  ratio = {"Simulated time over measured", RATIOS}, none = {"", FROM_ZERO};
+                  ratio = {"Simulated time over measured", RATIOS}, none = {"", FROM_ZERO},
+                  milliseconds = {"Time (ms)", FROM_ZERO},
+                  slowdown = {"Time over that of the job alone", FROM_ZERO};
 
 static const chart charts[] = {
     {"bandwidth", "Bandwidth against size", LINES, &size, &bandwidth, ""},
@@ -28,6 +30,16 @@ static const chart charts[] = {
     {"scaling", "Bandwidth against nodes", LINES, &nodes, &bandwidth, ""},
     {"racks", "Traffic between racks", BARS, &crossing, &none,
      "It is the payload that leaves any rack in one call."},
+    {"fabric", "The fabric's load", FABRIC_MAP, &none, &none,
+     "A line has the colour of the busiest link between its ends, by the share of the time that it "
+     "is busy. Dashed ones are down."},
+    {"hops", "Who sends to whom", HOP_MAP, &none, &none,
+     "These are the first channel's connections between nodes, counted each way. Nodes are "
+     "numbered in the job's order."},
+    {"steps", "A step's time", BARS, &milliseconds, &none, ""},
+    {"exposed", "The critical path", BARS, &milliseconds, &none,
+     "A collective counts only while no computing hides it."},
+    {"slowdown", "Slowdown by neighbours", BARS, &slowdown, &none, ""},
     {"accuracy", "Simulated against measured", SCATTER, &measured, &simulated,
      "On the grey line they are equal."},
     {"error", "Error against size", SCATTER, &size, &ratio,

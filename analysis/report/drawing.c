@@ -2,6 +2,7 @@
 
 #include "axes.h"
 #include "gnuplot.h"
+#include "maps.h"
 #include "numbers.h"
 #include "row.h"
 
@@ -72,6 +73,8 @@ static int key_height(const figure *figure, const legend *legend)
 
 int drawing_height(const figure *figure)
 {
+    if (figure->chart->style >= FABRIC_MAP)
+        return figure->chart->style == FABRIC_MAP ? FABRIC_HEIGHT : HOPS_HEIGHT;
     const legend legend = legend_of(figure);
     return TOP + (figure->chart->style == BARS ? BAR_ROW * legend.count : PLOT_HEIGHT) +
            BELOW_PLOT + key_height(figure, &legend);
@@ -238,6 +241,12 @@ static void write_heat_map(FILE *script, const figure *figure)
 
 void drawing_write(const figure *figure, FILE *script)
 {
+    if (figure->chart->style >= FABRIC_MAP) {
+        json_t *sketch = json_loads(row_text(json_array_get(figure->marks, 0), "z"), 0, NULL);
+        (figure->chart->style == FABRIC_MAP ? map_write_fabric : map_write_hops)(sketch, script);
+        json_decref(sketch);
+        return;
+    }
     const legend legend = legend_of(figure);
     const double height = drawing_height(figure);
     fprintf(script,

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-typedef enum figure_style { LINES, SCATTER, BARS, HEAT_MAP } figure_style;
+typedef enum figure_style { LINES, SCATTER, BARS, HEAT_MAP, FABRIC_MAP, HOP_MAP } figure_style;
 
 /* All but the first are logarithmic. */
 typedef enum scale { FROM_ZERO, SIZES, COUNTS, TIMES, RATIOS } scale;
@@ -29,7 +29,7 @@ typedef struct figure {
     int left_out;   /* other figures of its chart, said beside the last that is shown */
 
     /* An array of rows from marks.sql, series by series. A bar is as long as x, and a heat map's
-     * cell has z, from 0 to 100. */
+     * cell has z, from 0 to 100. A map has one, whose z is the text of a sketch. */
     json_t *marks;
 } figure;
 

@@ -60,13 +60,52 @@ SELECT 'error', experiment, collective, model, 0, '',
     series, series, 0, series_rank, size, simulated_us / measured_us, NULL
 FROM twins WHERE size > 0;
 
+-- A workload's loads go with its first row.
+INSERT INTO marks
+SELECT chart, experiment, collective, panel, rank, constants, '', '', 0, 0, 0, 0,
+    json_extract(map, '$.sketch')
+FROM (SELECT experiment, collective, fingerprint, constants, ranks AS rank,
+        colour || ', ' || by_cluster_and_size AS panel
+    FROM placed WHERE size = largest AND racks > 1
+    UNION ALL
+    SELECT experiment, 'workload', fingerprint, constants, id, cast_of || setting FROM tenants)
+    JOIN loads USING (fingerprint), (SELECT 'fabric' AS chart UNION SELECT 'hops')
+WHERE json_type(map, '$.sketch.' || chart) IS NOT NULL
+-- Of points with the same hops, one will do.
+GROUP BY chart, experiment, collective, iif(chart = 'hops',
+    json_extract(map, '$.sketch.hops', '$.sketch.racks'), fingerprint)
+HAVING min(length(panel)) > 0; -- which makes it the plainest
+
+INSERT INTO marks
+SELECT 'steps', experiment, 'workload', job, 0, constants,
+    substr(setting, 3), '', 0, id, time_us / 1000, NULL, NULL
+FROM tenants WHERE collective = 'step'
+UNION ALL
+SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
+    'computing', 'computing', 0, -time_us, (time_us - exposed_us) / 1000, NULL, NULL
+FROM tenants WHERE collective = 'step'
+UNION ALL
+SELECT 'exposed', experiment, 'workload', job || setting, step.id, step.constants,
+    part.operation, '', 0, -avg(part.exposed_us), avg(part.exposed_us) / 1000, NULL, NULL
+FROM tenants AS step JOIN described AS part USING (experiment, command, job)
+WHERE part.operation IS NOT NULL AND part.exposed_us > 0 GROUP BY step.id, part.operation
+UNION ALL
+SELECT 'slowdown', experiment, 'workload', job, 0, constants,
+    substr(setting, 3), '', 0, id, slowdown, NULL, NULL
+FROM tenants WHERE slowdown > 0;
+
 -- Figures that would say nothing.
 DELETE FROM marks WHERE (chart, experiment, collective, panel) IN (
     SELECT chart, experiment, collective, panel FROM marks GROUP BY 1, 2, 3, 4
     HAVING CASE chart
         WHEN 'accuracy' THEN false
         WHEN 'racks' THEN false
+        WHEN 'fabric' THEN false
+        WHEN 'hops' THEN false
+        WHEN 'exposed' THEN false
+        WHEN 'slowdown' THEN false
         WHEN 'bars' THEN count(*) = 1
+        WHEN 'steps' THEN count(*) = 1
         -- Settings that a search or `auto` chose leave a map mostly empty.
         WHEN 'chunks' THEN count(DISTINCT x) = 1 OR count(*) = count(DISTINCT x)
             OR count(*) < 0.9 * count(DISTINCT x) * count(DISTINCT y)

@@ -81,6 +81,20 @@ SELECT * FROM (
 WHERE standing = 1;
 CREATE INDEX temp.winners_by_experiment ON winners (experiment);
 
+-- A row for each job of a workload: its newest. Its `setting` is what sets it apart from the others.
+CREATE TEMP TABLE tenants AS
+SELECT *,
+    iif(min(nodes) OVER alike < max(nodes) OVER alike, printf(', %,d nodes', nodes), '')
+        || iif(min(backend) OVER alike < max(backend) OVER alike, ', ' || backend, '')
+        || iif(min(algo) OVER alike < max(algo) OVER alike, ', ' || algo, '')
+        || iif(min(bytes) OVER alike < max(bytes) OVER alike, ', ' || size_in_words(bytes), '')
+        || iif(min(params) OVER alike < max(params) OVER alike, ', ' || params, '')
+        || conditions AS setting,
+    iif(count(*) OVER (PARTITION BY experiment, command) > 1, 'all the jobs', job) AS cast_of
+FROM (SELECT *, max(id) FROM described WHERE job IS NOT NULL AND operation IS NULL
+    GROUP BY experiment, command, job)
+WINDOW alike AS (PARTITION BY experiment, job);
+
 CREATE TEMP TABLE experiments AS
 SELECT experiment,
     sum(status = 'ok' AND backend = 'sim') AS simulated,

@@ -39,6 +39,43 @@ static bool communicates(const schedule *schedule, const chore *chore)
     return chore->activity != NO_ACTIVITY && !chore_activity(schedule, chore)->computes;
 }
 
+/* How much of a chore its stage spent on the computing that comes after it. */
+static double covered_us(const schedule *schedule, int index, const double *ends_us)
+{
+    const chore *chore = &schedule->chores.items[index];
+    const double start_us = chore_start_us(schedule, chore, ends_us);
+    double covered_us = 0;
+    for (int i = index + 1;
+         i < schedule->chores.count && schedule->chores.items[i].job == chore->job; i++) {
+        const struct chore *other = &schedule->chores.items[i];
+        if (other->stage != MAX(chore->stage, 0) || other->activity == NO_ACTIVITY ||
+            communicates(schedule, other))
+            continue;
+        const double from_us = MAX(chore_start_us(schedule, other, ends_us), start_us);
+        if (from_us >= ends_us[index])
+            break;
+        covered_us += MAX(MIN(ends_us[i], ends_us[index]) - from_us, 0);
+    }
+    return covered_us;
+}
+
+static void follow_critical_path(const schedule *schedule, int job, const double *ends_us,
+                                 workload_result *result)
+{
+    for (int at = last_of(schedule, job, ends_us); at != NO_CHORE;) {
+        const chore *chore = &schedule->chores.items[at];
+        if (communicates(schedule, chore)) {
+            const activity *activity = chore_activity(schedule, chore);
+            const bool can_hide = activity->overlaps && activity->grouping < TO_NEXT_STAGE;
+            const double exposed_us = ends_us[at] - chore_start_us(schedule, chore, ends_us) -
+                                      (can_hide ? covered_us(schedule, at, ends_us) : 0);
+            result->activities[chore->activity].exposed_us += exposed_us;
+            result->jobs[job].exposed_us += exposed_us;
+        }
+        at = held_up_by(schedule, chore, ends_us);
+    }
+}
+
 void schedule_sum_up(const schedule *schedule, const double *ends_us, workload_result *result)
 {
     int runs[MOST_ACTIVITIES] = {0};
@@ -53,14 +90,6 @@ void schedule_sum_up(const schedule *schedule, const double *ends_us, workload_r
     }
     for (int job = 0; job < schedule->workload->job_count; job++) {
         result->jobs[job].time_us = schedule_job_us(schedule, job, ends_us);
-        for (int at = last_of(schedule, job, ends_us); at != NO_CHORE;) {
-            const chore *chore = &schedule->chores.items[at];
-            const double took_us = ends_us[at] - chore_start_us(schedule, chore, ends_us);
-            if (communicates(schedule, chore)) {
-                result->activities[chore->activity].exposed_us += took_us;
-                result->jobs[job].exposed_us += took_us;
-            }
-            at = held_up_by(schedule, chore, ends_us);
-        }
+        follow_critical_path(schedule, job, ends_us, result);
     }
 }

@@ -95,7 +95,7 @@ typedef struct activity_result {
     struct call call;         /* settled */
     int calls;                /* by one rank; 0 if it computes, or its groups have one rank */
     double time_us, alone_us; /* of a call, in the mean */
-    double exposed_us;        /* that the job's critical path spends in it */
+    double exposed_us;        /* on the job's critical path, with no computing beside it */
     int64_t cross_rack_bytes, wrong;
 } activity_result;
 

@@ -1,0 +1,266 @@
+/* Both are drawn in pixels, from the lower left corner. */
+#include "maps.h"
+
+#include "drawing.h"
+#include "gnuplot.h"
+#include "numbers.h"
+#include "sketch.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct spot {
+    double x, y;
+} spot;
+
+static int number_at(const json_t *array, size_t index, int end)
+{
+    return (int)MAX(MIN(json_integer_value(json_array_get(array, index)), end - 1), 0);
+}
+
+static void open_canvas(FILE *script, int height)
+{
+    fprintf(script,
+            "unset key\nunset border\nunset tics\nset margins 0, 0, 0, 0\nset xrange [0:%d]\nset "
+            "yrange [0:%d]\n",
+            DRAWING_WIDTH, height);
+}
+
+static spot along(spot from, spot pull, spot to, double t)
+{
+    const double a = (1 - t) * (1 - t), b = 2 * t * (1 - t), c = t * t;
+    return (spot){a * from.x + b * pull.x + c * to.x, a * from.y + b * pull.y + c * to.y};
+}
+
+/* As lines of data. */
+static void put_curve(FILE *script, spot from, spot pull, spot to, int pieces, double value)
+{
+    for (int i = 0; i <= pieces; i++) {
+        const spot at = along(from, pull, to, (double)i / pieces);
+        fprintf(script, "%.1f %.1f %g\n", at.x, at.y, value);
+    }
+    fputc('\n', script);
+}
+
+/* ---- The fabric ---- */
+
+enum { MOST_BOXES = 2 * MOST_DRAWN_LINKS, BOX_HEIGHT = 18, SIDE = 12, COLOUR_BAR = 80, LETTER = 6 };
+
+typedef struct floor_plan {
+    int boxes, racks, levels;
+    int level[MOST_BOXES], on_level[MOST_BOXES]; /* by box, and by level */
+    spot spots[MOST_BOXES];
+} floor_plan;
+
+static double room_of(const floor_plan *plan, int box)
+{
+    return (DRAWING_WIDTH - SIDE - COLOUR_BAR) / (double)plan->on_level[plan->level[box]];
+}
+
+/* A switch that no rack can reach stays on the first level. */
+static void find_levels(floor_plan *plan, const json_t *links)
+{
+    for (bool has_risen = true; has_risen; plan->levels++) {
+        has_risen = false;
+        for (size_t i = 0; i < 2 * json_array_size(links); i++) {
+            const int below = number_at(json_array_get(links, i / 2), i % 2, plan->boxes),
+                      above = number_at(json_array_get(links, i / 2), !(i % 2), plan->boxes);
+            if ((below < plan->racks || plan->level[below]) && plan->level[below] == plan->levels &&
+                above >= plan->racks && !plan->level[above]) {
+                plan->level[above] = plan->levels + 1;
+                has_risen = true;
+            }
+        }
+    }
+    for (int box = plan->racks; box < plan->boxes; box++)
+        plan->level[box] = MAX(plan->level[box], 1);
+}
+
+static void place_boxes(floor_plan *plan)
+{
+    /* Switches with none above them may be joined by arches, which need room. */
+    const double rise = (FABRIC_HEIGHT - 2.0 * BOX_HEIGHT) / MAX(plan->levels - 1, 2);
+    for (int box = 0; box < plan->boxes; box++)
+        plan->spots[box] =
+            (spot){plan->on_level[plan->level[box]]++ + 0.5, BOX_HEIGHT + rise * plan->level[box]};
+    for (int box = 0; box < plan->boxes; box++)
+        plan->spots[box].x = SIDE + plan->spots[box].x * room_of(plan, box);
+}
+
+static void put_box(FILE *script, spot at, double room, const char *name)
+{
+    const double needed = LETTER * (double)strlen(name) + 6,
+                 width = room < 4 ? 2 : MIN(0.85 * room, MAX(needed, 56));
+    fprintf(script,
+            "set object rectangle center %.1f,%.1f size %.2f,%d front fillcolor rgb '%s' fillstyle "
+            "solid 1 %s\n",
+            at.x, at.y, width, BOX_HEIGHT, width < 4 ? "#808080" : "#f2f2f2",
+            width < 4 ? "noborder" : "border rgb '#606060' linewidth 0.6");
+    if (needed > width)
+        return;
+    fputs("set label ", script);
+    gnuplot_put_text(script, name);
+    fprintf(script, " at %.1f,%.1f center front font ',11'\n", at.x, at.y);
+}
+
+/* Those whose utilisation rounds to this many tenths, or with -1 those that are down. */
+static void put_links(FILE *script, const floor_plan *plan, const json_t *links, int tenths)
+{
+    for (size_t i = 0; i < json_array_size(links); i++) {
+        const json_t *link = json_array_get(links, i), *load = json_array_get(link, 2);
+        const double utilisation = fmin(json_number_value(load), 1);
+        if ((json_is_null(load) ? -1 : lround(10 * utilisation)) != tenths)
+            continue;
+        spot from = plan->spots[number_at(link, 0, plan->boxes)],
+             to = plan->spots[number_at(link, 1, plan->boxes)];
+        const bool arches = from.y == to.y;
+        const spot pull = {(from.x + to.x) / 2,
+                           (from.y + to.y) / 2 +
+                               (arches ? BOX_HEIGHT + 0.55 * fabs(to.x - from.x) : 0)};
+        put_curve(script, from, pull, to, arches ? 12 : 1, 100 * utilisation);
+    }
+}
+
+void map_write_fabric(const json_t *sketch, FILE *script)
+{
+    const json_t *fabric = json_object_get(sketch, "fabric"),
+                 *links = json_object_get(fabric, "links"),
+                 *switches = json_object_get(fabric, "switches");
+    floor_plan plan = {.racks =
+                           (int)MIN(MAX(json_integer_value(json_object_get(fabric, "racks")), 1),
+                                    MOST_DRAWN_LINKS)};
+    plan.boxes = plan.racks + (int)MIN(json_array_size(switches), MOST_DRAWN_LINKS);
+    find_levels(&plan, links);
+    place_boxes(&plan);
+    open_canvas(script, FABRIC_HEIGHT);
+    for (int box = 0; box < plan.boxes; box++) {
+        char rack[24];
+        snprintf(rack, sizeof rack, room_of(&plan, box) > 52 ? "rack%d" : "%d", box);
+        const char *name =
+            box < plan.racks
+                ? rack
+                : json_string_value(json_array_get(switches, (size_t)(box - plan.racks)));
+        put_box(script, plan.spots[box], room_of(&plan, box), name ? name : "");
+    }
+    const double width = fmin(fmax(20 / sqrt((double)json_array_size(links) + 1), 0.6), 3);
+    fprintf(script,
+            "set palette defined (0 '#d9d9d9', 25 '#9ecae1', 50 '#fdc95a', 75 '#f1692c', 100 "
+            "'#a3001f')\n"
+            "set cbrange [0:100]\nset cbtics 25 scale 0\nset format cb '%%g%%%%'\n"
+            "set colorbox user origin screen 0.89, screen 0.05 size screen 0.022, screen 0.9\n"
+            "plot '-' using 1:2:3 with lines linewidth %g linecolor palette, "
+            "'-' with lines linewidth 1.2 dashtype (3,3) linecolor rgb 'black'\n-1 -1 0\n\n",
+            width);
+    for (int tenths = 0; tenths <= 10; tenths++)
+        put_links(script, &plan, links, tenths);
+    fputs("e\n-1 -1\n\n", script);
+    put_links(script, &plan, links, -1);
+    fputs("e\n", script);
+}
+
+/* ---- Hops ---- */
+
+enum { RADIUS = 172, KEY_HEIGHT = 24 };
+static const spot centre = {DRAWING_WIDTH / 2.0, (HOPS_HEIGHT + KEY_HEIGHT) / 2.0};
+static const char *const hop_colours[] = {"#0072B2", "#D55E00"};
+
+typedef struct circle {
+    int nodes, racks[MOST_DRAWN_NODES];
+    double turns[MOST_DRAWN_NODES], step; /* clockwise from the top */
+} circle;
+
+static spot round_at(double turn, double radius)
+{
+    return (spot){centre.x + radius * sin(2 * M_PI * turn),
+                  centre.y + radius * cos(2 * M_PI * turn)};
+}
+
+/* An empty place parts each rack from the next. */
+static void seat_nodes(circle *circle, FILE *script)
+{
+    int racks = 0, seat = 0;
+    for (int node = 0; node < circle->nodes; node++)
+        racks = MAX(racks, circle->racks[node] + 1);
+    circle->step = 1.0 / (circle->nodes + racks);
+    for (int rack = 0; rack < racks; rack++, seat++) {
+        const double first = seat * circle->step;
+        for (int node = 0; node < circle->nodes; node++)
+            if (circle->racks[node] == rack)
+                circle->turns[node] = ++seat * circle->step;
+        const double from = first + 0.6 * circle->step, to = (seat + 0.4) * circle->step;
+        fprintf(script, "set object polygon from");
+        for (int i = 0; i <= 50; i++) {
+            const spot at = round_at(from + (to - from) * MIN(i % 50, 49 - i % 50) / 24,
+                                     RADIUS + (i % 50 < 25 ? 22 : -7));
+            fprintf(script, "%s %.1f,%.1f", i ? " to" : "", at.x, at.y);
+        }
+        const spot label = round_at((from + to) / 2, RADIUS + 30);
+        const double side = (label.x - centre.x) / RADIUS;
+        fputs(" back fillcolor rgb '#ececec' fillstyle solid 1 noborder\n", script);
+        if (racks <= 32)
+            fprintf(script, "set label 'rack%d' at %.1f,%.1f center font ',11'\n", rack,
+                    label.x + 12 * side, label.y);
+    }
+}
+
+static void put_nodes(const circle *circle, FILE *script)
+{
+    for (int node = 0; node < circle->nodes; node++) {
+        const spot at = round_at(circle->turns[node], RADIUS),
+                   label = round_at(circle->turns[node], RADIUS + 13);
+        fprintf(script,
+                "set object circle at %.1f,%.1f size %.1f front fillcolor rgb 'black' fillstyle "
+                "solid 1 noborder\n",
+                at.x, at.y, fmin(3.5, RADIUS * 2 * circle->step));
+        if (RADIUS * 2 * M_PI * circle->step > 12)
+            fprintf(script, "set label '%d' at %.1f,%.1f center front font ',10'\n", node, label.x,
+                    label.y);
+    }
+}
+
+/* With no script, it only counts them. */
+static int put_hops(const circle *circle, const json_t *hops, bool leave_racks, FILE *script)
+{
+    int count = 0;
+    for (size_t i = 0; i < json_array_size(hops); i++) {
+        const int from = number_at(json_array_get(hops, i), 0, circle->nodes),
+                  to = number_at(json_array_get(hops, i), 1, circle->nodes);
+        if ((circle->racks[from] != circle->racks[to]) != leave_racks)
+            continue;
+        const double apart = remainder(circle->turns[to] - circle->turns[from], 1);
+        const spot pull =
+            round_at(circle->turns[from] + apart / 2, 0.93 * RADIUS * pow(1 - 2 * fabs(apart), 2));
+        if (script)
+            put_curve(script, round_at(circle->turns[from], RADIUS), pull,
+                      round_at(circle->turns[to], RADIUS), 12, 0);
+        count++;
+    }
+    return count;
+}
+
+void map_write_hops(const json_t *sketch, FILE *script)
+{
+    const json_t *racks = json_object_get(sketch, "racks"), *hops = json_object_get(sketch, "hops");
+    circle circle = {.nodes = (int)MIN(MAX(json_array_size(racks), 1), MOST_DRAWN_NODES)};
+    for (int node = 0; node < circle.nodes; node++)
+        circle.racks[node] = number_at(racks, (size_t)node, MOST_DRAWN_NODES);
+    open_canvas(script, HOPS_HEIGHT);
+    seat_nodes(&circle, script);
+    put_nodes(&circle, script);
+    for (int leave = 0; leave < 2; leave++)
+        fprintf(script,
+                "set arrow from %d,12 rto 28,0 nohead linewidth 1.6 linecolor rgb '%s'\nset label "
+                "'%d %s' at %d,12\n",
+                110 + 200 * leave, hop_colours[leave], put_hops(&circle, hops, leave, NULL),
+                leave ? "between racks" : "within racks", 145 + 200 * leave);
+    const double width = circle.nodes > 64 ? 0.6 : 1.3;
+    fprintf(script,
+            "plot '-' with lines linewidth %g linecolor rgb '%s', '-' with lines linewidth %g "
+            "linecolor rgb '%s'\n",
+            width, hop_colours[1], width, hop_colours[0]);
+    for (int leave = 1; leave >= 0; leave--) {
+        fputs("-1 -1\n\n", script);
+        put_hops(&circle, hops, leave, script);
+        fputs("e\n", script);
+    }
+}

@@ -1,0 +1,91 @@
+#include "sketch.h"
+
+#include "numbers.h"
+
+#include <math.h>
+
+/* Of the busiest of these links, in thousandths. It is negative if they are all down. */
+static int busiest_of(const traffic_map *map, int first, int count)
+{
+    int most = -1;
+    for (int link = first; link < first + count; link++)
+        if (map->fabric->bytes_per_us[link] > 0)
+            most = MAX(most, (int)lround(1000 * link_busy_us(map->fabric, map->loads, link) /
+                                         map->time_us));
+    return most;
+}
+
+/* `links` has them under the numbers of their ends. */
+static bool note_link(json_t *links, int one, int other, int busiest)
+{
+    char key[32];
+    snprintf(key, sizeof key, "%d %d", one, other);
+    const json_t *known = json_array_get(json_object_get(links, key), 2);
+    if (known && (busiest < 0 || (json_is_real(known) && json_real_value(known) >= busiest / 1e3)))
+        return true;
+    return json_object_set_new(links, key,
+                               json_pack("[i, i, o?]", one, other,
+                                         busiest < 0 ? NULL : json_real(busiest / 1e3))) == 0;
+}
+
+static bool note_links(json_t *links, const traffic_map *map)
+{
+    const fabric *fabric = map->fabric;
+    const wiring *wiring = &fabric->wiring;
+    const int racks = fabric->layout->racks, nics = machine_nics(fabric->machine);
+    bool noted = true;
+    for (int nic = 0; noted && nic < fabric->layout->nodes * nics; nic++)
+        noted = note_link(links, fabric->layout->node_racks[nic / nics],
+                          racks + wiring->nics[nic].junction,
+                          busiest_of(map, fabric->first_nic_link + 2 * nic, 2));
+    for (const trunk *trunk = wiring->trunks.items;
+         noted && trunk < wiring->trunks.items + wiring->trunks.count; trunk++)
+        noted = note_link(links, racks + trunk->ends[0], racks + trunk->ends[1],
+                          busiest_of(map, fabric->first_trunk_link + trunk->first_link,
+                                     2 * trunk_links_each_way(wiring, trunk)));
+    return noted;
+}
+
+static bool add_fabric(json_t *sketch, const traffic_map *map)
+{
+    const wiring *wiring = &map->fabric->wiring;
+    json_t *by_ends = json_object(), *links = json_array(), *switches = json_array();
+    int errors = !note_links(by_ends, map);
+    for (void *at = json_object_iter(by_ends); at; at = json_object_iter_next(by_ends, at))
+        errors |= json_array_append(links, json_object_iter_value(at));
+    for (int i = 0; i < wiring->switches.count; i++)
+        errors |= json_array_append_new(
+            switches, json_pack("o?", json_string(wiring->switches.items[i].name)));
+    json_decref(by_ends);
+    return !(errors |
+             json_object_set_new(sketch, "fabric",
+                                 json_pack("{s:i, s:o, s:o}", "racks", map->fabric->layout->racks,
+                                           "switches", switches, "links", links)));
+}
+
+static bool add_hops(json_t *sketch, const traffic_map *map)
+{
+    const layout *layout = map->fabric->layout;
+    json_t *hops = json_array(), *racks = json_array();
+    int errors = 0;
+    for (int i = 0; i < map->hop_count; i++)
+        errors |=
+            json_array_append_new(hops, json_pack("[i, i]", map->hops[i].from, map->hops[i].to));
+    for (int node = 0; node < layout->nodes; node++)
+        errors |= json_array_append_new(racks, json_integer(layout->node_racks[node]));
+    errors |= json_object_set_new(sketch, "hops", hops);
+    return !(errors | json_object_set_new(sketch, "racks", racks));
+}
+
+json_t *sketch_create(const traffic_map *map)
+{
+    const wiring *wiring = &map->fabric->wiring;
+    json_t *sketch = json_object();
+    if (map->fabric->layout->racks < 2 || map->time_us == 0)
+        return sketch;
+    const bool is_small = wiring->switches.count + wiring->trunks.count <= MOST_DRAWN_LINKS;
+    if ((!is_small || add_fabric(sketch, map)) && (!map->hop_count || add_hops(sketch, map)))
+        return sketch;
+    json_decref(sketch);
+    return NULL;
+}

@@ -1,0 +1,116 @@
+/* tutti explain, and traces. */
+#include "check.h"
+#include "row.h"
+#include "shell.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *explain(const char *flags)
+{
+    return shell("tutti explain %s | tr -s ' '", flags)->out;
+}
+
+static void the_shares_are_those_of_arithmetic(void)
+{
+    /* One message: 1 µs of latency, 3 of its NIC's time, 12 of bytes, and two steps of 2. */
+    const char *text = explain(
+        "--machine ideal --nodes 2 --collective broadcast --size 600000 --chunk 1M --channels 1 "
+        "--set nic.message_cost=3us --set gpu.lane_rate=300GB/s");
+    CHECK_CONTAINS(text, "Time 20 µs, which is 1.33 times the 15 µs");
+    CHECK_CONTAINS(
+        text, "Set by 60% the NICs' rate, as on node0's nic0 to fabric\n 20% a channel's rate\n"
+              " 15% per-message cost, mostly at the NICs\n 5% latency\n");
+    CHECK_CONTAINS(explain("--machine ideal --nodes 2 --collective broadcast --size 8M --chunk 4K "
+                           "--channels 1 --set nic.latency=50us"),
+                   "Set by 100% the window");
+}
+
+static void it_points_at_the_known_causes(void)
+{
+    const char *text =
+        explain("--machine aws-p5 --nodes 8 --algo nvls_tree --size 1G --chunk 64K --engine fast");
+    CHECK_CONTAINS(text, "Set by 7");
+    CHECK(strstr(text, "% per-message cost") == strchr(text, '%'));
+    CHECK_CONTAINS(text, "Try --chunk 512K");
+
+    shell("tutti new mine");
+    text = explain("--machine ideal --nodes 16 --nodes-per-rack 4 --oversubscription 4 --placement "
+                   "round-robin --algo ./mine.c --size 256M");
+    CHECK_CONTAINS(text, "Set by 100% the uplinks' rate, as on leaf");
+    CHECK_CONTAINS(text, "Try --algo rack_ring");
+    CHECK_CONTAINS(explain("--machine ideal --nodes 16 --nodes-per-rack 4 --oversubscription 4 "
+                           "--placement round-robin --algo ring --size 256M"),
+                   "Or --placement block");
+}
+
+static void a_plan_can_be_read(void)
+{
+    CHECK_CONTAINS(explain("--layout 3 --algo ring --collective broadcast --channels 1 --size 1K "
+                           "--plan --ranks 1"),
+                   "Lane 0, on channel 0\n 0 rank 0 -> output, rank 2: block 0\n");
+    CHECK_CONTAINS(shell("tutti explain --algo ring,tree")->err, "give one value for --algo");
+}
+
+/* The spans' ranks, tracks, names and details, and when the last ends. */
+static json_t *spans_of(const char *command, const char *ranks, double *end_us)
+{
+    const transcript *run = shell("%s --trace trace.json --ranks %s", command, ranks);
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
+    json_t *trace = json_load_file("trace.json", 0, NULL), *spans = json_object();
+    const json_t *events = json_object_get(trace, "traceEvents");
+    *end_us = 0;
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        char *key = row_key(event, (const char *[]){"ph", "pid", "tid", "name", "args", NULL});
+        json_object_set_new(spans, key, json_real(row_number(spans, key) + 1));
+        *end_us = fmax(*end_us, row_number(event, "ts") + row_number(event, "dur"));
+        free(key);
+    }
+    json_decref(trace);
+    return spans;
+}
+
+static void check_same_form(const char *flags, const char *ranks, size_t events)
+{
+    char command[256];
+    double end_us;
+    snprintf(command, sizeof command, "tutti run --backend host --iters 1 %s", flags);
+    json_t *real = spans_of(command, ranks, &end_us);
+    CHECK(end_us > 0);
+    snprintf(command, sizeof command, "tutti sim %s", flags);
+    const double time_us = row_number(json_array_get(rows_of(command), 0), "time_us");
+    json_t *simulated = spans_of(command, ranks, &end_us);
+    CHECK_NEAR(end_us, time_us, 1e-3);
+    CHECK_EQUAL(json_object_size(simulated), events);
+    CHECK(json_equal(real, simulated));
+    json_decref(real);
+    json_decref(simulated);
+}
+
+static void simulated_and_real_traces_have_one_form(void)
+{
+    /* For each of 4 ranks: its name, and 2 lanes, each with a name and 2 rounds of 5 steps. */
+    check_same_form("--layout 2+2 --algo ring --size 64K --chunk 4K --channels 2 --proto simple",
+                    "all", (size_t)4 * (1 + 2 * (1 + 2 * 5)));
+    write_file("step.yaml", "step: {forward: {f: 1ms, s: {collective: all_reduce, group: data, "
+                            "size: 1K}}, backward: {b: 2ms}}");
+    /* For each of 2 ranks: its name, 4 tracks, and 5 chores for each of 2 microbatches. */
+    check_same_form("step.yaml --layout 2+2 --pipeline 2 --microbatches 2", "1-2",
+                    (size_t)2 * (1 + 4 + 10));
+    check_rejected("tutti sim --trace t.json", "--trace", "one value for --size");
+    check_rejected("tutti sim --size 1K --trace t.json --ranks few", "--ranks", "0-7,64");
+}
+
+int main(void)
+{
+    return run_shell_suite("explain", (CU_TestInfo[]){
+                                          TEST(the_shares_are_those_of_arithmetic),
+                                          TEST(it_points_at_the_known_causes),
+                                          TEST(a_plan_can_be_read),
+                                          TEST(simulated_and_real_traces_have_one_form),
+                                          CU_TEST_INFO_NULL,
+                                      });
+}

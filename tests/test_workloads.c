@@ -1,0 +1,221 @@
+/* Steps and neighbours, against arithmetic, in both engines and for real. */
+#include "check.h"
+#include "row.h"
+#include "shell.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char *const engines[] = {"exact", "fast"};
+
+/* On `ideal`, a million bytes take 20 µs on a link, and then 1 µs. */
+static const json_t *simulate(const char *scenario, const char *flags, int engine)
+{
+    char command[512];
+    write_file("w.yaml", scenario);
+    snprintf(command, sizeof command,
+             "tutti sim w.yaml --machine ideal --channels 1 --chunk 4M --engine %s %s",
+             engines[engine], flags);
+    return rows_of(command);
+}
+
+static double cell(const json_t *rows, size_t row, const char *column)
+{
+    return row_number(json_array_get(rows, row), column);
+}
+
+#define SEND "collective: broadcast, group: data, size: 1000000"
+
+static void overlap_hides_what_it_can(void)
+{
+    for (int engine = 0; engine < COUNT_OF(engines); engine++) {
+        /* `early` hides behind `first`, and `late` has 5 of its 21 µs left when `second` ends. */
+        const json_t *rows = simulate("step:\n forward:\n"
+                                      "  early: {" SEND ", overlap: true}\n  first: 100us\n"
+                                      "  late: {" SEND ", overlap: true}\n  second: 16us\n"
+                                      "  third: {compute: 7us, after: [early, late]}\n"
+                                      "  blocking: {" SEND "}\n",
+                                      "--nodes 2 --layers 3", engine);
+        CHECK_NEAR(cell(rows, 0, "time_us"), 3 * (100 + 21 + 7 + 21), 1e-6);
+        CHECK_NEAR(cell(rows, 0, "exposed_us"), 3 * (5 + 21), 1e-6);
+        CHECK_EQUAL(json_array_size(rows), 4);
+        CHECK_EQUAL(cell(rows, 1, "exposed_us"), 0);
+        CHECK_NEAR(cell(rows, 2, "exposed_us"), 3 * 5, 1e-6);
+        CHECK(cell(rows, 3, "calls") == 3 && cell(rows, 3, "bytes") == 1e6);
+        CHECK_NEAR(cell(rows, 3, "time_us"), 21, 1e-6);
+    }
+}
+
+static void a_pipeline_has_its_bubble(void)
+{
+    const char *step = "step: {forward: {f: 100us}, backward: {b: 200us}, update: {u: 9us}}";
+    for (int engine = 0; engine < COUNT_OF(engines); engine++) {
+        const json_t *rows =
+            simulate(step, "--nodes 4 --pipeline 4 --microbatches 6 --set nic.latency=0us", engine);
+        CHECK_NEAR(cell(rows, 0, "time_us"), (6 + 4 - 1) * 300 + 9, 1e-6);
+        rows = simulate(step, "--nodes 4 --pipeline 4 --activations 1000000 --fault node2:slow=2",
+                        engine);
+        CHECK_NEAR(cell(rows, 0, "time_us"), 5 * 300 + 6 * 21 + 9, 1e-6);
+    }
+}
+
+/* In racks of 4, only groups whose ranks are 4 or more apart leave one. */
+static void groups_lie_as_the_manual_says(void)
+{
+    static const struct {
+        const char *group;
+        int ranks, crossings;
+    } cases[] = {{"tensor", 2, 0}, {"expert", 2, 0},    {"expert_data", 2, 16},
+                 {"data", 4, 8},   {"pipeline", 2, 16}, {"all", 16, 4}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        char step[128];
+        snprintf(step, sizeof step,
+                 "step: {update: {x: {collective: sendrecv, group: %s, size: 1K}}}",
+                 cases[i].group);
+        const json_t *rows =
+            simulate(step, "--nodes 16 --nodes-per-rack 4 --tensor 2 --expert 2 --pipeline 2", 0);
+        CHECK_EQUAL(cell(rows, 1, "ranks"), cases[i].ranks);
+        CHECK_EQUAL(cell(rows, 1, "cross_rack_bytes"), cases[i].crossings * KIB);
+    }
+}
+
+#define ONE_UPLINK "--nodes-per-rack 2 --oversubscription 2 --size 1000000 --collective broadcast "
+
+static void equal_jobs_on_one_bottleneck_take_twice_as_long(void)
+{
+    for (int engine = 0; engine < COUNT_OF(engines); engine++) {
+        const char *twins = "jobs: {a: {nodes: 2, repeat: 3}, b: {nodes: 2, repeat: 3}}";
+        const json_t *rows = simulate(twins, ONE_UPLINK "--placement round-robin,block", engine);
+        for (size_t job = 0; job < 2; job++) {
+            CHECK_NEAR(cell(rows, job, "alone_us"), 21, 1e-6);
+            CHECK_NEAR(cell(rows, job, "time_us"), 41, 1e-4);
+            CHECK_NEAR(cell(rows, 2 + job, "slowdown"), 1, 1e-6);
+        }
+        /* b starts when a has 10 µs of its bytes left, so they share for 20 µs. */
+        rows = simulate("jobs: {a: {nodes: 2}, b: {nodes: 2, start: 10us, size: 2000000}}",
+                        ONE_UPLINK "--placement round-robin", engine);
+        CHECK_NEAR(cell(rows, 0, "time_us"), 31, 1e-4);
+        CHECK_NEAR(cell(rows, 1, "time_us"), 51, 1e-4);
+    }
+}
+
+static void a_dead_neighbour_stops_only_its_own_job(void)
+{
+    for (int engine = 0; engine < COUNT_OF(engines); engine++) {
+        write_file("w.yaml", "jobs: {a: {nodes: 2, repeat: 9}, b: {nodes: 2, repeat: 9}}");
+        const transcript *run = shell("rm -f d.db; tutti sim w.yaml --machine ideal --size 1M "
+                                      "--fault node3:down@50us --engine %s --db d.db",
+                                      engines[engine]);
+        CHECK_EQUAL(run->exit_status, 1);
+        CHECK_QUERY("d.db",
+                    "SELECT group_concat(printf('%s %s %.2f %s', job, status, slowdown, detail), "
+                    "'; ') FROM results",
+                    "a ok 1.00 ; b failed 0.00 timed out: no answer from rank 3, since node3 is "
+                    "down from 50 µs");
+    }
+}
+
+#define SMALL \
+    "--nodes 4 --gpus-per-node 2 --nodes-per-rack 2 --pipeline 2 --layers 2 --microbatches 3 "
+
+static void the_engines_agree_on_the_shipped_steps(void)
+{
+    static const char *const steps[] = {"dense-step.yaml --tensor 2", "moe-step.yaml --expert 2"};
+    for (int i = 0; i < COUNT_OF(steps); i++) {
+        shell("rm -f s.db; for twice in 1 2; do tutti sim $SOURCE/scenarios/%s " SMALL
+              "--scale 0.05 --set node.gpus=2 "
+              "--placement round-robin --engine exact,fast --db s.db >out$twice; done",
+              steps[i]);
+        CHECK_QUERY("s.db",
+                    "SELECT count(*) = 2 AND max(time_us) < 1.05 * min(time_us) FROM results WHERE "
+                    "collective = 'step'",
+                    "1");
+        CHECK_QUERY(
+            "s.db",
+            "SELECT abs(sum(iif(operation IS NULL, exposed_us, -exposed_us))) < 1e-3 FROM results",
+            "1");
+        CHECK_EQUAL(shell("cmp out1 out2")->exit_status, 0);
+    }
+}
+
+static void the_shipped_neighbours_slow_each_other_only_when_scattered(void)
+{
+    shell("tutti sim $SOURCE/scenarios/neighbours.yaml --gpus-per-node 1 --set node.gpus=1 "
+          "--placement block,round-robin --routing adaptive --db n.db");
+    CHECK_QUERY("n.db",
+                "SELECT group_concat(n) FROM (SELECT count(*) || ' ' || sum(slowdown > 1.01) AS n "
+                "FROM results GROUP BY placement)",
+                "3 0,3 3");
+}
+
+static void the_same_files_run_for_real(void)
+{
+    const json_t *rows =
+        rows_of("tutti run $SOURCE/scenarios/moe-step.yaml --backend host --expert 2 " SMALL
+                "--scale 0.001 --iters 1");
+    CHECK_EQUAL(json_array_size(rows), 11);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        CHECK(json_is_integer(json_object_get(json_array_get(rows, i), "wrong")) &&
+              cell(rows, i, "wrong") == 0);
+    CHECK_EQUAL(cell(rows, 1, "calls"), 2 * 3);
+
+    write_file("w.yaml", "step: {forward: {wait: 30ms}}\njobs: {idle: {nodes: 1}, busy: {nodes: 2, "
+                         "collective: all_gather}}");
+    rows = rows_of("tutti run w.yaml --backend host --gpus-per-node 1 --size 4K --iters 1");
+    CHECK(cell(rows, 0, "time_us") >= 30e3 && cell(rows, 0, "alone_us") >= 30e3);
+    CHECK(cell(rows, 1, "ranks") == 2 && cell(rows, 1, "slowdown") > 0);
+
+    /* It sends nothing, so every rank's result lacks the other's part. */
+    write_file("lazy.c", "#include <tutti/plan.h>\n"
+                         "static void nothing(tutti_plan *p, const tutti_job *j, const tutti_view "
+                         "*v) { (void)p, (void)j, (void)v; }\n"
+                         "TUTTI_ALGORITHM(lazy, .all_reduce = nothing);\n");
+    write_file(
+        "w.yaml",
+        "step: {forward: {sum: {collective: all_reduce, group: all, size: 1K, algo: lazy.c}}}");
+    const transcript *run = shell("tutti run w.yaml --backend host --gpus-per-node 2 --iters 1");
+    CHECK_EQUAL(run->exit_status, 1);
+    CHECK_CONTAINS(run->out, "failed: wrong elements");
+}
+
+static void bad_scripts_say_why(void)
+{
+    static const char *const mistakes[][2] = {
+        {"step: {forwrd: {a: 1us}}", "did you mean 'forward'"},
+        {"step: {forward: {a: 12}}", "step.forward.a: '12' is not a time"},
+        {"step: {forward: {a: {collective: all_reduce, size: 1M}}}", "needs either"},
+        {"step: {forward: {a: {compute: 1us, overlap: true}}}", "one that computes"},
+        {"step: {forward: {a: {compute: 1us, after: b}}}", "no operation is called 'b'"},
+        {"step: {forward: {a: 1us, b: 1us, a: 2us}}", "used twice"},
+        {"step: {forward: {a: {" SEND ", algo: [ring, tree]}}}", "not a list"},
+        {"jobs: 4", "under it go names"},
+        {"jobs: {a: {size: 1M}}", "needs 'nodes'"},
+        {"tensor: 2", "a scenario that has a step"},
+    };
+    for (int i = 0; i < COUNT_OF(mistakes); i++) {
+        write_file("bad.yaml", mistakes[i][0]);
+        check_rejected("tutti sim bad.yaml", "tutti: ", mistakes[i][1]);
+    }
+    write_file("w.yaml", "step: {forward: {a: 1us}}");
+    CHECK_CONTAINS(shell("tutti sim w.yaml --tensor 3")->err,
+                   "8 ranks are not a multiple of --tensor 3");
+    CHECK_CONTAINS(shell("tutti sim w.yaml --layers 1000000 --microbatches 1000")->err,
+                   "more than 1048576 operations");
+}
+
+int main(void)
+{
+    return run_shell_suite("workloads",
+                           (CU_TestInfo[]){
+                               TEST(overlap_hides_what_it_can),
+                               TEST(a_pipeline_has_its_bubble),
+                               TEST(groups_lie_as_the_manual_says),
+                               TEST(equal_jobs_on_one_bottleneck_take_twice_as_long),
+                               TEST(a_dead_neighbour_stops_only_its_own_job),
+                               TEST(the_engines_agree_on_the_shipped_steps),
+                               TEST(the_shipped_neighbours_slow_each_other_only_when_scattered),
+                               TEST(the_same_files_run_for_real),
+                               TEST(bad_scripts_say_why),
+                               CU_TEST_INFO_NULL,
+                           });
+}
