@@ -56,7 +56,7 @@ static void each_figure_comes_where_the_data_has_it(void)
 
 static void the_fabric_is_drawn_with_its_loads(void)
 {
-    shell(SIM "--nodes 3 --nodes-per-rack 1 --collective broadcast --algo tree --size 10000000 "
+    shell(SIM "--nodes 3 --nodes-per-rack 1 --collective broadcast --algo ring --size 10000000 "
               "--chunk 16M "
               "--channels 1 --fault leaf0/spine:slow=2 --db l.db");
     CHECK_QUERY("l.db",

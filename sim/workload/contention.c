@@ -14,13 +14,15 @@ enum { MOST_SOLVINGS = 12 };
 /* An act's demand on a crowded link. */
 typedef struct claim {
     int user; /* among those being solved for */
+    int link;
     struct tap *tap;
     double demand, bound;
 } claim;
 
 typedef struct user {
-    double limit; /* on its speed, by the link that holds it back most */
-    int limiter;  /* that claim */
+    double limit;    /* on its speed, by the link that holds it back most */
+    int limiter;     /* that claim */
+    double presence; /* the part of its time in which it is on the links */
 } user;
 
 struct contention {
@@ -91,7 +93,7 @@ static bool claim_if_crowded(contention *contention, int act, int user, const li
         return false;
     network_weigh(contention->taps.items[number], use->connections);
     return array_append(&contention->claims,
-                        (claim){user, contention->taps.items[number], demand, 0});
+                        (claim){user, use->link, contention->taps.items[number], demand, 0});
 }
 
 static bool find_claims(contention *contention, int epoch, const int *acts, int count)
@@ -144,7 +146,7 @@ static bool solve_once(contention *contention, user *users, int count, double *s
         user *user = &users[claims[i].user];
         speeds[claims[i].user] = MIN(speeds[claims[i].user], speed);
         if (granted < claims[i].bound * (1 - slack) && speed < user->limit)
-            *user = (struct user){speed, i};
+            *user = (struct user){speed, i, 1};
     }
     for (int i = 0; i < contention->claims.count; i++) {
         const double speed = network_bytes_per_us(claims[i].tap) / whole_link / claims[i].demand;
@@ -153,17 +155,52 @@ static bool solve_once(contention *contention, user *users, int count, double *s
     return has_settled;
 }
 
+/* Of the others on the link that holds a user back, by their demands. */
+static double presence_of_others(const contention *contention, const user *users, int user)
+{
+    const claim *claims = contention->claims.items;
+    double demand = 0, present = 0;
+    for (int i = 0; users[user].limiter >= 0 && i < contention->claims.count; i++) {
+        if (claims[i].link == claims[users[user].limiter].link && claims[i].user != user) {
+            demand += claims[i].demand;
+            present += claims[i].demand * users[claims[i].user].presence;
+        }
+    }
+    return demand > 0 ? present / demand : 1;
+}
+
+/* A steady act is off the links for its fixed time, and holds nobody up then. This is Schweitzer's
+ * approximation to mean-value analysis: a message meets the others as they are on average. */
+static void allow_for_absence(const contention *contention, int epoch, const int *acts, int count,
+                              user *users, double *speeds)
+{
+    for (int user = 0; user < count; user++)
+        users[user].limit = speeds[user];
+    for (int turn = 0; turn < MOST_SOLVINGS * count; turn++) {
+        const int user = turn % count;
+        const act_in_epoch *act = &contention->repertoire->acts.items[acts[user]].epochs[epoch];
+        const double stretch = 1 + (1 / users[user].limit - 1) *
+                                       presence_of_others(contention, users, user),
+                     streaming_us = stretch * (act->alone_us - act->fixed_us);
+        speeds[user] = 1 / stretch;
+        if (act_is_steady(act))
+            users[user].presence = streaming_us / (streaming_us + act->fixed_us);
+    }
+}
+
 bool contention_solve(contention *contention, int epoch, const int *acts, int count, double *speeds)
 {
     user *users = calloc((size_t)count + 1, sizeof *users);
     const bool solved = users && (count < 2 || find_claims(contention, epoch, acts, count));
     for (int user = 0; solved && user < count; user++) {
-        users[user] = (struct user){1, -1};
+        users[user] = (struct user){1, -1, 1};
         speeds[user] = 1;
     }
     for (int i = 0; solved && contention->claims.count && i < MOST_SOLVINGS; i++)
         if (solve_once(contention, users, count, speeds))
             break;
+    if (solved && contention->claims.count)
+        allow_for_absence(contention, epoch, acts, count, users, speeds);
     for (; contention->claims.count; contention->claims.count--)
         network_weigh(contention->claims.items[contention->claims.count - 1].tap, 0);
     free(users);

@@ -1,4 +1,4 @@
-/* How much collectives that run at once slow each other down. Each is a steady load on its links,
+/* How much collectives that run at once slow each other down. Each is an even load on its links,
  * and SimGrid shares those that are asked for more than they have. */
 #pragma once
 

@@ -1,5 +1,6 @@
-/* The fast engine on a schedule. A collective first spends its fixed time, and then the rest at the
- * speed that the others leave it. When a fault begins, it keeps what part of each it has done. */
+/* The fast engine on a schedule. A collective spends its fixed time, and the rest at the speed that
+ * the others leave it: together if it is steady, and else one after the other. When a fault begins,
+ * it keeps what part it has done. */
 #include "agenda.h"
 #include "contention.h"
 #include "numbers.h"
@@ -8,7 +9,7 @@
 
 typedef struct run {
     int chore;
-    bool streams;
+    bool streams, is_steady;
     double left, speed; /* of its present part */
 } run;
 
@@ -29,7 +30,8 @@ static double whole_us(const fluid *fluid, const run *run)
     const act_in_epoch *act = chore_act(repertoire, run->chore, fluid->agenda->epoch);
     if (!act)
         return repertoire->schedule->chores.items[run->chore].pause_us;
-    return run->streams ? (act->alone_us - act->fixed_us) / run->speed : act->fixed_us;
+    return (run->streams ? (act->alone_us - act->fixed_us) / run->speed : 0) +
+           (run->is_steady || !run->streams ? act->fixed_us : 0);
 }
 
 static bool share(fluid *fluid)
@@ -59,9 +61,9 @@ static bool advance(fluid *fluid, run *run, double by_us)
     const act_in_epoch *act =
         chore_act(fluid->agenda->repertoire, run->chore, fluid->agenda->epoch);
     const bool has_stream = act && act->alone_us > act->fixed_us;
-    fluid->has_changed |= has_stream;
+    fluid->has_changed |= has_stream || run->streams;
     if (has_stream && !run->streams) {
-        *run = (struct run){run->chore, true, 1, 1};
+        *run = (struct run){run->chore, true, false, 1, 1};
         return true;
     }
     agenda_end(fluid->agenda, run->chore, fluid->now_us);
@@ -88,8 +90,12 @@ static void go_to_next_event(fluid *fluid)
 
 static void update_runs(fluid *fluid)
 {
-    for (int chore; (chore = agenda_next(fluid->agenda)) != NO_CHORE;)
-        fluid->runs[fluid->count++] = (run){chore, false, 1, 1};
+    for (int chore; (chore = agenda_next(fluid->agenda)) != NO_CHORE;) {
+        const act_in_epoch *act = chore_act(fluid->agenda->repertoire, chore, fluid->agenda->epoch);
+        const bool is_steady = act && act_is_steady(act);
+        fluid->runs[fluid->count++] = (run){chore, is_steady, is_steady, 1, 1};
+        fluid->has_changed |= is_steady;
+    }
     int kept = 0;
     for (int i = 0; i < fluid->count; i++)
         if (agenda_allows(fluid->agenda, fluid->runs[i].chore))

@@ -118,6 +118,9 @@ static bool note_uses(act_in_epoch *own)
         const flow flow = flow_along(graph, graph->connections.items[i].route, 0);
         for (int hop = 0; hop < flow.link_count; hop++)
             connections[flow.links[hop]]++;
+        own->messages =
+            MAX(own->messages,
+                graph->geometry.rounds * graph->connections.items[i].traffic.messages_per_round);
     }
     bool noted = connections;
     for (int link = 0; noted && link < graph->fabric->link_count; link++)

@@ -19,8 +19,15 @@ typedef struct act_in_epoch {
     ARRAY(link_use) uses;
 
     struct graph graph; /* for the exact engine */
-    double fixed_us; /* for the fast one: the part of its time that slower links do not stretch */
+    double fixed_us;  /* for the fast one: the part of its time that slower links do not stretch */
+    int64_t messages; /* on its busiest connection */
 } act_in_epoch;
+
+/* With this many messages on a connection, its fixed time is spread among them. */
+static inline bool act_is_steady(const act_in_epoch *act)
+{
+    return act->messages >= 4 && act->fixed_us < act->alone_us;
+}
 
 /* A collective in all the groups of a stage, or a stage's computing. */
 typedef struct act {
