@@ -133,7 +133,7 @@ static bool score(const fitter *fitter, sample *sample, const machine *machine,
     json_t *rows = simulate_on(fitter, sample, machine, 1, status);
     errors errors = {0};
     bool scored = rows;
-    for (size_t i = 0; scored && i < json_array_size(rows); i++) {
+    for (size_t i = 0; scored && i < (size_t)sample->count; i++) {
         const json_t *row = json_array_get(rows, i);
         if (!is_ok(row)) {
             status_set(status, STATUS_UNSUPPORTED, "%s", row_text(row, "detail"));

@@ -2,9 +2,13 @@
 
 #include "numbers.h"
 
+#include <string.h>
+
 static uint64_t hash_reals(uint64_t digest, double first, double second)
 {
-    return hash_in(digest, hash_bytes((double[]){first, second}, 2 * sizeof(double)));
+    uint64_t bits[2];
+    memcpy(bits, (double[]){first, second}, sizeof bits);
+    return hash_in(hash_in(digest, bits[0]), bits[1]);
 }
 
 static uint64_t digest_plans(const graph *graph)

@@ -176,7 +176,7 @@ static bool put_experiments(FILE *page, sqlite3 *snapshot, const json_t *experim
         put(page, "$</h2>\n", row_text(experiment, "experiment"));
         put_summary(page, experiment);
         fputs("<div class=grid>\n", page);
-        for (; is_put && shown < (size_t)row_number(experiment, "end"); shown++)
+        for (; is_put && figures->items && shown < (size_t)row_number(experiment, "end"); shown++)
             is_put = put_figure(page, &figures->items[shown], folder, (int)shown + 1, status);
         fputs("</div>\n", page);
         is_put = is_put && put_winners(page, snapshot, row_text(experiment, "experiment"), status);

@@ -31,11 +31,10 @@ static bool wait_for(const writer *writer, int chore)
 static bool add_chore(const writer *writer, chore chore, int *added)
 {
     schedule *schedule = writer->schedule;
-    const struct chore *before =
-        schedule->chores.count ? &schedule->chores.items[schedule->chores.count - 1] : NULL;
     chore.job = writer->index;
-    chore.first_wait = before ? before->first_wait + before->waits : 0;
+    chore.first_wait = schedule->waits_taken;
     chore.waits = schedule->waits.count - chore.first_wait;
+    schedule->waits_taken = schedule->waits.count;
     *added = schedule->chores.count;
     return (*added < MOST_CHORES ||
             decline(writer->status, "the workload has more than %d operations over its stages",
@@ -210,9 +209,9 @@ void schedule_free(schedule *schedule)
 groups chore_groups(const schedule *schedule, const chore *chore)
 {
     const job *job = &schedule->workload->jobs[chore->job];
+    const int ranks = job->ranks / (chore->stage == EVERY_STAGE ? 1 : job->pipeline);
     const activity *activity = chore_activity(schedule, chore);
     if (activity && !activity->computes)
         return groups_of(job, activity->grouping, chore->stage);
-    const int ranks = job->ranks / (chore->stage == EVERY_STAGE ? 1 : job->pipeline);
     return (groups){1, ranks, job->first_rank + MAX(chore->stage, 0) * ranks, 1};
 }

@@ -20,6 +20,7 @@ typedef struct schedule {
     const struct workload *workload;
     ARRAY(chore) chores;
     ARRAY(int) waits;
+    int waits_taken; /* by the chores so far */
 } schedule;
 
 /* Stages take one microbatch forward and one backward in turn, once the pipeline is full. It needs
