@@ -12,5 +12,3 @@ add_library(tutti_template OBJECT template.c)
 target_include_directories(tutti_template PRIVATE ../runtime/include)
 
 install(TARGETS tutti)
-install(DIRECTORY ../runtime/include/tutti TYPE INCLUDE)
-install(DIRECTORY ../algos/parts DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tutti)

@@ -7,6 +7,9 @@ endforeach()
 configure_file(plan/algorithms.c.in algorithms.c)
 
 pkg_check_modules(expat REQUIRED IMPORTED_TARGET GLOBAL expat)
+if(expat_VERSION VERSION_GREATER_EQUAL 2.9) # which deprecates the only line count that 2.5 has
+    target_compile_options(PkgConfig::expat INTERFACE -Wno-deprecated-declarations)
+endif()
 
 add_library(tutti_runtime STATIC
     plan/builder.c plan/call.c plan/geometry.c plan/plan.c plan/selector.c plan/transfers.c
@@ -28,16 +31,29 @@ target_include_directories(tutti_runtime PUBLIC . include)
 target_link_libraries(tutti_runtime
     PUBLIC tutti_base Threads::Threads PRIVATE PkgConfig::expat ${CMAKE_DL_LIBS})
 
+set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+# A plugin needs only headers.
+add_library(tutti_plugin INTERFACE)
+target_include_directories(tutti_plugin INTERFACE ${public_headers}
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/algos> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/tutti>)
+set_target_properties(tutti_plugin PROPERTIES EXPORT_NAME plugin)
+add_library(Tutti::plugin ALIAS tutti_plugin)
+
 # What applications link. It shows only the public headers' functions.
 add_library(libtutti SHARED api/exports.map)
-target_include_directories(libtutti PUBLIC include)
+target_include_directories(libtutti PUBLIC ${public_headers})
 target_link_libraries(libtutti PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,tutti_runtime>)
 target_link_options(libtutti PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,-z,nodelete)
 set_target_properties(libtutti PROPERTIES
     LINKER_LANGUAGE C OUTPUT_NAME tutti VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS libtutti)
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} EXPORT_NAME tutti)
+add_library(Tutti::tutti ALIAS libtutti)
+install(TARGETS libtutti tutti_plugin EXPORT Tutti)
+install(DIRECTORY include/tutti TYPE INCLUDE)
+install(DIRECTORY ../algos/parts DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tutti)
 
 set(headers tutti/plan.h ${CMAKE_CURRENT_SOURCE_DIR}/include/tutti/plan.h)
 file(GLOB parts CONFIGURE_DEPENDS ../algos/parts/*.h)

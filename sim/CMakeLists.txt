@@ -1,5 +1,6 @@
 if(TUTTI_SIMGRID)
-    pkg_check_modules(simgrid QUIET IMPORTED_TARGET GLOBAL simgrid=3.32)
+    # The adapter uses parts of SimGrid's kernel, which change from one version to the next.
+    pkg_search_module(simgrid QUIET IMPORTED_TARGET GLOBAL simgrid=3.32 simgrid=4.0)
 endif()
 if(TUTTI_SIMGRID AND simgrid_FOUND)
     message(STATUS "Simulator: yes, with SimGrid ${simgrid_VERSION}")
@@ -22,7 +23,7 @@ if(TUTTI_SIMGRID AND simgrid_FOUND)
         CLIENT_LIBRARY="$<TARGET_FILE_NAME:tutti-virtual>")
     add_dependencies(tutti_sim tutti-virtual)
 else()
-    message(STATUS "Simulator: no (it needs SimGrid 3.32)")
+    message(STATUS "Simulator: no (it needs SimGrid 3.32 or 4.0)")
     add_library(tutti_sim STATIC sim_absent.c)
 endif()
 target_sources(tutti_sim PRIVATE

@@ -4,6 +4,7 @@
 #include <simgrid/kernel/resource/Model.hpp>
 #include <simgrid/kernel/routing/NetZoneImpl.hpp>
 #include <simgrid/s4u.hpp>
+#include <simgrid/version.h>
 
 #include <algorithm>
 #include <cmath>
@@ -60,6 +61,36 @@ kernel::resource::Action *newest_action()
     return &model->get_started_action_set()->back();
 }
 
+/* All that differs between the two versions. */
+#if SIMGRID_VERSION_MAJOR >= 4
+using Completing = s4u::Comm;
+const char *const precision_setting = "precision/timing";
+#define ADD(what) add_##what
+
+void adopt_zone()
+{
+    zone->set_parent(engine->get_netzone_root()->get_impl());
+}
+
+void add_actor(const std::function<void()> &life)
+{
+    s4u::Engine::add_actor("thread", source, life);
+}
+#else
+using Completing = s4u::Activity;
+const char *const precision_setting = "surf/precision";
+#define ADD(what) create_##what
+
+void adopt_zone()
+{
+}
+
+void add_actor(const std::function<void()> &life)
+{
+    s4u::Actor::create("thread", source, life);
+}
+#endif
+
 } // namespace
 
 struct actor {
@@ -76,12 +107,13 @@ void network_create(int link_count, double precision_us)
     for (const char *setting : {"network/model:CM02", "network/crosstraffic:0",
                                 "network/TCP-gamma:0", "contexts/stack-size:128"})
         s4u::Engine::set_config(setting);
-    s4u::Engine::set_config("surf/precision", precision_us);
+    s4u::Engine::set_config(precision_setting, precision_us);
 
     zone = new Zone();
+    adopt_zone();
     zone->links.resize(static_cast<size_t>(link_count));
-    source = zone->get_iface()->create_host("source", 1.0)->seal();
-    target = zone->get_iface()->create_host("target", 1.0)->seal();
+    source = zone->get_iface()->ADD(host)("source", 1.0)->seal();
+    target = zone->get_iface()->ADD(host)("target", 1.0)->seal();
     for (kernel::resource::Model *candidate : engine->get_all_models())
         if (candidate->get_name() == "Network_CM02")
             model = candidate;
@@ -90,7 +122,7 @@ void network_create(int link_count, double precision_us)
 void network_add_link(int link, double bytes_per_us)
 {
     zone->links[static_cast<size_t>(link)] =
-        zone->get_iface()->create_link(std::to_string(link), bytes_per_us)->seal();
+        zone->get_iface()->ADD(link)(std::to_string(link), bytes_per_us)->seal();
 }
 
 tap *network_tap(const int *links, int link_count)
@@ -167,7 +199,7 @@ void network_set_timer(double at_us, callback then)
 
 void network_run(void)
 {
-    s4u::Activity::on_completion_cb([](const s4u::Activity &activity) {
+    Completing::on_completion_cb([](const Completing &activity) {
         const Started ended = started.extract(&activity).mapped();
         last_ended = ended.comm;
         ended.then.call(ended.then.subject);
@@ -181,7 +213,7 @@ actor *network_spawn(callback life)
 {
     auto *spawned = new actor;
     kernel::timer::Timer::set(network_now_us(), [life, spawned] {
-        s4u::Actor::create("thread", source, [life, spawned] {
+        add_actor([life, spawned] {
             life.call(life.subject);
             spawned->has_ended = true;
             if (!spawned->is_resuming)

@@ -10,7 +10,7 @@ target_compile_definitions(test_support PUBLIC
     BINARY_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
 foreach(suite models plan score choices reduce verify run sim fabrics input store plugins faults launch topology
-        verbs hosts hardware import sweep compare tune report workloads damage explain)
+        verbs hosts hardware import sweep compare tune report workloads damage explain manual package)
     add_executable(test_${suite} test_${suite}.c)
     target_link_libraries(test_${suite} PRIVATE test_support)
 endforeach()
@@ -23,6 +23,10 @@ target_link_libraries(faults PRIVATE libtutti)
 add_executable(lifecycle lifecycle/job.c lifecycle/setting_up.c lifecycle/splitting.c
     lifecycle/operating.c lifecycle/failing.c lifecycle/holding.c)
 target_link_libraries(lifecycle PRIVATE libtutti checks Threads::Threads)
+
+# Compiled only so that they are checked like any other source.
+add_library(outside OBJECT outside/again.c outside/app.c)
+target_link_libraries(outside PRIVATE Tutti::plugin)
 
 if(TARGET tutti_kernel)
     enable_language(CUDA)
@@ -61,7 +65,8 @@ endfunction()
 foreach(suite models plan score choices reduce verify launch topology import)
     add_test(NAME ${suite} COMMAND test_${suite})
 endforeach()
-foreach(suite sim fabrics input store sweep compare tune report workloads damage explain plugins)
+foreach(suite sim fabrics input store sweep compare tune report workloads damage explain plugins
+        manual package)
     add_test_with(simgrid ${suite} test_${suite})
 endforeach()
 
@@ -117,5 +122,5 @@ get_property(tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 set_tests_properties(verbs PROPERTIES PROCESSORS 2)
 set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirect pytorch nccl_cuda
-    tuner_in_nccl    PROPERTIES RESOURCE_LOCK gpus)
+    tuner_in_nccl PROPERTIES RESOURCE_LOCK gpus)
 set_tests_properties(lifecycle_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped: ")

@@ -1,54 +1,11 @@
-/* Algorithms from users' files, and the tutorial that teaches writing one. */
+/* Algorithms from users' files. */
 #include "check.h"
-#include "files.h"
 #include "row.h"
 #include "shell.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-/* Runs each "$ " line of a console block. The lines after it must be in what it prints, and it must
- * succeed unless they show a fault. Returns how many it ran. */
-static int follow_console(char *block)
-{
-    const transcript *transcript = NULL;
-    int commands = 0;
-    for (char *line; (line = strsep(&block, "\n"));) {
-        if (starts_with(line, "$ ")) {
-            transcript = shell("%s", line + 2);
-            CHECK_EQUAL(transcript->exit_status, block && starts_with(block, "Fault") ? 1 : 0);
-            commands++;
-        } else if (transcript) {
-            CHECK_CONTAINS(transcript->out, line);
-        }
-    }
-    return commands;
-}
-
-static void the_tutorial_works(void)
-{
-    char path[4096], name[64];
-    status status;
-    snprintf(path, sizeof path, "%s/docs/algorithms.md", getenv("SOURCE"));
-    char *text = file_read(path, MIB, &(size_t){0}, &status), *end = text;
-    int commands = 0;
-    for (char *block; end && (block = strstr(end, "\n```")) && (end = strstr(block + 1, "\n```\n"));
-         end += 4) {
-        *end = '\0';
-        if (starts_with(block, "\n```console\n"))
-            commands += follow_console(strchr(block + 1, '\n') + 1);
-        else if (sscanf(block, "\n```c\n/* %63[a-z_.]:", name) == 1)
-            write_file(name, strchr(block + 1, '\n') + 1);
-    }
-    CHECK_BETWEEN(commands, 7, 100);
-    free(text);
-}
 
 static void parameters_sweep_and_are_stored(void)
 {
@@ -196,7 +153,6 @@ static void bad_schedules_name_the_line(void)
 int main(void)
 {
     return run_shell_suite("plugins", (CU_TestInfo[]){
-                                          TEST(the_tutorial_works),
                                           TEST(parameters_sweep_and_are_stored),
                                           TEST(new_keeps_what_is_there),
                                           TEST(bad_plugins_are_explained),

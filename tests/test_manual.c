@@ -1,0 +1,169 @@
+/* The manual's commands and examples, run as they are written but on smaller clusters. */
+#include "check.h"
+#include "files.h"
+#include "shell.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char shrink[] =
+    "s/--nodes 1024/--nodes 32/; s/--nodes 512 --size 1K..4G/--nodes 2 --size 1M/;"
+    "s/--nodes 128/--nodes 3/; s/700@/20@/; s/\\[64, 1024\\]/[2, 17]/; s/1G..16G/1G/";
+
+/* Each needs a cluster or a GPU, or is what runs this test. */
+static const char *const not_run[] = {"./quickstart", "srun ",          "mpirun ", "torchrun ",
+                                      "sbatch ",      "--backend cuda", "sudo ",   "cpack "};
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* The files that the manual takes its reader to have. */
+static void lay_out_files(void)
+{
+    write_file("job.out",
+               "# Collective test starting: all_reduce_perf\n"
+               "#  Rank  0 Group  0 Pid 1 on a device  0 [0x07] NVIDIA H100\n"
+               "#  Rank  1 Group  0 Pid 2 on a device  1 [0x08] NVIDIA H100\n"
+               "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n"
+               "1024 256 float sum -1 8.00 0.13 0.13 0 8.00 0.13 0.13 0\n"
+               "8192 2048 float sum -1 9.00 0.91 0.91 0 9.00 0.91 0.91 0\n"
+               "65536 16384 float sum -1 10.00 6.55 6.55 0 10.00 6.55 6.55 0\n"
+               "524288 131072 float sum -1 16.00 32.77 32.77 0 16.00 32.77 32.77 0\n");
+    const transcript *run = shell(
+        "mkdir logs && cp job.out logs && cp job.out results.json && cp "
+        "$SOURCE/tests/outside/app.c . && "
+        "ln -s $BUILD build && for part in runtime scenarios; do ln -s $SOURCE/$part .; done && "
+        "tutti sim --nodes 2 --algo nccl,ring --size 1M --name racks --db tutti.0.db && cp "
+        "tutti.0.db racks.0.db");
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
+}
+
+static void check_succeeds(const char *command)
+{
+    const transcript *run = shell("%s", command);
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
+}
+
+/* Each of these returns how many things it ran. */
+
+static int follow_commands(char *block)
+{
+    int commands = 0;
+    for (char *joint; (joint = strstr(block, "\\\n"));)
+        joint[0] = joint[1] = ' ';
+    for (char *line; (line = strsep(&block, "\n"));) {
+        bool can_run = *line;
+        for (int i = 0; i < COUNT_OF(not_run); i++)
+            can_run &= !strstr(line, not_run[i]);
+        if (can_run)
+            check_succeeds(line);
+        else if (*line)
+            printf("\n    skipped: %s", line);
+        commands += can_run;
+    }
+    return commands;
+}
+
+/* The lines after a "$ " line must be in what it prints, and it must succeed unless they show a
+ * fault. */
+static int follow_console(char *block)
+{
+    const transcript *transcript = NULL;
+    int commands = 0;
+    for (char *line; (line = strsep(&block, "\n"));) {
+        if (starts_with(line, "$ ")) {
+            transcript = shell("%s", line + 2);
+            CHECK_EQUAL(transcript->exit_status, block && starts_with(block, "Fault") ? 1 : 0);
+            commands++;
+        } else if (transcript) {
+            CHECK_CONTAINS(transcript->out, line);
+        }
+    }
+    return commands;
+}
+
+static int follow_block(const char *kind, char *block)
+{
+    char name[64];
+    if (starts_with(kind, "sh\n"))
+        return follow_commands(block);
+    if (starts_with(kind, "console\n"))
+        return follow_console(block);
+    if (starts_with(kind, "yaml\n")) {
+        write_file("example.yaml", block);
+        check_succeeds(strstr(block, "links:") ? "tutti sim --topology example.yaml --size 1K"
+                                               : "tutti sim example.yaml --db yaml.db");
+        return 1;
+    }
+    if (starts_with(kind, "sql\n")) {
+        shell("tutti merge racks.0.db --db queried.db");
+        return CHECK(*query("queried.db", block));
+    }
+    if (starts_with(kind, "c\n") && sscanf(block, "/* %63[a-z_.]:", name) == 1)
+        write_file(name, block);
+    return 0;
+}
+
+static void follow(const char *page, int things)
+{
+    status status;
+    shell("rm -f tutti.db; sed '%s' $SOURCE/%s >page", shrink, page);
+    char *text = file_read("page", MIB, &(size_t){0}, &status), *end = text;
+    for (char *fence; end && (fence = strstr(end, "\n```")) && (end = strstr(fence + 1, "\n```\n"));
+         end += 4) {
+        *end = '\0';
+        things -= follow_block(fence + 4, strchr(fence + 1, '\n') + 1);
+    }
+    check_that(things <= 0, __FILE__, __LINE__, "%s has %d fewer examples than it had", page,
+               things);
+    free(text);
+}
+
+static void the_examples_work(void)
+{
+    lay_out_files();
+    follow("README.md", 4);
+    shell("rm my_algo.c");
+    follow("docs/algorithms.md", 8);
+    follow("docs/answers.md", 6);
+    follow("docs/api.md", 4);
+    follow("docs/cluster.md", 1);
+    follow("docs/experiments.md", 2);
+    follow("docs/installing.md", 3);
+    follow("docs/model.md", 1);
+    follow("docs/store.md", 6);
+    follow("docs/what-if.md", 6);
+}
+
+static void every_variable_and_column_is_described(void)
+{
+    const transcript *run =
+        shell("grep -E '^(variable|column) ' $SOURCE/tests/data/surface.txt | while read line; do "
+              "grep -qw \"${line##* }\" $SOURCE/docs/*.md || echo $line; done");
+    check_that(!*run->out && !*run->err, __FILE__, __LINE__, "%s%s", run->out, run->err);
+}
+
+/* A heading's anchor is its words in small letters, joined by hyphens. */
+static void every_link_leads_somewhere(void)
+{
+    const transcript *run =
+        shell("cd $SOURCE; for page in README.md docs/*.md; do grep -oE '\\]\\([^):]+\\)' $page | "
+              "tr -d ']()' | while IFS='#' read file anchor; do "
+              "to=${file:+$(dirname $page)/$file}; test -e ${to:=$page} && { test -z $anchor || "
+              "sed -n 's/^#* //p' $to | tr 'A-Z ' 'a-z-' | tr -d '`,:' | grep -qx -- $anchor; } && "
+              "echo fine || echo $page $file $anchor; done; done | sort -u");
+    check_that(strcmp(run->out, "fine\n") == 0, __FILE__, __LINE__, "%s", run->out);
+}
+
+int main(void)
+{
+    return run_shell_suite("manual", (CU_TestInfo[]){
+                                         TEST(the_examples_work),
+                                         TEST(every_variable_and_column_is_described),
+                                         TEST(every_link_leads_somewhere),
+                                         CU_TEST_INFO_NULL,
+                                     });
+}
