@@ -79,19 +79,25 @@ static void print_costs(const prediction *prediction, FILE *out)
     static const char *const links[] = {"the NVLinks' rate", "the NICs' rate", "the uplinks' rate"};
     const double *shares = prediction->shares,
                  outward = MIN(shares[COST_CREDITS], shares[COST_LATENCY]);
-    cause causes[4 + COUNT_OF(links)] = {
+    cause causes[5 + COUNT_OF(links)] = {
         {shares[COST_LATENCY] - outward, "latency"},
         {shares[COST_CREDITS] + outward, "the window: senders wait for one of their 8 slots"},
         {shares[COST_STEPS] + shares[COST_TOLLS], "per-message cost"},
         {shares[COST_LANES], "a channel's rate"},
+        {shares[COST_LATENESS], ""},
     };
+    snprintf(causes[4].name, sizeof causes[4].name, "waiting for rank %d, which is late",
+             prediction->latest_rank);
+    if (prediction->slowest_rank >= 0)
+        text_append(causes[3].name, sizeof causes[3].name, ", which is lowest on rank %d",
+                    prediction->slowest_rank);
     if (shares[COST_TOLLS] > least_share)
         text_append(causes[2].name, sizeof causes[2].name, ", %s",
                     shares[COST_TOLLS] > shares[COST_STEPS] ? "mostly at the NICs"
                                                             : "mostly in the GPUs' steps");
     for (int kind = 0; kind < COUNT_OF(links); kind++) {
-        causes[4 + kind].share = shares[COST_NVLINKS + kind];
-        snprintf(causes[4 + kind].name, sizeof causes[0].name, "%s, as on %s", links[kind],
+        causes[5 + kind].share = shares[COST_NVLINKS + kind];
+        snprintf(causes[5 + kind].name, sizeof causes[0].name, "%s, as on %s", links[kind],
                  name_of(&prediction->busiest[kind].place).text);
     }
     print_causes(causes, COUNT_OF(causes), out);
@@ -114,6 +120,10 @@ static void print_critical_path(const workload *workload, const workload_result 
                  job->is_step ? workload->activities[job->first_activity + i].name : job->name);
     }
     print_causes(causes, 1 + job->activities, out);
+    for (int i = 0; workload->job_count > 1 && i < workload->job_count; i++)
+        fprintf(out, LABEL "%s takes %.2f times as long as alone%s\n", i ? "" : "Jobs",
+                workload->jobs[i].name, result->jobs[i].time_us / result->jobs[i].alone_us,
+                i == last ? ", and ends last" : "");
 }
 
 static void print_links(const prediction *prediction, FILE *out)
@@ -160,8 +170,10 @@ static bool print_heading(const evaluator *evaluator, const point *point, const 
                           FILE *out, status *status)
 {
     json_t *row = row_create(point, &evaluator->layout, outcome);
-    if (row && point->experiment->settings.script)
+    if (row && point->experiment->settings.script) {
         json_object_set_new(row, "collective", json_string("workload"));
+        json_object_del(row, "root");
+    }
     if (row)
         fprintf(out, "# %s%s%s\n\n",
                 point->experiment->settings.script

@@ -1,5 +1,8 @@
 #include "job_rows.h"
 
+#include "text.h"
+#include "units.h"
+
 #include <stdio.h>
 
 typedef struct source {
@@ -90,6 +93,12 @@ static json_t *row_of_step(const source *source, const job *job, const job_resul
              "tensor=%d,pipeline=%d,data=%d,expert=%d,microbatches=%d,layers=%d", job->tensor,
              job->pipeline, job->ranks / job->tensor / job->pipeline, job->expert,
              job->microbatches, job->layers);
+    const value *const *values = source->point->values;
+    if (job->pipeline > 1)
+        text_append(degrees, sizeof degrees, ",activations=%s",
+                    format_size(values[OPTION_ACTIVATIONS]->number).text);
+    if (values[OPTION_SCALE]->real != 1)
+        text_append(degrees, sizeof degrees, ",scale=%g", values[OPTION_SCALE]->real);
     set_text(row, "collective", "step");
     set_text(row, "params", degrees);
     set_time(row, "exposed_us", result->exposed_us, part.measured);

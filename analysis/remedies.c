@@ -14,6 +14,7 @@ enum { MOST_CHANGES = 64 };
 
 typedef struct changes {
     const struct point *base;
+    struct experiment experiment; /* the base's, without its trace */
     int count;
     point points[MOST_CHANGES];
     value values[MOST_CHANGES];
@@ -35,7 +36,7 @@ static void change(changes *changes, option_id option, const char *text)
     choices.values[option] = value;
     snprintf(remedy->flag, sizeof remedy->flag, "--%s %s", options[option].name, text);
     remedy->option = option;
-    changes->points[changes->count++] = point_of(base->experiment, &choices);
+    changes->points[changes->count++] = point_of(&changes->experiment, &choices);
 }
 
 static void change_call(changes *changes, const call *settled)
@@ -89,6 +90,8 @@ bool remedies_find(const point *point, const call *settled, remedies *remedies, 
     if (!changes)
         return out_of_memory(status);
     changes->base = point;
+    changes->experiment = *point->experiment;
+    changes->experiment.trace = NULL;
     changes->status = status;
     change_call(changes, settled);
     change_cluster(changes);

@@ -138,6 +138,17 @@ static bool add_item(settings *settings, option_id id, char *text, status *statu
     return everything || add_value(list, option, text, status);
 }
 
+/* As strsep(), but a comma in brackets parts nothing. */
+static char *take_item(char **rest)
+{
+    char *item = *rest, *end = item;
+    for (bool is_inside = false; *end && (is_inside || *end != ','); end++)
+        is_inside = *end == '[' ? strchr(end, ']') != NULL : is_inside && *end != ']';
+    *rest = *end ? end + 1 : NULL;
+    *end = '\0';
+    return item;
+}
+
 bool settings_add(settings *settings, option_id option, const char *text, status *status)
 {
     if (options[option].kind == VALUE_TEXT)
@@ -146,7 +157,7 @@ bool settings_add(settings *settings, option_id option, const char *text, status
     char *copy = strdup(text);
     bool added = copy || out_of_memory(status);
     for (char *rest = copy; added && rest;)
-        added = add_item(settings, option, text_trim(strsep(&rest, ",")), status);
+        added = add_item(settings, option, text_trim(take_item(&rest)), status);
     free(copy);
     return added;
 }

@@ -44,7 +44,8 @@ bool wiring_take_damage(wiring *wiring)
         out[0] = out[links] =
             links == trunk->cables
                 ? damage->harm
-                : (harm){1 / trunk_health(trunk), MAX(out->late_us, damage->harm.late_us)};
+                : (harm){1 / trunk_health(trunk),
+                         MAX(out->late_us, harm_is_fatal(damage->harm) ? 0 : damage->harm.late_us)};
     }
     return true;
 }
@@ -100,6 +101,14 @@ static bool check_found(const fabric *fabric, fault_set found, status *status)
     const wiring *wiring = &fabric->wiring;
     const faults *faults = wiring->blueprint.faults;
     const int missing = __builtin_ctz(~found), switches = wiring->switches.count;
+    if (missing < faults->count && faults->items[missing].cable != ANY_CABLE &&
+        wiring->trunks.count)
+        return decline(
+            status, "--fault: this cluster has no %s; cables are numbered from 0, and %s/%s has %d",
+            faults->items[missing].target,
+            wiring->switches.items[wiring->trunks.items[0].ends[0]].name,
+            wiring->switches.items[wiring->trunks.items[0].ends[1]].name,
+            wiring->trunks.items[0].cables);
     return missing >= faults->count ||
            decline(
                status,

@@ -4,8 +4,10 @@
 #include "text.h"
 #include "units.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *effect_name(int effect)
@@ -29,9 +31,16 @@ static bool read_effect(char *text, harm *harm, status *status)
     return effect == DOWN ||
            (effect == LATE
                 ? parse_time(text_trim(text), &harm->late_us, status)
-                : parse_ratio(text_trim(text), &harm->slowdown, status) &&
-                      (harm->slowdown >= 1 ||
-                       reject(status, "slow is how many times slower, so it is at least 1")));
+                : (parse_ratio(text_trim(text), &harm->slowdown, status) && harm->slowdown >= 1) ||
+                      reject(status, "slow is how many times slower: a number that is at least 1"));
+}
+
+static bool check_brackets(const char *text, status *status)
+{
+    for (const char *open = text; (open = strchr(open, '[')); open++)
+        if (!isdigit((unsigned char)open[1]) || open[1 + strspn(open + 1, "0123456789,-")] != ']')
+            return reject(status, "brackets hold numbers, as in node[3,8-15]");
+    return true;
 }
 
 static bool read_target(char *text, fault *fault, status *status)
@@ -66,7 +75,7 @@ static bool read_fault(char *text, fault *fault, status *status)
                       "it is not target:effect, such as node3.nic1:slow=2 or leaf0/spine:down@5ms");
     *colon = '\0';
     char *time = colon + 1, *effect = strsep(&time, "@");
-    return read_target(text_trim(text), fault, status) &&
+    return check_brackets(text, status) && read_target(text_trim(text), fault, status) &&
            read_effect(effect, &fault->harm, status) &&
            (!time || parse_time(text_trim(time), &fault->from_us, status));
 }
@@ -97,9 +106,40 @@ double faults_next_us(const faults *faults, double after_us)
     return next_us;
 }
 
+/* `ranges` is like "3,8-15]". */
+static bool is_among(const char *ranges, long number)
+{
+    for (char *end = ","; *end == ','; ranges = end + 1) {
+        const long first = strtol(ranges, &end, 10),
+                   last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+        if (first <= number && number <= last)
+            return true;
+    }
+    return false;
+}
+
+/* Returns what follows the first of those numbers that `head` leads up to, or NULL. */
+static const char *skip_number(const char *head, const char *ranges, const char *name)
+{
+    for (const char *at = name; *at; at++) {
+        char before[256], *rest;
+        if (isdigit((unsigned char)*at) && is_among(ranges, strtol(at, &rest, 10)) &&
+            snprintf(before, sizeof before, "%.*s", (int)(at - name), name) >= 0 &&
+            fnmatch(head, before, FNM_CASEFOLD) == 0)
+            return rest;
+    }
+    return NULL;
+}
+
+/* As in a shell, but brackets hold numbers, as in a host list. */
 static bool matches(const char *pattern, const char *name)
 {
-    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+    for (const char *open; name && (open = strchr(pattern, '[')); pattern = strchr(open, ']') + 1) {
+        char head[sizeof(fault){0}.name];
+        snprintf(head, sizeof head, "%.*s", (int)(open - pattern), pattern);
+        name = skip_number(head, open + 1, name);
+    }
+    return name && fnmatch(pattern, name, FNM_CASEFOLD) == 0;
 }
 
 fault_set faults_on(const faults *faults, const char *name, const char *part)

@@ -23,8 +23,8 @@ static inline bool harm_is_fatal(harm harm)
 
 typedef struct fault {
     char target[128]; /* as it was typed */
-    char name[128];   /* of a node, rack, rank or switch; these three are shell patterns */
-    char part[24];    /* of the node, or empty */
+    char name[128];   /* of a node, rack, rank or switch; these three are patterns */
+    char part[128];   /* of the node, or empty */
     char peer[128];   /* the switch at a trunk's other end, or empty */
     int cable;
     struct harm harm;

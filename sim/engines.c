@@ -29,7 +29,7 @@ static bool run_engine(const void *context, void *result, status *status)
     const request *request = context;
     estimate *estimate = result;
     machine machine;
-    if (request->surcharge.costs)
+    if (request->surcharge.costs || request->surcharge.is_prompt)
         raise_costs(request->graph, request->surcharge, &machine);
     return request->engine == ENGINE_FAST
                ? fast_engine(request->graph, estimate, status)

@@ -22,6 +22,18 @@ static int find_hops(const graph *graph, hop *hops)
     return count;
 }
 
+static void find_stragglers(const fabric *fabric, prediction *prediction)
+{
+    harm worst = UNHARMED;
+    prediction->latest_rank = prediction->slowest_rank = -1;
+    for (int rank = 0; fabric->gpu_harms && rank < fabric->layout->ranks; rank++) {
+        const harm harm = fabric->gpu_harms[rank];
+        prediction->latest_rank = harm.late_us > worst.late_us ? rank : prediction->latest_rank;
+        prediction->slowest_rank = harm.slowdown > worst.slowdown ? rank : prediction->slowest_rank;
+        worst = (struct harm){MAX(worst.slowdown, harm.slowdown), MAX(worst.late_us, harm.late_us)};
+    }
+}
+
 bool show_loads(const question *question, const fabric *fabric, const link_load *loads,
                 const graph *graph, prediction *prediction, status *status)
 {
@@ -40,6 +52,7 @@ bool show_loads(const question *question, const fabric *fabric, const link_load 
         if (link == busiest[kind])
             most->place = fabric_link_place(fabric, link);
     }
+    find_stragglers(fabric, prediction);
     hop hops[MOST_DRAWN_HOPS];
     return !question->take_loads ||
            question->take_loads(question->context,

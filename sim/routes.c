@@ -168,7 +168,7 @@ void raise_costs(graph *graph, surcharge surcharge, machine *room)
         graph->routes.items[i].toll_bytes *= by[COST_TOLLS] / by[COST_NICS];
     }
     for (int rank = 0; fabric->gpu_harms && rank < fabric->layout->ranks; rank++)
-        fabric->gpu_harms[rank].late_us *= by[COST_LATENCY];
+        fabric->gpu_harms[rank].late_us *= surcharge.is_prompt ? 0 : by[COST_LATENESS];
     for (int link = 0; link < fabric->link_count; link++)
         fabric->bytes_per_us[link] /= by[COST_NVLINKS + fabric_link_kind(fabric, link)];
     add_up_loads(graph);

@@ -28,6 +28,7 @@ flow flow_along(const graph *graph, int route, double bytes);
 typedef struct surcharge {
     unsigned costs; /* a bit for each that is raised */
     double factor;
+    bool is_prompt; /* no rank is late */
 } surcharge;
 
 /* This changes the graph's fabric too, and so is for a child process. `room` then holds its

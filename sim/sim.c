@@ -20,7 +20,7 @@ static bool find_shares(graph *graph, prediction *prediction, status *status)
     if (!time_apart(graph, prediction->engine, (surcharge){0}, &plain, status))
         return false;
     for (cost cost = 0; cost < COSTS; cost++) {
-        if (!time_apart(graph, prediction->engine, (surcharge){1U << cost, factor}, &raised,
+        if (!time_apart(graph, prediction->engine, (surcharge){1U << cost, factor, false}, &raised,
                         status))
             return false;
         sum += prediction->shares[cost] = MAX(raised.time_us - plain.time_us, 0);

@@ -8,10 +8,11 @@ typedef enum engine { ENGINE_AUTO, ENGINE_EXACT, ENGINE_FAST } engine;
 
 /* What takes time. Together these are all of it. */
 typedef enum cost {
-    COST_LATENCY, /* of the launch, and of messages */
-    COST_CREDITS, /* the latency with which slots come free */
-    COST_STEPS,   /* the fixed cost of each */
-    COST_TOLLS,   /* that each message pays at its NIC */
+    COST_LATENCY,  /* of the launch, and of messages */
+    COST_LATENESS, /* of ranks that a fault holds up */
+    COST_CREDITS,  /* the latency with which slots come free */
+    COST_STEPS,    /* the fixed cost of each */
+    COST_TOLLS,    /* that each message pays at its NIC */
     COST_LANES,
     COST_NVLINKS, /* these three are in the order of link_kind */
     COST_NICS,
@@ -35,7 +36,8 @@ typedef struct prediction {
     char caveat[128]; /* or empty */
 
     busy_link busiest[LINK_TRUNK + 1];
-    double shares[COSTS]; /* of the time, if they were asked for; else zeros */
+    int latest_rank, slowest_rank; /* by faults; or -1 */
+    double shares[COSTS];          /* of the time, if they were asked for; else zeros */
     workload_result workload;
 } prediction;
 

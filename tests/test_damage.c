@@ -51,6 +51,8 @@ static void each_fault_costs_what_it_should(void)
         {"node*.nic0:slow=2@100us", 301},
         {"node0.nic0:slow=2@100us+node0.nic0:slow=2@200us", 401},
         {"spine:down@202us", 201},
+        {"node[1,10-15].nic[0]:slow=2", 401},
+        {"rank1:late=10ms@50us", 201},
     };
     /* The fast engine has the latency first, which shows when a fault begins on the way. */
     for (int i = 0; i < COUNT_OF(cases); i++)
@@ -71,7 +73,8 @@ static void traffic_goes_round_where_it_can(void)
     /* Four cables make an uplink as fast as a NIC. */
     write_file("four.yaml", "nodes: [a x, b y]\nlinks: ['x,y s[0-3] 1 100Gb/s']\n");
     check_time(ONE_MESSAGE "--topology four.yaml", "s2:down", 1 + 200 / 0.75, 1e-5);
-    check_time(ONE_MESSAGE "--topology four.yaml --routing ecmp", "s[012]:down", 801, 1e-5);
+    check_time(ONE_MESSAGE "--topology four.yaml", "s2:down+s2:late=1ms", 1 + 200 / 0.75, 1e-5);
+    check_time(ONE_MESSAGE "--topology four.yaml --routing ecmp", "s[0-2]:down", 801, 1e-5);
     check_time(TWO_RACKS "--oversubscription 0.5 --set fabric.hop=1us",
                "leaf0/spine/1:down+*/spine/0:slow=2", 403, 1e-5);
     check_time(ONE_MESSAGE
@@ -95,8 +98,21 @@ static void with_no_way_round_it_times_out(void)
                     "rank 0 has no way to rank 1, since node1.nic0 is down from 150 µs");
     check_times_out("--nodes 4 --nodes-per-rack 2 --size 1M", "rack1:down",
                     "no answer from rank 16 and 15 more, since rack1 is down");
+    check_times_out("--machine ideal --nodes 32 --size 1K", "node[16-31]:down",
+                    "no answer from rank 16 and 15 more");
     check_times_out("--algo nvls --size 1M", "node0.nvlink3:down",
                     "rank 3 has no way to rank 0 through the NVSwitch");
+}
+
+static void a_link_that_slows_is_busy_throughout(void)
+{
+    write_file("w.yaml",
+               "step: {update: {send: {collective: broadcast, group: all, size: 10000000}}}");
+    shell("tutti sim w.yaml " TWO_RACKS
+          "--fault node0.nic0:slow=4@100us --engine exact,fast --db b.db");
+    CHECK_QUERY("b.db", "SELECT count(*) FROM link_loads WHERE utilisation BETWEEN 0.99 AND 1.001",
+                "2");
+    CHECK_QUERY("b.db", "SELECT count(*) FROM results WHERE abs(slowdown - 1) < 0.01", "2");
 }
 
 static void the_shipped_faults_cost_time(void)
@@ -116,7 +132,7 @@ static void bad_faults_say_why(void)
     static const char *const mistakes[][2] = {
         {"node3", "not target:effect"}, {"node3:dwn", "did you mean 'down'"},
         {"node3:slow", "slow=2"},       {"node3:slow=0.5", "at least 1"},
-        {"node3:down@5", "not a time"},
+        {"node3:down@5", "not a time"}, {"node[a-c]:down", "brackets hold numbers"},
     };
     for (int i = 0; i < COUNT_OF(mistakes); i++) {
         char command[128];
@@ -135,6 +151,7 @@ int main(void)
                                          TEST(a_ring_runs_at_the_rate_of_its_slowest_link),
                                          TEST(traffic_goes_round_where_it_can),
                                          TEST(with_no_way_round_it_times_out),
+                                         TEST(a_link_that_slows_is_busy_throughout),
                                          TEST(the_shipped_faults_cost_time),
                                          TEST(bad_faults_say_why),
                                          CU_TEST_INFO_NULL,

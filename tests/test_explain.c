@@ -26,6 +26,9 @@ static void the_shares_are_those_of_arithmetic(void)
     CHECK_CONTAINS(explain("--machine ideal --nodes 2 --collective broadcast --size 8M --chunk 4K "
                            "--channels 1 --set nic.latency=50us"),
                    "Set by 100% the window");
+    CHECK_CONTAINS(explain("--machine ideal --nodes 2 --collective broadcast --size 4950000 "
+                           "--chunk 8M --channels 1 --fault rank0:late=300us"),
+                   "Set by 75% waiting for rank 0, which is late");
 }
 
 static void it_points_at_the_known_causes(void)
@@ -100,6 +103,11 @@ static void simulated_and_real_traces_have_one_form(void)
     /* For each of 2 ranks: its name, 4 tracks, and 5 chores for each of 2 microbatches. */
     check_same_form("step.yaml --layout 2+2 --pipeline 2 --microbatches 2", "1-2",
                     (size_t)2 * (1 + 4 + 10));
+    double end_us;
+    json_decref(spans_of("tutti explain --machine ideal --nodes 2 --size 50000 --collective "
+                         "broadcast --chunk 64K --channels 1",
+                         "all", &end_us));
+    CHECK_NEAR(end_us, 2, 1e-3);
     check_rejected("tutti sim --trace t.json", "--trace", "one value for --size");
     check_rejected("tutti sim --size 1K --trace t.json --ranks few", "--ranks", "0-7,64");
 }

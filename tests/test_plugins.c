@@ -18,10 +18,9 @@ static void parameters_sweep_and_are_stored(void)
     /* A chain of four hops each way, and then a star, whose centre takes four and sends four. */
     CHECK_NEAR(row_number(json_array_get(rows, 0), "time_us"), 8 * (1 + 1.0), 1e-9);
     CHECK_NEAR(row_number(json_array_get(rows, 1), "time_us"), 2 * (4 + 1.0), 1e-9);
-    CHECK_CONTAINS(
-        query("kary.db",
-              "SELECT group_concat(algo || ':' || ifnull(params, ''), ' ') FROM results"),
-        "kary:radix=1 kary:radix=4 ring:");
+    CHECK_CONTAINS(query("kary.db", "SELECT group_concat(algo || ':' || ifnull(params, ''), ' ') "
+                                    "FROM (SELECT * FROM results ORDER BY algo, params)"),
+                   "kary:radix=1 kary:radix=4 ring:");
     rows = rows_of(query("kary.db", "SELECT command FROM results WHERE params = 'radix=4'"));
     CHECK_NEAR(row_number(json_array_get(rows, 0), "time_us"), 10.0, 1e-9);
     CHECK_EQUAL(json_array_size(rows_of("tutti sim study/radix.yaml --param radix=1..4")), 4);

@@ -84,6 +84,10 @@ static void a_workload_has_figures_of_its_own(void)
     CHECK_CONTAINS(shell("cat report_figures/*steps*.svg")->out, ">4.00<");
     CHECK_CONTAINS(shell("cat report_figures/*slowdown-a.svg")->out, ">1.33<");
     CHECK_QUERY("j.db", "SELECT round(max(utilisation), 2) FROM link_loads", "1.0");
+    shell("sed -i s/send:/gift:/ w.yaml; " SIM
+          "w.yaml --nodes-per-rack 2 --oversubscription 2 --channels 1 --chunk 64M --db j.db");
+    report("--db j.db");
+    CHECK(!strstr(shell("cat report_figures/*exposed*block*.svg")->out, "send"));
 }
 
 static void winners_are_of_current_rows_and_of_medians(void)

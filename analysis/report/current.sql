@@ -5,7 +5,9 @@ SELECT * FROM (
     SELECT *,
         recency = max(recency) OVER (PARTITION BY experiment, command, chosen_by, job, operation)
         AND machine_parameters IS first_value(machine_parameters)
-            OVER (PARTITION BY experiment, backend, machine, overrides ORDER BY recency DESC) AS is_latest,
+            OVER (PARTITION BY experiment, backend, machine, overrides ORDER BY recency DESC)
+        AND point IS first_value(point)
+            OVER (PARTITION BY experiment, command, job IS NULL ORDER BY recency DESC) AS is_latest,
 
         -- The words for what may differ between two rows of one algorithm and size. Each is NULL
         -- where it says nothing of a row.
@@ -28,6 +30,9 @@ SELECT * FROM (
         'root ' || root AS with_root,
         iif(in_place, 'in place', '') AS with_place,
         iif(registered, 'registered', '') AS with_registration
-    FROM (SELECT chosen.*, coalesce(recency, id) AS recency FROM chosen LEFT JOIN recalls USING (id))
+    -- The rows of a workload have one fingerprint, but for what follows a dot.
+    FROM (SELECT chosen.*, coalesce(recency, id) AS recency,
+            iif(job IS NULL, NULL, substr(fingerprint, 1, instr(fingerprint || '.', '.') - 1)) AS point
+        FROM chosen LEFT JOIN recalls USING (id))
     WINDOW job AS (PARTITION BY experiment, collective, nodes))
 WHERE is_latest OR backend <> 'sim';

@@ -78,7 +78,7 @@ HAVING min(length(panel)) > 0; -- which makes it the plainest
 
 INSERT INTO marks
 SELECT 'steps', experiment, 'workload', job, 0, constants,
-    substr(setting, 3), '', 0, id, time_us / 1000, NULL, NULL
+    iif(setting = '', job, substr(setting, 3)), '', 0, id, time_us / 1000, NULL, NULL
 FROM tenants WHERE collective = 'step'
 UNION ALL
 SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
@@ -91,7 +91,7 @@ FROM tenants AS step JOIN described AS part USING (experiment, command, job)
 WHERE part.operation IS NOT NULL AND part.exposed_us > 0 GROUP BY step.id, part.operation
 UNION ALL
 SELECT 'slowdown', experiment, 'workload', job, 0, constants,
-    substr(setting, 3), '', 0, id, slowdown, NULL, NULL
+    iif(setting = '', job, substr(setting, 3)), '', 0, id, slowdown, NULL, NULL
 FROM tenants WHERE slowdown > 0;
 
 -- Figures that would say nothing.

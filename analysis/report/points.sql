@@ -89,6 +89,7 @@ SELECT *,
         || iif(min(algo) OVER alike < max(algo) OVER alike, ', ' || algo, '')
         || iif(min(bytes) OVER alike < max(bytes) OVER alike, ', ' || size_in_words(bytes), '')
         || iif(min(params) OVER alike < max(params) OVER alike, ', ' || params, '')
+        || iif(min(engine) OVER alike < max(engine) OVER alike, ', ' || engine || ' engine', '')
         || conditions AS setting,
     iif(count(*) OVER (PARTITION BY experiment, command) > 1, 'all the jobs', job) AS cast_of
 FROM (SELECT *, max(id) FROM described WHERE job IS NOT NULL AND operation IS NULL

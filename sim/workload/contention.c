@@ -184,7 +184,7 @@ static void allow_for_absence(const contention *contention, int epoch, const int
                      streaming_us = stretch * (act->alone_us - act->fixed_us);
         speeds[user] = 1 / stretch;
         if (act_is_steady(act))
-            users[user].presence = streaming_us / (streaming_us + act->fixed_us);
+            users[user].presence = streaming_us / (streaming_us + act->fixed_us - act->wait_us);
     }
 }
 

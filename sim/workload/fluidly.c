@@ -7,10 +7,15 @@
 
 #include <stdlib.h>
 
+/* A steady collective goes from waiting straight to streaming. */
+typedef enum phase { WAITING, FIXED, STREAMING, OVER } phase;
+
 typedef struct run {
     int chore;
-    bool streams, is_steady;
-    double left, speed; /* of its present part */
+    enum phase phase;
+    bool is_steady;
+    double wait_us;
+    double left, speed; /* of its present phase */
 } run;
 
 typedef struct fluid {
@@ -26,25 +31,38 @@ typedef struct fluid {
 
 static double whole_us(const fluid *fluid, const run *run)
 {
-    const repertoire *repertoire = fluid->agenda->repertoire;
-    const act_in_epoch *act = chore_act(repertoire, run->chore, fluid->agenda->epoch);
-    if (!act)
-        return repertoire->schedule->chores.items[run->chore].pause_us;
-    return (run->streams ? (act->alone_us - act->fixed_us) / run->speed : 0) +
-           (run->is_steady || !run->streams ? act->fixed_us : 0);
+    if (run->phase == WAITING)
+        return run->wait_us;
+    const act_in_epoch *act =
+        chore_act(fluid->agenda->repertoire, run->chore, fluid->agenda->epoch);
+    const double fixed_us = act->fixed_us - act->wait_us;
+    return run->phase == FIXED
+               ? fixed_us
+               : (act->alone_us - act->fixed_us) / run->speed + (run->is_steady ? fixed_us : 0);
+}
+
+static phase next_phase(const fluid *fluid, const run *run)
+{
+    const act_in_epoch *act =
+        chore_act(fluid->agenda->repertoire, run->chore, fluid->agenda->epoch);
+    if (!act || run->phase == STREAMING)
+        return OVER;
+    if (run->phase == WAITING)
+        return run->is_steady ? STREAMING : FIXED;
+    return act->alone_us > act->fixed_us ? STREAMING : OVER;
 }
 
 static bool share(fluid *fluid)
 {
     int streaming = 0;
     for (int i = 0; i < fluid->count; i++)
-        if (fluid->runs[i].streams)
+        if (fluid->runs[i].phase == STREAMING)
             fluid->acts[streaming++] = fluid->agenda->repertoire->act_of[fluid->runs[i].chore];
     if (!contention_solve(fluid->contention, fluid->agenda->epoch, fluid->acts, streaming,
                           fluid->speeds))
         return false;
     for (int i = fluid->count - 1; i >= 0; i--)
-        if (fluid->runs[i].streams)
+        if (fluid->runs[i].phase == STREAMING)
             fluid->runs[i].speed = fluid->speeds[--streaming];
     fluid->has_changed = false;
     return true;
@@ -58,16 +76,13 @@ static bool advance(fluid *fluid, run *run, double by_us)
         run->left -= by_us / part_us;
         return true;
     }
-    const act_in_epoch *act =
-        chore_act(fluid->agenda->repertoire, run->chore, fluid->agenda->epoch);
-    const bool has_stream = act && act->alone_us > act->fixed_us;
-    fluid->has_changed |= has_stream || run->streams;
-    if (has_stream && !run->streams) {
-        *run = (struct run){run->chore, true, false, 1, 1};
-        return true;
-    }
-    agenda_end(fluid->agenda, run->chore, fluid->now_us);
-    return false;
+    const phase next = next_phase(fluid, run);
+    fluid->has_changed |= run->phase == STREAMING || next == STREAMING;
+    run->phase = next;
+    run->left = 1;
+    if (next == OVER)
+        agenda_end(fluid->agenda, run->chore, fluid->now_us);
+    return next != OVER;
 }
 
 static void go_to_next_event(fluid *fluid)
@@ -88,14 +103,21 @@ static void go_to_next_event(fluid *fluid)
     fluid->has_changed |= by_us == to_epoch_us;
 }
 
+static run start(const agenda *agenda, int chore)
+{
+    const act_in_epoch *act = chore_act(agenda->repertoire, chore, agenda->epoch);
+    return (run){chore,
+                 WAITING,
+                 act && act_is_steady(act),
+                 act ? act->wait_us : agenda->repertoire->schedule->chores.items[chore].pause_us,
+                 1,
+                 1};
+}
+
 static void update_runs(fluid *fluid)
 {
-    for (int chore; (chore = agenda_next(fluid->agenda)) != NO_CHORE;) {
-        const act_in_epoch *act = chore_act(fluid->agenda->repertoire, chore, fluid->agenda->epoch);
-        const bool is_steady = act && act_is_steady(act);
-        fluid->runs[fluid->count++] = (run){chore, is_steady, is_steady, 1, 1};
-        fluid->has_changed |= is_steady;
-    }
+    for (int chore; (chore = agenda_next(fluid->agenda)) != NO_CHORE;)
+        fluid->runs[fluid->count++] = start(fluid->agenda, chore);
     int kept = 0;
     for (int i = 0; i < fluid->count; i++)
         if (agenda_allows(fluid->agenda, fluid->runs[i].chore))

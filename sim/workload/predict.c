@@ -65,24 +65,36 @@ static double done_in(const repertoire *repertoire, int chore, const double *end
     return within_us > 0 && alone_us > 0 ? within_us / alone_us : 0;
 }
 
-static void add_loads(const repertoire *repertoire, int chore, const double *ends_us,
+/* A link that has slowed is held for longer, as if by more tolls at its first rate. */
+static void add_loads(const repertoire *repertoire, int chore, int epoch, double part,
                       link_load *loads)
 {
-    double whole = 0;
-    for (int epoch = 0; epoch < repertoire->epochs; epoch++)
-        whole += done_in(repertoire, chore, ends_us, epoch);
-    for (int epoch = 0; whole > 0 && epoch < repertoire->epochs; epoch++) {
-        const act_in_epoch *act = chore_act(repertoire, chore, epoch);
-        const double part = done_in(repertoire, chore, ends_us, epoch) / whole;
-        for (const link_use *use = act->uses.items;
-             part > 0 && use < act->uses.items + act->uses.count; use++) {
-            loads[use->link].bytes += part * use->load.bytes;
-            loads[use->link].toll_bytes += part * use->load.toll_bytes;
-        }
+    const act_in_epoch *act = chore_act(repertoire, chore, epoch);
+    for (const link_use *use = act->uses.items; part > 0 && use < act->uses.items + act->uses.count;
+         use++) {
+        const double slowdown = repertoire->fabrics[0].bytes_per_us[use->link] /
+                                repertoire->fabrics[epoch].bytes_per_us[use->link];
+        loads[use->link].bytes += part * use->load.bytes;
+        loads[use->link].toll_bytes +=
+            part * (slowdown * (use->load.bytes + use->load.toll_bytes) - use->load.bytes);
     }
 }
 
-/* A chore's time alone is that in the epoch that it ended in. */
+/* Returns its time alone, with the same part of it done in each epoch. */
+static double add_chore(const repertoire *repertoire, int chore, const double *ends_us,
+                        link_load *loads)
+{
+    double whole = 0, alone_us = 0;
+    for (int epoch = 0; epoch < repertoire->epochs; epoch++)
+        whole += done_in(repertoire, chore, ends_us, epoch);
+    for (int epoch = 0; whole > 0 && epoch < repertoire->epochs; epoch++) {
+        const double part = done_in(repertoire, chore, ends_us, epoch) / whole;
+        add_loads(repertoire, chore, epoch, part, loads);
+        alone_us += part * chore_act(repertoire, chore, epoch)->alone_us;
+    }
+    return alone_us;
+}
+
 static void add_up_chores(const repertoire *repertoire, const double *ends_us,
                           prediction *prediction, link_load *loads)
 {
@@ -98,17 +110,16 @@ static void add_up_chores(const repertoire *repertoire, const double *ends_us,
         activity_result *result = &prediction->workload.activities[activity];
         if (!runs[activity])
             result->call = repertoire->acts.items[repertoire->act_of[i]].call;
-        result->alone_us += (act->alone_us - result->alone_us) / ++runs[activity];
         if (ends_us[i] < 0)
             continue;
+        result->alone_us +=
+            (add_chore(repertoire, i, ends_us, loads) - result->alone_us) / ++runs[activity];
         result->cross_rack_bytes += act->cross_rack_bytes;
         prediction->cross_rack_bytes += act->cross_rack_bytes;
         prediction->time_us = MAX(prediction->time_us, ends_us[i]);
-        add_loads(repertoire, i, ends_us, loads);
     }
 }
 
-/* Links are taken at their first rates, which are their best. */
 static bool sum_up(const question *question, const repertoire *repertoire,
                    const performance *together, prediction *prediction, status *status)
 {
@@ -123,6 +134,7 @@ static bool sum_up(const question *question, const repertoire *repertoire,
                sizeof together->failures[job]);
     memcpy(prediction->caveat, repertoire->caveat, sizeof prediction->caveat);
     const bool summed = show_loads(question, fabric, loads, NULL, prediction, status);
+    prediction->bound_us = MIN(prediction->bound_us, prediction->time_us);
     free(loads);
     return summed;
 }

@@ -132,19 +132,33 @@ static bool note_uses(act_in_epoch *own)
     return noted;
 }
 
+static bool find_wait(act_in_epoch *own, status *status)
+{
+    const graph *graph = &own->graph;
+    bool is_late = false;
+    for (int i = 0; graph->fabric->gpu_harms && i < graph->lanes.count; i++)
+        is_late |= graph->fabric->gpu_harms[graph->lane_ranks.items[i]].late_us > 0;
+    estimate prompt = {.time_us = own->alone_us};
+    const bool found = !is_late || time_apart(&own->graph, ENGINE_FAST,
+                                              (surcharge){.is_prompt = true}, &prompt, status);
+    own->wait_us = MAX(own->alone_us - prompt.time_us, 0);
+    return found;
+}
+
 /* On links so slow that they surely set the time, whatever else it takes is fixed. */
 static bool find_fixed_part(act_in_epoch *own, status *status)
 {
-    const double bound_us = own->graph.bound_us, spare_us = MAX(own->alone_us - bound_us, 0);
+    const double prompt_us = own->alone_us - own->wait_us, bound_us = own->graph.bound_us,
+                 spare_us = MAX(prompt_us - bound_us, 0);
     estimate slowed;
-    own->fixed_us = spare_us;
-    if (bound_us == 0 || spare_us < 0.01 * own->alone_us)
+    own->fixed_us = own->wait_us + spare_us;
+    if (bound_us == 0 || spare_us < 0.01 * prompt_us)
         return true;
     const unsigned links = 1 << COST_NVLINKS | 1 << COST_NICS | 1 << COST_TRUNKS | 1 << COST_TOLLS;
-    if (!time_apart(&own->graph, ENGINE_FAST, (surcharge){links, 2 * own->alone_us / bound_us},
+    if (!time_apart(&own->graph, ENGINE_FAST, (surcharge){links, 2 * prompt_us / bound_us, true},
                     &slowed, status))
         return false;
-    own->fixed_us = MIN(MAX(slowed.time_us - 2 * own->alone_us, 0), spare_us);
+    own->fixed_us = own->wait_us + MIN(MAX(slowed.time_us - 2 * prompt_us, 0), spare_us);
     return true;
 }
 
@@ -168,6 +182,7 @@ static bool time_graph(repertoire *repertoire, const act *act, act_in_epoch *own
     if (alike) {
         own->alone_us = alike->alone_us;
         own->fixed_us = alike->fixed_us;
+        own->wait_us = alike->wait_us;
         return true;
     }
     estimate alone;
@@ -177,7 +192,8 @@ static bool time_graph(repertoire *repertoire, const act *act, act_in_epoch *own
     if (*alone.caveat && !*repertoire->caveat)
         snprintf(repertoire->caveat, sizeof repertoire->caveat, "%.77s (%s)", alone.caveat,
                  act->activity->name);
-    return repertoire->engine != ENGINE_FAST || find_fixed_part(own, status);
+    return repertoire->engine != ENGINE_FAST ||
+           (find_wait(own, status) && find_fixed_part(own, status));
 }
 
 static bool time_alone(repertoire *repertoire, const act *act, status *status)

@@ -20,6 +20,7 @@ typedef struct act_in_epoch {
 
     struct graph graph; /* for the exact engine */
     double fixed_us;  /* for the fast one: the part of its time that slower links do not stretch */
+    double wait_us;   /* the part of that which it first waits for late ranks */
     int64_t messages; /* on its busiest connection */
 } act_in_epoch;
 

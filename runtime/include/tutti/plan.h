@@ -301,12 +301,11 @@ typedef struct tutti_algorithm {
 
 /* Defines the file's algorithm; the other arguments set its fields. In algos/, NAME is the file's.
  */
-#define TUTTI_ALGORITHM(NAME, ...)                         \
-    TUTTI_API const tutti_algorithm TUTTI_SYMBOL(NAME) = { \
-        .abi = TUTTI_ABI, .name = #NAME, __VA_ARGS__}
+#define TUTTI_ALGORITHM(NAME, ...) \
+    TUTTI_DEFINE(NAME) = {.abi = TUTTI_ABI, .name = #NAME, __VA_ARGS__}
 
 #ifdef TUTTI_BUILT_IN
-#define TUTTI_SYMBOL(NAME) tutti_algorithm_##NAME
+#define TUTTI_DEFINE(NAME) const tutti_algorithm tutti_algorithm_##NAME
 #else
-#define TUTTI_SYMBOL(NAME) tutti_plugin
+#define TUTTI_DEFINE(NAME) TUTTI_API const tutti_algorithm tutti_plugin
 #endif
