@@ -31,21 +31,17 @@ static void the_shares_are_those_of_arithmetic(void)
                    "Set by 75% waiting for rank 0, which is late");
 }
 
-static void it_points_at_the_known_causes(void)
+/* The manual has that of small chunks, and its test runs it. */
+static void it_points_at_crowded_uplinks(void)
 {
-    const char *text =
-        explain("--machine aws-p5 --nodes 8 --algo nvls_tree --size 1G --chunk 64K --engine fast");
-    CHECK_CONTAINS(text, "Set by 7");
-    CHECK(strstr(text, "% per-message cost") == strchr(text, '%'));
-    CHECK_CONTAINS(text, "Try --chunk 512K");
-
     shell("tutti new mine");
-    text = explain("--machine ideal --nodes 16 --nodes-per-rack 4 --oversubscription 4 --placement "
-                   "round-robin --algo ./mine.c --size 256M");
+    const char *text =
+        explain("--machine ideal --nodes 16 --nodes-per-rack 4 --oversubscription 4 --placement "
+                "round-robin --algo ./mine.c --size 256M --engine fast");
     CHECK_CONTAINS(text, "Set by 100% the uplinks' rate, as on leaf");
     CHECK_CONTAINS(text, "Try --algo rack_ring");
     CHECK_CONTAINS(explain("--machine ideal --nodes 16 --nodes-per-rack 4 --oversubscription 4 "
-                           "--placement round-robin --algo ring --size 256M"),
+                           "--placement round-robin --algo ring --size 256M --engine fast"),
                    "Or --placement block");
 }
 
@@ -116,7 +112,7 @@ int main(void)
 {
     return run_shell_suite("explain", (CU_TestInfo[]){
                                           TEST(the_shares_are_those_of_arithmetic),
-                                          TEST(it_points_at_the_known_causes),
+                                          TEST(it_points_at_crowded_uplinks),
                                           TEST(a_plan_can_be_read),
                                           TEST(simulated_and_real_traces_have_one_form),
                                           CU_TEST_INFO_NULL,
