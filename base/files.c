@@ -10,23 +10,40 @@
 #include <time.h>
 #include <unistd.h>
 
-static bool read_into(char *text, FILE *file, size_t most_bytes, size_t *bytes, status *status)
+static bool resize(char **text, size_t bytes, status *status)
 {
-    *bytes = fread(text, 1, most_bytes + 1, file);
-    if (ferror(file))
-        return reject(status, "%s", strerror(errno));
-    if (*bytes > most_bytes)
-        return reject(status, "larger than the limit of %zu MiB", most_bytes / MIB);
-    text[*bytes] = '\0';
-    return strlen(text) == *bytes || reject(status, "not a UTF-8 text file");
+    char *moved = realloc(*text, bytes);
+    *text = moved ? moved : *text;
+    return moved || out_of_memory(status);
+}
+
+/* A pipe does not say how long it is. */
+static bool read_all(FILE *file, size_t most_bytes, char **text, size_t *bytes, status *status)
+{
+    struct stat about;
+    size_t known = fstat(fileno(file), &about) == 0 ? (size_t)about.st_size : 0;
+    for (*bytes = 0; known <= most_bytes; known = *bytes) {
+        const size_t room = MIN(MAX(known, 2 * *bytes + BUFSIZ), most_bytes) + 1;
+        if (!resize(text, room, status))
+            return false;
+        *bytes += fread(*text + *bytes, 1, room - *bytes, file);
+        if (ferror(file))
+            return reject(status, "%s", strerror(errno));
+        if (*bytes < room) {
+            (*text)[*bytes] = '\0';
+            return (strlen(*text) == *bytes || reject(status, "not a UTF-8 text file")) &&
+                   resize(text, *bytes + 1, status);
+        }
+    }
+    return reject(status, "larger than the limit of %zu MiB", most_bytes / MIB);
 }
 
 char *file_read(const char *path, int64_t most_bytes, size_t *bytes, status *status)
 {
     FILE *file = fopen(path, "rb");
-    char *text = file ? malloc((size_t)most_bytes + 1) : NULL;
-    const bool read = (text || reject(status, "%s", strerror(errno))) &&
-                      read_into(text, file, (size_t)most_bytes, bytes, status);
+    char *text = NULL;
+    const bool read = (file || reject(status, "%s", strerror(errno))) &&
+                      read_all(file, (size_t)most_bytes, &text, bytes, status);
     if (file)
         fclose(file);
     if (read)

@@ -12,6 +12,7 @@ void status_set(status *status, status_code code, const char *format, ...)
     status->code = code;
     vsnprintf(status->message, sizeof status->message, format, arguments);
     va_end(arguments);
+    text_make_printable(status->message);
 }
 
 void status_prefix(status *status, const char *format, ...)
@@ -22,4 +23,5 @@ void status_prefix(status *status, const char *format, ...)
     vsnprintf(status->message, sizeof status->message, format, arguments);
     va_end(arguments);
     text_append(status->message, sizeof status->message, ": %s", cause.message);
+    text_make_printable(status->message);
 }

@@ -13,11 +13,16 @@ enum {
     MOST_TO_LIST = 8, /* a longer list of valid names would bury the suggestion */
 };
 
+static bool is_joint(char letter)
+{
+    return letter == '-' || letter == '_';
+}
+
 static int fold(const char *name, char folded[NAME_BYTES])
 {
     int length = 0;
     for (; *name && length < NAME_BYTES - 1; name++)
-        if (*name != '-' && *name != '_')
+        if (!is_joint(*name))
             folded[length++] = (char)tolower((unsigned char)*name);
     folded[length] = '\0';
     return length;
@@ -45,7 +50,14 @@ static int edit_distance(const char *typed, const char *name)
 
 bool name_matches(const char *typed, const char *name)
 {
-    return edit_distance(typed, name) == 0;
+    for (;; typed++, name++) {
+        while (is_joint(*typed))
+            typed++;
+        while (is_joint(*name))
+            name++;
+        if (!*typed || tolower((unsigned char)*typed) != tolower((unsigned char)*name))
+            return *typed == *name;
+    }
 }
 
 int name_index(const char *typed, name_list *names)
@@ -92,6 +104,43 @@ char *text_after_mark(char *text)
 {
     static const char mark[] = "\xef\xbb\xbf";
     return strncmp(text, mark, strlen(mark)) == 0 ? text + strlen(mark) : text;
+}
+
+/* The bytes of the character that `text` starts with, or 0 if that is not UTF-8. */
+static int decode(const char *text, unsigned *code)
+{
+    static const unsigned least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    const unsigned first = *code = (unsigned char)*text;
+    if (first < 0xc0 || first >= 0xf8)
+        return first < 0x80;
+    const int bytes = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    *code &= 0x7fU >> bytes;
+    for (int i = 1; i < bytes; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (text[i] & 0x3f);
+    }
+    const bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code >= least[bytes] && *code <= 0x10ffff && !is_surrogate ? bytes : 0;
+}
+
+int text_line_not_utf8(const char *text)
+{
+    unsigned code;
+    for (int line = 1, bytes; *text; text += bytes, line += code == '\n')
+        if (!(bytes = decode(text, &code)))
+            return line;
+    return 0;
+}
+
+void text_make_printable(char *text)
+{
+    for (int bytes; *text; text += MAX(bytes, 1)) {
+        unsigned code;
+        bytes = decode(text, &code);
+        if (!bytes || (code < ' ' && code != '\n') || (code > '~' && code < 0xa0))
+            memset(text, code == '\t' && bytes ? ' ' : '?', (size_t)MAX(bytes, 1));
+    }
 }
 
 void text_append(char *text, size_t size, const char *format, ...)

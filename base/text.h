@@ -24,6 +24,13 @@ char *text_trim(char *text);
 /* Skips the byte-order mark that some editors start a file with. */
 char *text_after_mark(char *text);
 
+/* The first line, from 1, that is not UTF-8, or 0. */
+int text_line_not_utf8(const char *text);
+
+/* Makes text from a file or a peer fit for a terminal and for JSON. A tab becomes a space. Bytes
+ * that are not UTF-8, and control characters other than a line feed, become question marks. */
+void text_make_printable(char *text);
+
 /* Adds to the string in `text`, dropping what does not fit in `size`. */
 __attribute__((format(printf, 3, 4))) void text_append(char *text, size_t size, const char *format,
                                                        ...);
