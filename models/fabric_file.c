@@ -43,6 +43,15 @@ static bool join_lower(void *context, const char *name, status *status)
            hostlist_expand(entry->uppers, MOST_NODES, join_upper, entry, status);
 }
 
+static bool expect_cables(const entry *entry, const char *lowers, status *status)
+{
+    int below, above;
+    return hostlist_count(lowers, MOST_NODES, &below, status) &&
+           hostlist_count(entry->uppers, MOST_NODES, &above, status) &&
+           ((below && above) || reject(status, "a list has no names")) &&
+           topology_expect(entry->topology, (int64_t)below * above * entry->cable.count, status);
+}
+
 static const char *key_name(int key)
 {
     static const char *const names[] = {"nodes", "links", NULL};
@@ -71,7 +80,8 @@ static bool read_entry(void *topology, const key_value *given, status *status)
     }
     if (word && !parse_rate(given->value + (word - text), &entry.cable.bytes_per_us, status))
         return false;
-    return hostlist_expand(lowers, MOST_NODES, join_lower, &entry, status);
+    return expect_cables(&entry, lowers, status) &&
+           hostlist_expand(lowers, MOST_NODES, join_lower, &entry, status);
 }
 
 bool fabric_file_read(topology *topology, const char *path, const char *text, status *status)

@@ -81,13 +81,12 @@ static bool read_pattern(const char *start, pattern *pattern, status *status)
         pattern->end = wheel->close + 1;
         rewind_wheel(wheel);
     }
-    pattern->names *= pattern->end > start;
     return *pattern->end != ']' || reject(status, "in '%.64s', a ] has no [ before it", start);
 }
 
 static bool visit_names(pattern *pattern, host_visitor *visit, void *context, status *status)
 {
-    for (int turning = pattern->names > 0 ? 0 : -1; turning >= 0;) {
+    for (int turning = 0; turning >= 0;) {
         char name[MOST_NAME_BYTES + 1] = "";
         const char *at = pattern->start;
         for (int i = 0; i < pattern->wheel_count; i++) {
@@ -108,19 +107,33 @@ static bool visit_names(pattern *pattern, host_visitor *visit, void *context, st
     return true;
 }
 
-bool hostlist_expand(const char *list, int most, host_visitor *visit, void *context, status *status)
+static const char *after_commas(const char *text)
+{
+    return text + strspn(text, ",");
+}
+
+bool hostlist_count(const char *list, int most, int *count, status *status)
 {
     pattern pattern;
     double names = 0;
-    for (const char *at = list; *at; at = pattern.end + (*pattern.end == ',')) {
+    for (const char *at = after_commas(list); *at; at = after_commas(pattern.end)) {
         if (!read_pattern(at, &pattern, status))
             return false;
         names += pattern.names;
     }
     if (names > most)
-        return reject(status, "'%.64s' stands for %.0f names, past the limit of %d", list, names,
+        return reject(status, "'%.64s' stands for %.15g names, past the limit of %d", list, names,
                       most);
-    for (const char *at = list; *at; at = pattern.end + (*pattern.end == ','))
+    *count = (int)names;
+    return true;
+}
+
+bool hostlist_expand(const char *list, int most, host_visitor *visit, void *context, status *status)
+{
+    pattern pattern;
+    if (!hostlist_count(list, most, &(int){0}, status))
+        return false;
+    for (const char *at = after_commas(list); *at; at = after_commas(pattern.end))
         if (!read_pattern(at, &pattern, status) || !visit_names(&pattern, visit, context, status))
             return false;
     return true;

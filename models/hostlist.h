@@ -7,6 +7,9 @@
 
 typedef bool host_visitor(void *context, const char *name, status *status);
 
+/* Refuses a list of more than `most` names. */
+bool hostlist_count(const char *list, int most, int *count, status *status);
+
 /* Visits each name in order. A list of more than `most` names is refused before any is visited. */
 bool hostlist_expand(const char *list, int most, host_visitor *visit, void *context,
                      status *status);

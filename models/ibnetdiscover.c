@@ -11,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* An InfiniBand subnet has addresses for 49,151 ports. */
+enum { MOST_ADAPTERS = 1 << 20 };
+
 typedef struct adapter {
     char host[65], device[65];
     struct cable cable;
@@ -34,6 +37,7 @@ static double rate_of(const char *comment)
                  {"EDR", 25}, {"HDR", 50}, {"NDR", 100}, {"XDR", 200}};
     for (const char *word = strrchr(comment, '"'); word; word = strpbrk(word + 1, " \t")) {
         char *speed;
+        word += strspn(word + 1, " \t\r\f\v");
         const long width = strtol(word + 1, &speed, 10);
         for (int i = 0; *speed == 'x' && width > 0 && width <= 12 && i < COUNT_OF(lanes); i++)
             if (strncmp(speed + 1, lanes[i].name, strlen(lanes[i].name)) == 0)
@@ -62,6 +66,8 @@ static bool find_switch(dump *dump, const char *id, const char *description, int
 /* Adapters that have not been told their host say what they are, in more than two words. */
 static bool add_adapter(dump *dump, const char *description, cable cable, status *status)
 {
+    if (dump->adapters.count == MOST_ADAPTERS)
+        return reject(status, "more than %d adapters", MOST_ADAPTERS);
     adapter adapter = {.cable = cable};
     const int words = sscanf(description, "%64s %64s %c", adapter.host, adapter.device, &(char){0});
     if (words == 1 || (words == 2 && strcmp(adapter.host, "localhost") != 0))
@@ -96,11 +102,13 @@ static bool read_line(dump *dump, const char *line, int number, status *status)
                    .bytes_per_us = rate_of(comment ? comment : "")};
     dump->rateless += cable.bytes_per_us == 0;
     if (cable.is_from_node)
-        return add_adapter(dump, description, cable, status);
+        return topology_expect(dump->topology, 1, status) &&
+               add_adapter(dump, description, cable, status);
     /* Both ends list a cable. A switch that has had its turn has added this one. */
     return find_switch(dump, id, description, &cable.lower, status) &&
            (dump->topology->switches.items[cable.lower].line ||
-            topology_connect(dump->topology, cable, status));
+            (topology_expect(dump->topology, 1, status) &&
+             topology_connect(dump->topology, cable, status)));
 }
 
 static int compare_adapters(const void *a, const void *b)

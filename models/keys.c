@@ -12,6 +12,9 @@
 enum {
     MOST_DEPTH = 8,
     KEY_BYTES = 128,
+    /* libfyaml reads to the end of a {...} or [...] that might be a key before it shows any of it,
+     * and holds up to 370 bytes for each that it has read. */
+    MOST_MIB_AHEAD = 1,
 };
 
 /* A mapping or sequence that has begun and not yet ended. */
@@ -27,6 +30,8 @@ typedef struct reader {
     level levels[MOST_DEPTH];
     int depth, documents, line;
     char key[KEY_BYTES];
+    const char *unread, *end;
+    size_t bytes_ahead; /* given to the parser since its last event */
 } reader;
 
 static bool expects_key(const level *level)
@@ -113,15 +118,41 @@ static bool take_event(reader *reader, struct fy_event *event, status *status)
     }
 }
 
+static bool is_too_far_ahead(const reader *reader)
+{
+    return reader->bytes_ahead > MOST_MIB_AHEAD * MIB;
+}
+
+static ssize_t feed(void *context, void *buffer, size_t room)
+{
+    reader *reader = context;
+    const size_t left = is_too_far_ahead(reader) ? 0 : (size_t)(reader->end - reader->unread);
+    const size_t bytes = MIN(MIN(room, BUFSIZ), left);
+    memcpy(buffer, reader->unread, bytes);
+    reader->unread += bytes;
+    reader->bytes_ahead += bytes;
+    return (ssize_t)bytes;
+}
+
+static bool check_ahead(const reader *reader, status *status)
+{
+    return !is_too_far_ahead(reader) ||
+           reject(status, "a value, a comment, or what is in brackets, is longer than %d MiB",
+                  MOST_MIB_AHEAD);
+}
+
 static bool take_events(reader *reader, struct fy_parser *parser, struct fy_diag *diagnostics,
                         status *status)
 {
     for (struct fy_event *event; (event = fy_parser_parse(parser));) {
-        const bool taken = take_event(reader, event, status);
+        const bool taken = check_ahead(reader, status) && take_event(reader, event, status);
+        reader->bytes_ahead = 0;
         fy_parser_event_free(parser, event);
         if (!taken)
             return false;
     }
+    if (!check_ahead(reader, status))
+        return false;
     const struct fy_diag_error *error = fy_diag_errors_iterate(diagnostics, &(void *){NULL});
     if (!error && !fy_parser_get_stream_error(parser))
         return true;
@@ -132,12 +163,18 @@ static bool take_events(reader *reader, struct fy_parser *parser, struct fy_diag
 bool keys_read_text(const char *name, const char *text, size_t bytes, key_reader *read,
                     void *context, status *status)
 {
+    /* At such a byte, libfyaml may loop for ever, or take the file to have ended. */
+    const int malformed = text_line_not_utf8(text);
+    if (malformed)
+        return reject(status, "%s:%d: not UTF-8 text", name, malformed);
+
     struct fy_diag *diagnostics = fy_diag_create(NULL);
     const struct fy_parse_cfg settings = {.flags = FYPCF_QUIET, .diag = diagnostics};
     struct fy_parser *parser = diagnostics ? fy_parser_create(&settings) : NULL;
-    reader reader = {.read = read, .context = context, .line = 1};
-    bool succeeded =
-        (parser && fy_parser_set_string(parser, text, bytes) == 0) || out_of_memory(status);
+    reader reader = {
+        .read = read, .context = context, .line = 1, .unread = text, .end = text + bytes};
+    bool succeeded = (parser && fy_parser_set_input_callback(parser, &reader, feed) == 0) ||
+                     out_of_memory(status);
     if (succeeded) {
         fy_diag_set_collect_errors(diagnostics, true);
         succeeded = take_events(&reader, parser, diagnostics, status) ||

@@ -86,9 +86,10 @@ static void enter(void *context, const char *element, const char **attributes)
 {
     survey *survey = context;
     if (survey->depth == MOST_DEPTH - 1 || (!survey->depth && strcmp(element, "system") != 0)) {
-        status_set(&survey->status, STATUS_BAD_INPUT, "%s",
-                   survey->depth ? "it is nested too deep"
-                                 : "NCCL's topology starts with <system>");
+        status_set(&survey->status, STATUS_BAD_INPUT,
+                   survey->depth ? "nested more than %d deep"
+                                 : "NCCL's topology starts with <system>",
+                   MOST_DEPTH - 1);
         XML_StopParser(survey->parser, false);
         return;
     }
@@ -138,6 +139,19 @@ static void leave(void *context, const char *element)
     }
     survey->speedless += device->link_gigabits > 0 && !device->has_speed;
     survey->gigatransfers = MAX(survey->gigatransfers, device->gigatransfers);
+}
+
+/* Entities and default attributes would let a small file stand for a huge one. */
+static void refuse_definitions(void *context, const char *name, const char *system,
+                               const char *public, int has_definitions)
+{
+    (void)name, (void)system, (void)public;
+    survey *survey = context;
+    if (!has_definitions)
+        return;
+    status_set(&survey->status, STATUS_BAD_INPUT,
+               "a DOCTYPE may not define entities or anything else");
+    XML_StopParser(survey->parser, false);
 }
 
 /* ---- From the survey to a machine ---- */
@@ -229,6 +243,7 @@ bool nccl_xml_read(machine *machine, const char *path, const char *text, size_t 
         return out_of_memory(status);
     XML_SetUserData(survey.parser, &survey);
     XML_SetElementHandler(survey.parser, enter, leave);
+    XML_SetStartDoctypeDeclHandler(survey.parser, refuse_definitions);
     const bool read =
         XML_Parse(survey.parser, text, (int)bytes, true) == XML_STATUS_OK
             ? take_survey(machine, &survey, status) || blame(status, "%s", path)

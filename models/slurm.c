@@ -42,11 +42,11 @@ static void tighten(char *record)
     char *end = record;
     for (const char *at = record; *at;) {
         const size_t space = strspn(at, blanks);
-        const bool is_inside =
-            at[space] == '=' || at[space] == ',' ||
-            (end > record && end[-1] == ',' && at[space + strcspn(at + space, " \t=")] != '=') ||
-            (end > record && end[-1] == '=');
-        if (space && !is_inside)
+        const bool is_inside = !space || at[space] == '=' || at[space] == ',' ||
+                               (end > record && end[-1] == ',' &&
+                                at[space + strcspn(at + space, " \t\r\f\v=")] != '=') ||
+                               (end > record && end[-1] == '=');
+        if (!is_inside)
             *end++ = ' ';
         at += space;
         if (*at && *at++ != '"')
@@ -108,7 +108,10 @@ static bool read_record(topology *topology, char *record, int line, status *stat
     if (described->line)
         return reject(status, "%.64s is already on line %d", name, described->line);
     described->line = line;
-    return !children || hostlist_expand(children, MOST_NODES, add_child, &parent, status);
+    int count;
+    return !children || (hostlist_count(children, MOST_NODES, &count, status) &&
+                         topology_expect(topology, count, status) &&
+                         hostlist_expand(children, MOST_NODES, add_child, &parent, status));
 }
 
 static bool check_switches(const topology *topology, int *line, status *status)
@@ -188,5 +191,6 @@ bool slurm_read(topology *topology, char *text, int *line, status *status)
     }
     topology_assume(topology, "%s",
                     "links have the NICs' rate, and only --oversubscription makes uplinks fewer");
-    return check_switches(topology, line, status) && add_root(topology, status);
+    return check_switches(topology, line, status) &&
+           (!topology->nodes.count || add_root(topology, status));
 }

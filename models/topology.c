@@ -33,10 +33,14 @@ bool topology_switch(topology *topology, const char *name, int *index, status *s
     return find_or_add(&topology->switches, &topology->switch_names, name, index, status);
 }
 
+bool topology_expect(topology *topology, int64_t cables, status *status)
+{
+    return (topology->expected_cables += cables) <= MOST_CABLES ||
+           reject(status, "more than %d cables", MOST_CABLES);
+}
+
 bool topology_connect(topology *topology, cable cable, status *status)
 {
-    if (topology->cables.count == MOST_CABLES)
-        return reject(status, "more than %d cables", MOST_CABLES);
     if (cable.is_from_node) {
         int *of_node = &topology->nodes.items[cable.lower].rack;
         int *of_leaf = &topology->switches.items[cable.upper].rack;

@@ -5,7 +5,8 @@
 #include "numbering.h"
 #include "status.h"
 
-enum { NO_RACK = -1, MOST_CABLES = 1 << 23 };
+/* A million NICs under three tiers of switches have three million cables. */
+enum { NO_RACK = -1, MOST_CABLES = 1 << 22 };
 
 /* A node or a switch. */
 typedef struct vertex {
@@ -29,6 +30,7 @@ typedef struct topology {
     vertex_list nodes, switches;
     struct numbering node_names, switch_names;
     ARRAY(cable) cables;
+    int64_t expected_cables;
 
     /* A node's rack is that of the first switch that it has a cable to. With rails, its other
      * switches are in that rack too. */
@@ -47,6 +49,9 @@ void topology_free(topology *topology);
 /* Each finds the one of that name, which is added if it is new. */
 bool topology_node(topology *topology, const char *name, int *node, status *status);
 bool topology_switch(topology *topology, const char *name, int *index, status *status);
+
+/* Counts cables towards the limit, before any work is done on them. */
+bool topology_expect(topology *topology, int64_t cables, status *status);
 
 bool topology_connect(topology *topology, cable cable, status *status);
 

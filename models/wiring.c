@@ -4,6 +4,7 @@
 
 #include "numbers.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -46,6 +47,7 @@ bool wiring_join(wiring *wiring, int from, int to, const char *const *names, int
                          array_append(&wiring->switches.items[from].trunks, number) &&
                          array_append(&wiring->switches.items[to].trunks, number))))
         return false;
+    cables = MIN(cables, INT_MAX - wiring->trunks.items[number].cables);
     wiring->trunks.items[number].cables += cables;
     wiring->trunks.items[number].bytes_per_us += bytes_per_us;
     return wiring_note_damage(wiring, number, names ? names[0] : wiring->switches.items[from].name,
