@@ -173,12 +173,15 @@ static const tutti_algorithm *open_code(const char *path, uint64_t *digest, stat
 const tutti_algorithm *algorithm_load(const char *path, habitat *habitat, uint64_t *digest,
                                       status *status)
 {
-    *digest = file_digest(path);
+    *digest = 0;
     *habitat = (struct habitat){0};
-    if (ends_with(path, ".xml"))
-        return msccl_load(path, habitat, status);
-    const tutti_algorithm *algorithm = open_code(path, digest, status);
-    if (!algorithm || name_index(algorithm->name, algorithm_name) < 0)
+    const bool is_schedule = ends_with(path, ".xml");
+    const tutti_algorithm *algorithm =
+        is_schedule ? msccl_load(path, habitat, status) : open_code(path, digest, status);
+    /* A file that is refused may be of any size. Source has the digest of what it compiled to. */
+    if (algorithm && !ends_with(path, ".c"))
+        *digest = file_digest(path);
+    if (!algorithm || is_schedule || name_index(algorithm->name, algorithm_name) < 0)
         return algorithm;
     status_set(status, STATUS_BAD_INPUT,
                "%s: %s is a built-in algorithm, whose rows could not be told from this one's; "

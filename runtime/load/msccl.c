@@ -95,18 +95,11 @@ static int64_t example_bytes(const schedule *schedule)
                : round_up(MAX(schedule->least_bytes, 1), 4 * (int64_t)schedule->chunks);
 }
 
-const tutti_algorithm *msccl_load(const char *path, habitat *habitat, status *status)
+bool msccl_open(schedule *schedule, const char *path, status *status)
 {
-    static schedule *latest;
-    schedule *schedule = calloc(1, sizeof *schedule);
-    if (!schedule) {
-        (void)out_of_memory(status);
-        return NULL;
-    }
-    schedule->earlier = latest;
-    latest = schedule;
+    *schedule = (struct schedule){0};
     if (!msccl_read(path, schedule, status))
-        return NULL;
+        return false;
 
     /* Different schedules often have the same name inside, so this one is named after its file. */
     snprintf(schedule->name, sizeof schedule->name, "%s", basename(path));
@@ -116,6 +109,31 @@ const tutti_algorithm *msccl_load(const char *path, habitat *habitat, status *st
                                             .most_channels = 1};
     *algorithm_field(&schedule->algorithm, schedule->habitat.collective) = write_schedule;
     schedule->habitat.bytes = example_bytes(schedule);
+    return true;
+}
+
+void msccl_close(schedule *schedule)
+{
+    free(schedule->gpus);
+    free(schedule->blocks.items);
+    free(schedule->steps.items);
+}
+
+const tutti_algorithm *msccl_load(const char *path, habitat *habitat, status *status)
+{
+    static schedule *latest;
+    schedule *schedule = malloc(sizeof *schedule);
+    if (!schedule) {
+        (void)out_of_memory(status);
+        return NULL;
+    }
+    if (!msccl_open(schedule, path, status)) {
+        msccl_close(schedule);
+        free(schedule);
+        return NULL;
+    }
+    schedule->earlier = latest;
+    latest = schedule;
     *habitat = schedule->habitat;
     return &schedule->algorithm;
 }

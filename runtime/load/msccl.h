@@ -55,4 +55,9 @@ typedef struct schedule {
 /* `schedule` is all zeros. */
 bool msccl_read(const char *path, schedule *schedule, status *status);
 
+/* The same, made into an algorithm. It needs msccl_close() even after a failure. */
+bool msccl_open(schedule *schedule, const char *path, status *status);
+void msccl_close(schedule *schedule);
+
+/* One that lasts as long as the process. NULL on failure. */
 const tutti_algorithm *msccl_load(const char *path, habitat *habitat, status *status);

@@ -32,6 +32,7 @@ typedef struct reader {
     status *status;
     const char **attributes; /* of the element being read */
     int depth, line, rank;
+    numbering blocks; /* by rank and id, in step with the schedule's */
 } reader;
 
 /* ---- Attributes ---- */
@@ -147,12 +148,10 @@ static bool read_gpu(reader *reader)
     return read_number(reader, "s_chunks", 0, MOST_BLOCKS, &gpu->scratch_chunks);
 }
 
-static const msccl_block *find_block(const schedule *schedule, int rank, int id)
+static const msccl_block *find_block(const reader *reader, int rank, int id)
 {
-    for (int i = schedule->gpus[rank].first_block; i < schedule->gpus[rank].end_block; i++)
-        if (schedule->blocks.items[i].id == id)
-            return &schedule->blocks.items[i];
-    return NULL;
+    const int index = numbering_find(&reader->blocks, pair_key(rank, id));
+    return index < 0 ? NULL : &reader->schedule->blocks.items[index];
 }
 
 static bool read_block(reader *reader)
@@ -166,11 +165,13 @@ static bool read_block(reader *reader)
         !read_number(reader, "recv", MSCCL_NONE, last_rank, &block.receives_from) ||
         !read_number(reader, "chan", 0, MOST_TAGS - 1, &block.channel))
         return false;
-    if (find_block(schedule, reader->rank, block.id))
+    if (find_block(reader, reader->rank, block.id))
         return reject(reader->status, "GPU %d has two thread blocks with id %d", reader->rank,
                       block.id);
     schedule->gpus[reader->rank].end_block++;
-    return array_append(&schedule->blocks, block) || out_of_memory(reader->status);
+    return (numbering_get(&reader->blocks, pair_key(reader->rank, block.id)) >= 0 &&
+            array_append(&schedule->blocks, block)) ||
+           out_of_memory(reader->status);
 }
 
 static const char *verb_name(int index)
@@ -261,6 +262,20 @@ static void close_element(void *context, const char *name)
     ((reader *)context)->depth--;
 }
 
+/* Entities and default attributes would let a small file stand for a huge one. */
+static void refuse_definitions(void *context, const char *name, const char *system,
+                               const char *public, int has_definitions)
+{
+    (void)name, (void)system, (void)public;
+    reader *reader = context;
+    if (!has_definitions)
+        return;
+    reader->line = (int)XML_GetCurrentLineNumber(reader->parser);
+    status_set(reader->status, STATUS_BAD_INPUT,
+               "a DOCTYPE may not define entities or anything else");
+    XML_StopParser(reader->parser, XML_FALSE);
+}
+
 /* Lists each step among the waiters of the one that it awaits. */
 static bool link_dependencies(reader *reader, int rank)
 {
@@ -276,7 +291,7 @@ static bool link_dependencies(reader *reader, int rank)
         msccl_step *step = &schedule->steps.items[i];
         if (step->awaited_block == MSCCL_NONE)
             continue;
-        const msccl_block *block = find_block(schedule, rank, step->awaited_block);
+        const msccl_block *block = find_block(reader, rank, step->awaited_block);
         reader->line = step->line;
         if (!block || step->awaited_step < 0 ||
             step->awaited_step >= block->end_step - block->first_step)
@@ -293,10 +308,29 @@ static bool link_dependencies(reader *reader, int rank)
     return true;
 }
 
+/* Expat would take in all of an element's attributes before it showed any. Each has an equals sign,
+ * and none can hold a '<'. */
+static bool check_attributes(reader *reader, const char *text)
+{
+    enum { MOST_ATTRIBUTES = 1 << 16 };
+    reader->line = 1;
+    for (int signs = 0; *text; text++) {
+        reader->line += *text == '\n';
+        signs = *text == '<' ? 0 : signs + (*text == '=');
+        if (signs > MOST_ATTRIBUTES)
+            return reject(reader->status, "an element has more than %d attributes",
+                          MOST_ATTRIBUTES);
+    }
+    return true;
+}
+
 static bool parse(reader *reader, const char *text, size_t bytes)
 {
     XML_SetUserData(reader->parser, reader);
     XML_SetElementHandler(reader->parser, open_element, close_element);
+    XML_SetStartDoctypeDeclHandler(reader->parser, refuse_definitions);
+    if (!check_attributes(reader, text))
+        return false;
     if (XML_Parse(reader->parser, text, (int)bytes, XML_TRUE) != XML_STATUS_OK) {
         const enum XML_Error error = XML_GetErrorCode(reader->parser);
         if (error == XML_ERROR_ABORTED)
@@ -320,6 +354,7 @@ bool msccl_read(const char *path, schedule *schedule, status *status)
     const bool read = (reader.parser || out_of_memory(status)) &&
                       (parse(&reader, text, bytes) || blame(status, "%s:%d", path, reader.line));
     XML_ParserFree(reader.parser);
+    numbering_free(&reader.blocks);
     free(text);
     return read;
 }

@@ -1,5 +1,7 @@
 /* A tuning table in use: its names made into algorithms, and its rows into choices. */
 #include "load.h"
+#include "numbering.h"
+#include "numbers.h"
 #include "plan/algorithms.h"
 #include "text.h"
 #include "tuning.h"
@@ -21,21 +23,30 @@ typedef struct kept {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static kept *tables;
 
-/* A file is found from the table's folder. */
-static bool find_algorithm(const tuning *tuning, tuning_row *row, const char *table, status *status)
+typedef struct resolver {
+    const struct tuning *tuning;
+    const char *path;
+    numbering names;
+    ARRAY(const tutti_algorithm *) algorithms; /* in step with the names */
+} resolver;
+
+/* A file is found from the table's folder, and is loaded once. */
+static bool find_algorithm(resolver *resolver, tuning_row *row, status *status)
 {
-    for (const tuning_row *earlier = tuning->rows.items; earlier < row; earlier++) {
-        if (strcmp(earlier->algorithm, row->algorithm) == 0) {
-            row->call.algorithm = earlier->call.algorithm;
-            return true;
-        }
+    const int number = numbering_get(&resolver->names, hash_text(row->algorithm));
+    if (number < 0)
+        return out_of_memory(status);
+    if (number < resolver->algorithms.count) {
+        row->call.algorithm = resolver->algorithms.items[number];
+        return true;
     }
     char path[PATH_MAX];
-    const char *slash = strrchr(table, '/');
+    const char *table = resolver->path, *slash = strrchr(table, '/');
     const bool is_beside = slash && is_algorithm_file(row->algorithm) && *row->algorithm != '/';
     snprintf(path, sizeof path, "%.*s%s", is_beside ? (int)(slash + 1 - table) : 0, table,
              row->algorithm);
-    return algorithm_find(path, &row->call.algorithm, status);
+    return algorithm_find(path, &row->call.algorithm, status) &&
+           (array_append(&resolver->algorithms, row->call.algorithm) || out_of_memory(status));
 }
 
 static bool take_parameter(call *call, char *assignment, status *status)
@@ -54,15 +65,16 @@ static bool take_parameter(call *call, char *assignment, status *status)
     return true;
 }
 
-static bool resolve_row(const tuning *tuning, tuning_row *row, const char *table, status *status)
+static bool resolve_row(resolver *resolver, tuning_row *row, status *status)
 {
+    const tuning *tuning = resolver->tuning;
     char parameters[256], *rest;
     if (snprintf(parameters, sizeof parameters, "%s", row->parameters ? row->parameters : "") >=
         (int)sizeof parameters)
         return reject(status, "the parameters are too long");
     struct call alone = row->call;
     alone.ranks = 1;
-    if (!find_algorithm(tuning, row, table, status))
+    if (!find_algorithm(resolver, row, status))
         return false;
     alone.algorithm = row->call.algorithm;
     const bool is_for_nccl =
@@ -75,12 +87,16 @@ static bool resolve_row(const tuning *tuning, tuning_row *row, const char *table
     return resolved;
 }
 
-static bool resolve(tuning *tuning, const char *path, status *status)
+bool tuning_resolve(tuning *tuning, const char *path, status *status)
 {
-    for (tuning_row *row = tuning->rows.items; row < tuning->rows.items + tuning->rows.count; row++)
-        if (!resolve_row(tuning, row, path, status))
-            return blame(status, "%s:%d", path, row->line);
-    return true;
+    resolver resolver = {.tuning = tuning, .path = path};
+    bool resolved = true;
+    for (int i = 0; resolved && i < tuning->rows.count; i++)
+        resolved = resolve_row(&resolver, &tuning->rows.items[i], status) ||
+                   blame(status, "%s:%d", path, tuning->rows.items[i].line);
+    numbering_free(&resolver.names);
+    free(resolver.algorithms.items);
+    return resolved;
 }
 
 const tuning *tuning_load(const char *path, status *status)
@@ -97,7 +113,7 @@ const tuning *tuning_load(const char *path, status *status)
         for (found = tables; found && (found->tuning.digest != fresh->tuning.digest ||
                                        strcmp(found->path, fresh->path) != 0);)
             found = found->next;
-        if (!found && resolve(&fresh->tuning, path, status)) {
+        if (!found && tuning_resolve(&fresh->tuning, path, status)) {
             fresh->next = tables;
             tables = found = fresh;
         }

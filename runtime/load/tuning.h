@@ -35,6 +35,9 @@ const tuning_row *tuning_row_for_nccl(const tuning *tuning, const tuning_row *ro
 
 /* ---- tuned.c ---- */
 
+/* Loads the algorithms of a table that was read from `path`, and takes their parameters. */
+bool tuning_resolve(tuning *tuning, const char *path, status *status);
+
 /* Reads a table and loads its algorithms. It lasts as long as the process. NULL on failure. */
 const tuning *tuning_load(const char *path, status *status);
 
