@@ -131,6 +131,9 @@ void failure_hear(tutti_comm *comm, const frame *frame, const void *payload)
         return;
     failure failure = {.result = bulletin->result};
     memcpy(failure.message, bulletin->message, sizeof failure.message - 1);
+    text_make_printable(failure.message);
+    if (!*failure.message)
+        text_append(failure.message, sizeof failure.message, "a rank failed, and did not say why");
     const size_t count = (frame->bytes - sizeof *bulletin) / sizeof(int32_t);
     for (size_t i = 0; bulletin->counts_seats == counts_seats(comm) && i < count; i++) {
         const int rank = bulletin->culprits[i];

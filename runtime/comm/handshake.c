@@ -241,13 +241,26 @@ bool handshake_begin(station *station, connection *const *unmade, int count, sta
 
 /* ---- What the peer says ---- */
 
+/* One on the hub has no slots of its own, so what came for it from afar would have nowhere to go.
+ */
+static bool check_name(const station *station, int peer, uint32_t name, status *status)
+{
+    const connection_traits traits = connection_traits_of(name);
+    const bool can_use_hub =
+        station->peers[peer].is_near && station->device->hub.all && traits.channel < HUB_CHANNELS;
+    return (traits.kind <= CONNECTION_TRANSFERS && (!traits.is_on_hub || can_use_hub)) ||
+           fail(status, "rank %d offered a connection that cannot exist", peer);
+}
+
 static bool answer(station *station, int peer, const offer *offer, int count, status *status)
 {
     ARRAY(connection *) unmade = {0};
     bool answered = true;
     for (int i = 0; answered && i < count; i++) {
-        connection *connection =
-            connection_named(station, peer, connection_far_name(offer->halves[i].name), status);
+        const uint32_t name = connection_far_name(offer->halves[i].name);
+        connection *connection = check_name(station, peer, name, status)
+                                     ? connection_named(station, peer, name, status)
+                                     : NULL;
         answered = connection && (connection->is_made || array_append(&unmade, connection) ||
                                   out_of_memory(status));
     }
@@ -296,7 +309,7 @@ bool connections_hear(station *station, const frame *frame, const void *payload)
         return true;
     if (!station->peers)
         return false;
-    if (frame->from < 0 || frame->from >= station->peer_count)
+    if (frame->from < 0 || frame->from >= station->peer_count || frame->from == station->self)
         return true;
 
     const int count = (int)((frame->bytes - sizeof(offer)) / sizeof(half));

@@ -12,7 +12,7 @@ typedef struct profile {
     struct capacity capacity;
     struct address reunion;
     int32_t peer;
-    bool has_verbs;
+    uint8_t has_verbs;
     char bus_id[sizeof((device){0}.bus_id)];
     char rack[NAME_BYTES];
 } profile;
@@ -30,6 +30,20 @@ static uint64_t digest_terms(const config *config)
     digest =
         hash_in(hash_in(digest, config->protocol), config->tuning ? config->tuning->digest : 0);
     return hash_in(hash_in(digest, (uint64_t)config->channels), (uint64_t)config->chunk_bytes);
+}
+
+static bool check_form(tutti_comm *comm, const profile *profiles)
+{
+    const int peers = comm->config.share ? comm->station->peer_count : comm->ranks;
+    for (int rank = 0; rank < comm->ranks && !comm->station->failed; rank++) {
+        const profile *profile = &profiles[rank];
+        if (profile->peer < 0 || profile->peer >= peers ||
+            !memchr(profile->bus_id, 0, sizeof profile->bus_id) ||
+            !memchr(profile->rack, 0, sizeof profile->rack))
+            comm_fail(comm, TUTTI_MISMATCH, &(rank_list){&rank, 1, 1},
+                      "what rank %d said of itself is malformed", rank);
+    }
+    return !comm->station->failed;
 }
 
 static bool check_terms(tutti_comm *comm, const profile *profiles)
@@ -203,7 +217,7 @@ static void conclude(tutti_comm *comm, gather *gather, const void *items)
     const profile *profiles = items;
     const bool founds = !comm->config.share;
     status status;
-    if (!check_terms(comm, profiles))
+    if (!check_form(comm, profiles) || !check_terms(comm, profiles))
         return;
     if (!comm->config.transport)
         choose_transport(comm, profiles);

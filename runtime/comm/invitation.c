@@ -2,6 +2,7 @@
 
 #include "system/forks.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -34,14 +35,22 @@ tutti_id invitation_write(const invitation *invitation)
     return id;
 }
 
+/* An id holds a number, so nothing in it is ever looked up. */
+static bool is_number(const char *host)
+{
+    return inet_pton(strchr(host, ':') ? AF_INET6 : AF_INET, host, &(struct in6_addr){0}) == 1;
+}
+
 bool invitation_read(invitation *invitation, const tutti_id *id, status *status)
 {
     char text[sizeof id->text + 1] = "", host[INET6_ADDRSTRLEN];
-    unsigned short port;
+    unsigned port;
+    int token_start = 0, token_end = 0;
     memcpy(text, id->text, sizeof id->text);
-    if (sscanf(text, "tutti,%45[0-9a-f.:],%5hu,%9d,%16" SCNx64 "%16" SCNx64, host, &port,
-               &invitation->listener, &invitation->token.words[0],
-               &invitation->token.words[1]) != 5)
+    sscanf(text, "tutti,%45[0-9a-f.:],%5u,%9d,%n%16" SCNx64 "%16" SCNx64 "%n", host, &port,
+           &invitation->listener, &token_start, &invitation->token.words[0],
+           &invitation->token.words[1], &token_end);
+    if (token_end - token_start != 2 * sizeof(token) || port > UINT16_MAX || !is_number(host))
         return reject(status, "the id is not one that tutti_id_create() made");
     return address_resolve(host, port, &invitation->address, status);
 }
