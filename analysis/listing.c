@@ -3,6 +3,7 @@
 #include "choices.h"
 #include "isolate.h"
 #include "plan/plan.h"
+#include "plan/view.h"
 #include "units.h"
 
 #include <stdlib.h>
@@ -93,7 +94,8 @@ static bool write_plans(const void *context, void *nothing, status *status)
     bool written = layout_create(&layout, &point->shape, status);
     const blueprint blueprint = point_blueprint(point, &layout);
     written =
-        written && fabric_create(&fabric, &blueprint, status) &&
+        written && view_check_ranks(layout.ranks, status) &&
+        fabric_create(&fabric, &blueprint, status) &&
         (view = view_of_fabric(&fabric, &call, status)) &&
         settle_for_fabric(&call, value_is_nccl(point->values[OPTION_ALGO]), view, &fabric, status);
     if (written)

@@ -5,6 +5,7 @@
 
 #include "choices.h"
 #include "numbers.h"
+#include "plan/view.h"
 #include "row.h"
 
 #include <math.h>
@@ -410,7 +411,8 @@ static bool add_families(search *search, status *status)
 
 static bool build_cluster(search *search, status *status)
 {
-    if (!layout_create(&search->layout, &search->point.shape, status))
+    if (!layout_create(&search->layout, &search->point.shape, status) ||
+        !view_check_ranks(search->layout.ranks, status))
         return false;
     const blueprint blueprint = point_blueprint(&search->point, &search->layout);
     return fabric_create(&search->fabric, &blueprint, status) &&

@@ -181,16 +181,19 @@ tutti_view *view_of_hardware(int ranks, const int *rank_nodes, const int *node_r
     return &storage->view;
 }
 
+bool view_check_ranks(int64_t ranks, status *status)
+{
+    return (ranks >= 1 && ranks <= MOST_RANKS) ||
+           decline(status, "%lld ranks are past the limit of %d", (long long)ranks, MOST_RANKS);
+}
+
 tutti_view *view_create(int nodes, const int *node_ranks, const int *node_racks, status *status)
 {
     int64_t ranks = 0;
     for (int node = 0; node < nodes; node++)
         ranks += node_ranks[node];
-    if (ranks < 1 || ranks > MOST_RANKS) {
-        status_set(status, STATUS_UNSUPPORTED, "%lld ranks are past the limit of %d",
-                   (long long)ranks, MOST_RANKS);
+    if (!view_check_ranks(ranks, status))
         return NULL;
-    }
     int *rank_nodes = calloc((size_t)ranks, sizeof *rank_nodes);
     if (!rank_nodes) {
         (void)out_of_memory(status);

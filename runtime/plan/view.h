@@ -10,6 +10,9 @@ enum {
     MOST_RANKS = 1 << RANK_BITS,
 };
 
+/* Declines more than MOST_RANKS. */
+bool view_check_ranks(int64_t ranks, status *status);
+
 /* What joins the ranks of a node. */
 typedef enum interconnect { REDUCING_SWITCH, PLAIN_SWITCH, MESH } interconnect;
 

@@ -76,6 +76,15 @@ static bool check_work(int64_t work, int channels, status *status)
 }
 
 /* The first plan is taken to be typical, so that a job far too large is refused at once. */
+static bool check_size(const call *call, const tutti_view *view, status *status)
+{
+    tutti_plan plan = {0};
+    const bool fits = plan_write(&plan, call, view, 0, status) &&
+                      check_work(work_of(&plan) * view->ranks, call->channels, status);
+    plan_free(&plan);
+    return fits;
+}
+
 static bool write_plans(prover *prover, const tutti_view *view)
 {
     const call *call = prover->call;
@@ -89,7 +98,7 @@ static bool write_plans(prover *prover, const tutti_view *view)
         numbering_free(&member->plan.port_numbers);
         prover->widest = MAX(prover->widest, member->plan.widest);
         work += work_of(&member->plan);
-        if (!check_work(rank == 0 ? work * view->ranks : work, call->channels, prover->status))
+        if (!check_work(work, call->channels, prover->status))
             return false;
         free(member->connections);
         member->connections = calloc((size_t)member->plan.ports.count + 1, sizeof(int));
@@ -170,11 +179,12 @@ static bool prove(const void *view, void *result, status *status)
     const bool any_chunk = call->chunk_bytes == 0;
     static prover prover;
     prover = (struct prover){.call = call, .work_left = 4 * most_work, .status = status};
+    if (!call_settle(call, view, preferred(call->ranks), status) || !check_size(call, view, status))
+        return false;
     prover.members = calloc((size_t)call->ranks, sizeof(member));
     if (!prover.members)
         return out_of_memory(status);
-    if (!call_settle(call, view, preferred(call->ranks), status) ||
-        !prove_plans(&prover, view, proof, any_chunk))
+    if (!prove_plans(&prover, view, proof, any_chunk))
         return false;
 
     /* An application may register its buffers whether or not the author has thought to try it. */
@@ -184,7 +194,8 @@ static bool prove(const void *view, void *result, status *status)
         !has_other_plans(&prover, &registered, view))
         return true;
     call->registered = true;
-    if (!prove_plans(&prover, view, proof, any_chunk) && status->code != STATUS_UNSUPPORTED)
+    if (!(check_size(call, view, status) && prove_plans(&prover, view, proof, any_chunk)) &&
+        status->code != STATUS_UNSUPPORTED)
         return false;
     status->code = STATUS_OK;
     call->registered = false;
