@@ -12,6 +12,9 @@
 
 static const int64_t most_file_bytes = 64 * MIB, most_elements = TIB / 8;
 
+/* As many as the largest file has room for, at a digit and a separator each. */
+enum { MOST_COUNTED_RANKS = 5792 };
+
 typedef struct table {
     ARRAY(int64_t) numbers;
     int rows, columns;
@@ -55,8 +58,12 @@ static bool read_row(table *table, char *line, status *status)
     int columns = 0;
     for (char *cell; (cell = strsep(&line, separators));) {
         cell = text_trim(cell);
-        if (!*cell && (*separators == ' ' || !line || !line[strspn(line, separators)]))
+        if (!*cell && *separators == ' ')
             continue;
+        if (!*cell && (!line || !line[strspn(line, separators)]))
+            break;
+        if (columns == MOST_COUNTED_RANKS || table->rows == MOST_COUNTED_RANKS)
+            return reject(status, "counts are for at most %d ranks", MOST_COUNTED_RANKS);
         int64_t number;
         if (!read_cell(cell, &number, status))
             return blame(status, "column %d", columns + 1);

@@ -185,7 +185,7 @@ static json_t *row_of(const import *import, source *source, const nccl_timing *t
         "op", reduces ? timing->op : NULL,
         "bytes", (json_int_t)timing->bytes,
         "count", (json_int_t)timing->count,
-        "iters", run->iterations ? json_integer(run->iterations) : NULL,
+        "iters", run->iterations > 0 ? json_integer(run->iterations) : NULL,
         "time_us", timing->time_us,
         "algbw_gbs", algbw_gbs(timing),
         "busbw_gbs", algbw_gbs(timing) * call_bus_factor(&source->like),
@@ -202,6 +202,9 @@ static json_t *row_of(const import *import, source *source, const nccl_timing *t
 static bool add_rows(const import *import, source *source, status *status)
 {
     const nccl_run *run = source->run;
+    if (json_array_size(import->rows) + (size_t)run->timings.count > MOST_IMPORTED_ROWS)
+        return reject(status, "one import takes at most %d rows; name fewer logs at a time",
+                      MOST_IMPORTED_ROWS);
     int rows = 0, failed = 0;
     for (int i = 0; i < run->timings.count; i++) {
         if (!is_measurement(&run->timings.items[i]))

@@ -1,6 +1,7 @@
 /* The file that nccl-tests writes with -J, which is one run. */
 #include "nccl_log.h"
 
+#include "numbers.h"
 #include "plan/view.h"
 
 #include <jansson.h>
@@ -49,7 +50,9 @@ static bool read_result(nccl_run *run, json_t *result, status *status)
         return reject(status, "%s", error.text);
     if (!nccl_type_named(type))
         return reject(status, "unknown type '%.32s'", type);
-    nccl_timing timing = {.bytes = bytes, .count = count, .root = (int)strtol(root, NULL, 10)};
+    if (bytes < 0 || count < 0)
+        return reject(status, "the size or count is negative");
+    nccl_timing timing = {.bytes = bytes, .count = count, .root = nccl_read_int(root)};
     snprintf(timing.type, sizeof timing.type, "%s", type);
     sscanf(op, "%31[a-z]", timing.op);
 
@@ -63,6 +66,8 @@ static bool read_result(nccl_run *run, json_t *result, status *status)
         timing.busbw_gbs = json_number_value(json_object_get(half, "bus_bw"));
         timing.checked = json_is_number(wrong);
         timing.error = json_number_value(wrong);
+        if (timing.error < 0)
+            return reject(status, "nwrong is negative");
         if (json_is_object(half) && !array_append(&run->timings, timing))
             return out_of_memory(status);
     }
@@ -83,10 +88,27 @@ static bool read_run(nccl_run *run, const json_t *file, status *status)
     return read_devices(run, json_object_get(file, "config"), status);
 }
 
+/* Jansson holds the whole file as a tree, in which an empty object takes 240 bytes. A rank has
+ * about ten values, and a result thirty. */
+static bool check_size(const char *text, status *status)
+{
+    enum { MOST_MIB = 64, MOST_VALUES = 2000000 };
+    int values = 0;
+    for (const char *at = text; values <= MOST_VALUES && (at = strpbrk(at, "[{,")); at++)
+        values++;
+    return (values <= MOST_VALUES && strlen(text) <= MOST_MIB * MIB) ||
+           reject(status, "JSON may have at most %d MiB and %d values", MOST_MIB, MOST_VALUES);
+}
+
 bool nccl_read_json(const char *text, nccl_runs *runs, status *status)
 {
+    if (!check_size(text, status))
+        return false;
     json_error_t error;
     json_t *file = json_loads(text, 0, &error);
+    if (!file && json_error_code(&error) == json_error_stack_overflow)
+        return reject(status, "line %d: nested more than %d deep", error.line,
+                      JSON_PARSER_MAX_DEPTH);
     if (!file)
         return reject(status, "line %d: %s; of a run that was cut short, import the text",
                       error.line, error.text);

@@ -3,6 +3,7 @@
 #include "numbers.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,12 @@ void nccl_runs_free(nccl_runs *runs)
         free(runs->items[i].timings.items);
     }
     free(runs->items);
+}
+
+int nccl_read_int(const char *text)
+{
+    const long number = strtol(text, NULL, 10);
+    return (int)MAX(MIN(number, INT_MAX), INT_MIN);
 }
 
 bool nccl_find_program(const char *text, char program[NCCL_NAME_BYTES])

@@ -8,6 +8,9 @@
 
 enum { NCCL_NAME_BYTES = 32 };
 
+/* An import holds its rows in memory, at 3.6 KB each. A run has about 60. */
+enum { MOST_IMPORTED_ROWS = 200000 };
+
 typedef struct nccl_device {
     int rank, group, process;
     char host[256];
@@ -42,6 +45,9 @@ typedef ARRAY(nccl_run) nccl_runs;
 bool nccl_read_text(char *text, nccl_runs *runs, status *status);
 bool nccl_read_json(const char *text, nccl_runs *runs, status *status);
 void nccl_runs_free(nccl_runs *runs);
+
+/* The number that `text` starts with, or the nearest that an int can hold. */
+int nccl_read_int(const char *text);
 
 /* Finds a word such as all_reduce_perf in `text`, and copies it without its ending. */
 bool nccl_find_program(const char *text, char program[NCCL_NAME_BYTES]);

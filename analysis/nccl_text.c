@@ -1,6 +1,7 @@
 /* What nccl-tests prints, among all else that a job's log holds. */
 #include "nccl_log.h"
 
+#include "plan/view.h"
 #include "text.h"
 
 #include <ctype.h>
@@ -9,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_WORDS = 48, LINE_BYTES = 512 };
+enum { MOST_RUNS = 10000, MOST_WORDS = 48, LINE_BYTES = 512 };
 enum { TIME, ALGBW, BUSBW, ERROR, LEAST_CELLS }; /* of half a line */
 
 typedef struct words {
@@ -23,6 +24,7 @@ typedef struct reader {
     nccl_run coming; /* what has been said of a run whose devices have yet to be listed */
     bool is_in_run;
     int line;
+    int devices, timings; /* of all the runs */
     struct {
         bool has_op, has_root;
         int cells; /* in each half, or 0 before the heading */
@@ -134,7 +136,7 @@ static void give_up_begun(reader *reader)
 static int number_after(const words *words, const char *word)
 {
     const int at = find(words, 0, word);
-    return at >= 0 && at + 1 < words->count ? (int)strtol(words->at[at + 1], NULL, 10) : 0;
+    return at >= 0 && at + 1 < words->count ? nccl_read_int(words->at[at + 1]) : 0;
 }
 
 /* "#  Rank 0 Group 0 Pid 77 on node1 device 0 [0x10] NVIDIA A100", where the group is new. */
@@ -147,6 +149,7 @@ static bool read_device(reader *reader, const char *line, const words *words)
         return false;
     sscanf(strstr(line, "device"), "%*[^]]] %127[ -~]", current(reader)->hardware);
     text_trim(current(reader)->hardware);
+    reader->devices++;
     return array_append(&current(reader)->devices, device);
 }
 
@@ -183,8 +186,7 @@ static bool read_comment(reader *reader, const char *line, const words *words)
         reader->coming.is_program_guessed = !nccl_find_program(line, reader->coming.program);
     } else if (iterations) {
         iterations = strstr(iterations + strlen("warmup iters:"), "iters:");
-        reader->coming.iterations =
-            iterations ? (int)strtol(iterations + strlen("iters:"), NULL, 10) : 0;
+        reader->coming.iterations = iterations ? nccl_read_int(iterations + strlen("iters:")) : 0;
         reader->is_in_run = false;
     } else if (find(words, 0, "Rank") >= 0 && find(words, 0, "Pid") >= 0 &&
                find(words, 0, "device") >= 0) {
@@ -203,7 +205,7 @@ static bool read_half(const char *const *cells, nccl_timing *timing)
     timing->error = 0;
     return read_real(cells[TIME], &timing->time_us) && isfinite(timing->time_us) &&
            read_real(cells[BUSBW], &timing->busbw_gbs) &&
-           (!timing->checked || read_real(cells[ERROR], &timing->error));
+           (!timing->checked || (read_real(cells[ERROR], &timing->error) && !(timing->error < 0)));
 }
 
 /* Returns how many halves are whole. */
@@ -220,7 +222,7 @@ static int read_halves(const reader *reader, const words *words, nccl_timing hal
     if (reader->table.has_op && at < words->count)
         at += sscanf(words->at[at], "%31[a-z]", timing.op) == 1;
     if (reader->table.has_root && at < words->count)
-        timing.root = (int)strtol(words->at[at++], NULL, 10);
+        timing.root = nccl_read_int(words->at[at++]);
 
     int whole = 0;
     for (; whole < 2 && at + reader->table.cells <= words->count;
@@ -277,7 +279,7 @@ static bool read_results(reader *reader, const char *line, bool goes_on)
     *reader->begun = '\0';
     /* If a word was lost where the line was cut, those after it are in the wrong columns. */
     const bool is_trusted = whole == 2 || reader->begun_line == reader->line;
-    for (int i = 0; is_trusted && i < whole; i++)
+    for (int i = 0; is_trusted && i < whole; i++, reader->timings++)
         if (!array_append(&current(reader)->timings, halves[i]))
             return false;
     return true;
@@ -312,9 +314,16 @@ bool nccl_read_text(char *text, nccl_runs *runs, status *status)
     reader reader = {.runs = runs};
     drop_unended_word(text);
     const char *line_end = strchr(text, '\n') ? "\n" : "\r";
-    for (reader.line = 1; text; reader.line++)
+    for (reader.line = 1; text; reader.line++) {
         if (!read_line(&reader, strsep(&text, line_end)))
             return out_of_memory(status);
+        if (runs->count > MOST_RUNS || reader.devices > MOST_RANKS ||
+            reader.timings > MOST_IMPORTED_ROWS)
+            return reject(status,
+                          "line %d: a log may have at most %d runs, with %d devices and %d results "
+                          "between them; split it",
+                          reader.line, MOST_RUNS, MOST_RANKS, MOST_IMPORTED_ROWS);
+    }
     give_up_begun(&reader);
     return true;
 }

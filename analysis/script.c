@@ -250,9 +250,9 @@ bool script_check(script *script, status *status)
 bool script_leaves(const script *script, option_id option)
 {
     bool leaves = false;
-    for (const script_item *job = script->jobs.items; job < script->jobs.items + script->jobs.count;
-         job++)
-        leaves |= !job_takes_step(script, job) && !item_value(job, option);
+    for (int i = 0; i < script->jobs.count; i++)
+        leaves |= !job_takes_step(script, &script->jobs.items[i]) &&
+                  !item_value(&script->jobs.items[i], option);
     return leaves;
 }
 

@@ -18,12 +18,20 @@ static const option_id rivals[][2] = {
     {OPTION_TOPOLOGY, OPTION_NODES_PER_RACK},
 };
 
+/* Whether a value takes kilobytes, or a file's worth. */
+static bool is_loaded(const option *option)
+{
+    const value_kind kind = option->kind;
+    return kind == VALUE_MACHINE || kind == VALUE_ALGORITHM || kind == VALUE_COUNTS ||
+           kind == VALUE_TOPOLOGY || kind == VALUE_FAULTS;
+}
+
 static bool add_value(value_list *list, const option *option, const char *text, status *status)
 {
     if (option->single && list->count > 0)
         return reject(status, "it takes one value, not a list");
-    if (list->count == MOST_POINTS)
-        return reject(status, "more than %d values", MOST_POINTS);
+    if (list->count == MOST_LOADED_VALUES && is_loaded(option))
+        return reject(status, "more than %d values", MOST_LOADED_VALUES);
     value value;
     if (value_parse(option, text, &value, status) &&
         (array_append(list, value) || out_of_memory(status)))
@@ -138,6 +146,16 @@ static bool add_item(settings *settings, option_id id, char *text, status *statu
     return everything || add_value(list, option, text, status);
 }
 
+/* Lists that are too long together are refused before they fill the memory. */
+static bool check_total(const settings *settings, status *status)
+{
+    int points = 1;
+    for (int i = 0; i < SETTING_COUNT; i++)
+        points += MAX(settings->lists[i].count - 1, 0);
+    return points <= MOST_POINTS ||
+           reject(status, "the lists have more than %d values", MOST_POINTS);
+}
+
 bool settings_add(settings *settings, option_id option, const char *text, status *status)
 {
     if (options[option].kind == VALUE_TEXT)
@@ -146,7 +164,8 @@ bool settings_add(settings *settings, option_id option, const char *text, status
     char *copy = strdup(text);
     bool added = copy || out_of_memory(status);
     for (char *rest = copy; added && rest;)
-        added = add_item(settings, option, text_trim(strsep(&rest, ",")), status);
+        added = add_item(settings, option, text_trim(strsep(&rest, ",")), status) &&
+                check_total(settings, status);
     free(copy);
     return added;
 }

@@ -12,7 +12,7 @@ enum {
     SETTING_COUNT = FIRST_PARAMETER + MOST_PARAMETERS,
 };
 
-enum { MOST_POINTS = 1000000 };
+enum { MOST_POINTS = 1000000, MOST_LOADED_VALUES = 4096 };
 
 #define GIVEN_TWICE "given twice; for several values, write a list"
 
