@@ -119,3 +119,5 @@ set_tests_properties(verbs PROPERTIES PROCESSORS 2)
 set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirect pytorch nccl_cuda
     tuner_in_nccl    PROPERTIES RESOURCE_LOCK gpus)
 set_tests_properties(lifecycle_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped: ")
+
+add_subdirectory(fuzz)

@@ -1,0 +1,191 @@
+/* For each target, its seeds, and then the inputs that go to the edge of what it can take. */
+#include "net/frame.h"
+#include "targets.h"
+
+#include <tutti/tutti.h>
+
+/* clang-format off */
+#define TEXT(text) {text, sizeof(text) - 1}
+
+#define PORT(host) "[1] \"H-" host "\"[1](e0) # \"" host " mlx5_0\" lid 4 4xNDR\n"
+
+#define DEVICES \
+    "# nThread 1 nGpus 1 minBytes 8 warmup iters: 5 iters: 20\n" \
+    "#  Rank 0 Group 0 Pid 7 on n1 device 0 [0x10] NVIDIA H100\n" \
+    "#  Rank 1 Group 0 Pid 8 on n2 device 0 [0x10] NVIDIA H100\n"
+#define HEADING "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n"
+#define RUN(config, count, wrong) \
+    "{\"args\": [\"./all_reduce_perf\"], \"config\": {" config "\"devices\": [{\"pid\": 7, " \
+    "\"hostname\": \"n1\", \"device_info\": \"H100\"}]}, \"results\": [{\"size\": 1000, " \
+    "\"count\": " count ", \"type\": \"float\", \"redop\": \"sum\", \"root\": \"-1\", " \
+    "\"in_place\": {\"time\": 1.0, \"bus_bw\": 1.0, \"nwrong\": " wrong "}}]}"
+
+#define ALGO(attributes) "<algo coll='allreduce' inplace='1' " attributes ">"
+#define STEP(s, type, depid, deps) \
+    "<step s='" #s "' type='" #type "' srcbuf='i' srcoff='0' dstbuf='o' dstoff='0' cnt='1' " \
+    "depid='" #depid "' deps='" #deps "'/>"
+#define GPU(id, peer) \
+    "<gpu id='" #id "' s_chunks='1'><tb id='0' send='" #peer "' recv='-1' chan='0'>" \
+    STEP(0, s, -1, -1) "</tb><tb id='1' send='-1' recv='" #peer "' chan='0'>" \
+    STEP(0, rrc, 0, 0) "</tb></gpu>"
+
+/* A stream, in words of 32 bits. A payload is its frame's `bytes`, whatever follows. */
+#define WORDS(...) {(const char *)(const uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__})}
+#define ZEROS 0, 0, 0, 0
+#define GREETING (uint32_t)WIRE_VERSION, WIRE_VERSION >> 32, ZEROS
+#define HEADER(kind, from, detail, bytes) FRAME_##kind, from, 0, 0, detail, 0, bytes, 0
+#define FRAME(kind, from, detail, ...) \
+    HEADER(kind, from, detail, sizeof((uint32_t[]){__VA_ARGS__})), __VA_ARGS__
+#define ADDRESS(port) ZEROS, port
+#define SIXTEEN(word) word, word, word, word, word, word, word, word, \
+                      word, word, word, word, word, word, word, word
+#define PROFILE(rank, filler) \
+    filler, filler, 0, 0, rank, 0, 0, 0, 1, 0, ZEROS, ADDRESS(9), rank, \
+    filler, filler, filler, filler, SIXTEEN(filler), filler, filler
+#define USUAL(rank) PROFILE(rank, 0)
+#define LETTERS 0x61616161
+#define CHECKED_IN GREETING, FRAME(CHECK_IN, 1, 0, ADDRESS(2), 3), FRAME(CHECK_IN, 2, 0, ADDRESS(3), 3)
+#define SEATED GREETING, FRAME(WATCH, 0, 0, ADDRESS(2), 0), \
+               FRAME(ROSTER, 0, 0, ADDRESS(2), 0, ADDRESS(1), 1)
+#define GUEST_READY SEATED, FRAME(GATHER_DOWN, 0, 0, USUAL(0), USUAL(1))
+#define HALF(name) name, 0, ZEROS, SIXTEEN(0), ZEROS, ZEROS
+#define OFFER(...) SIXTEEN(0), SIXTEEN(0), SIXTEEN(0), __VA_ARGS__
+#define SENDS_1K (10 << 1 | 1)
+#define ON_HUB 0x80000000
+#define BULLETIN(word) TUTTI_ABORTED, 0, SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), \
+                       SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), 0
+#define DEED ZEROS, 0, 0
+
+const kept_input kept_inputs[] = {
+    {"hostlist", TEXT("gpu[01-04,09],login,r[1-2]n[8-11]x")},
+    {"hostlist", TEXT("n[1-99999999999]"), "99999999999 names, past the limit"},
+    {"hostlist", TEXT("n[2-1]"), "rising"},
+    {"hostlist", TEXT(",,a,,b,")},
+    {"hostlist", TEXT("\033[2J\xff\xc2\x9b\xed\xa0\x80\tµ"), "in '?[2J?????? µ'"},
+
+    {"units", TEXT("c1e3")},
+    {"units", TEXT("s1.5 MiB")},
+    {"units", TEXT("r400Gbit/s")},
+    {"units", TEXT("runlimited")},
+    {"units", TEXT("t2.5µs")},
+    {"units", TEXT(":3:2")},
+    {"units", TEXT("?yes")},
+    {"units", TEXT(":0:0"), "out of range"},
+    {"units", TEXT("s1e999"), "out of range"},
+
+    {"layout", TEXT("8+7/8/4 + 4")},
+    {"layout", TEXT("8+99999999999999999999"), "from 1 to 1024"},
+
+    {"faults", TEXT("node1.nic0:slow=2+leaf0.0/spine/1:down@5ms+r[a-z]nk*:late=20us")},
+    {"faults", TEXT("leaf1.*/spine:down"), "timed out"},
+    {"faults", TEXT("node0.nvlink1/"), "not target:effect"},
+
+    {"slurm", TEXT("# A tree\nSwitchName=a Nodes=n[1-2], \\\n m LinkSpeed=1\nswitchname = b "
+                   "nodes=\"n[3-4]\"\nSwitchName=top Switches=a,b\n")},
+    {"slurm", TEXT("BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n3\nBlockSizes=2\n")},
+    {"slurm", TEXT("SwitchName=a Switches=a"), "under itself"},
+    {"slurm", TEXT(""), "it has no nodes"},
+    {"slurm", TEXT("SwitchName=a Nodes=a,\fb,\fc=1"), "unknown key 'c'"},
+
+    {"ibnetdiscover", TEXT("vendid=0x2c9\nSwitch 8 \"S-1\" # \"MF0;leaf1:MQM/U1\" lid 1\n" PORT("a")
+                           "[2] \"S-2\"[2] # \"leaf2\" lid 2 4xHDR\n\n"
+                           "Switch 8 \"S-2\" # \"leaf2\" lid 2\n" PORT("b")
+                           "Ca 1 \"H-a\" # \"a mlx5_0\"\n[1](e0) \"S-1\"[1]\n")},
+    {"ibnetdiscover", TEXT("Switch 8 \"S-1"), "cut short"},
+    {"ibnetdiscover", TEXT("Switch 8 \"S-1\"\n[1] \"H-1\" # \"a\" \t \t ")},
+
+    {"fabric", TEXT("nodes:\n  - n[1-2] leaf1\n  - n3 leaf2 2\nlinks:\n"
+                    "  - leaf[1-2] spine[1-2] 8 400Gb/s\n")},
+    {"fabric", TEXT("{\"nodes\": [\"a x\", 'b y'], links: x y 50 GB/s}")},
+    {"fabric", TEXT("nodes:\n- a x\n- 'b ,'\n"), "input:3: a list has no names"},
+    {"fabric", TEXT("nodes: n[1-1000000] s[1-1000000]"), "more than 4194304 cables"},
+    {"fabric", TEXT("links: s[1,1,1,1,1,1,1,1,1] s[1,1,1,1,1,1,1,1] 65536"), "more than 4194304"},
+    {"fabric", TEXT("%a:\xff"), "input:1: not UTF-8"},
+
+    {"machine", TEXT("like: dgx-h100\nnode: {gpus: 4}\nnic:\n  rate: 200Gb/s\n  gpus: 2\n"
+                     "fabric.kind: dragonfly\nrack.nodes: 1\nnvswitch.efficiency: 0.8\n")},
+    {"machine", TEXT("a: {b: {c: {d: {e: {f: {g: {h: {i: 1}}}}}}}}"), "nested more than 8 deep"},
+
+    {"nccl_xml", TEXT("<system><cpu host_hash='1' rack_id='r' vendor='AuthenticAMD'>"
+                      "<pci class='0x0604'><pci class='0x0302' link_speed='32 GT/s' "
+                      "link_width='16'><gpu sm='90'><nvlink count='18' tclass='0x06'/></gpu></pci>"
+                      "<pci class='0x0207'><nic><net speed='400000'/></nic></pci></pci></cpu>"
+                      "</system>")},
+    {"nccl_xml", TEXT("<system><cpu><pci><gpu sm='nan'/></pci></cpu></system>"), "out of range"},
+    {"nccl_xml", TEXT("<!DOCTYPE system [<!ENTITY a 'b'>]><system/>"), "may not define entities"},
+    {"nccl_xml", TEXT("<!DOCTYPE system><system><cpu><pci><gpu/></pci></cpu></system>")},
+
+    {"log", TEXT("# Collective test starting: all_reduce_perf\n" DEVICES HEADING
+                 "1000 250 float sum -1 1.0 1.0 1.0 0 1.0 1.0 1.0 N/A\n"
+                 "0: 2000 500 half sum -1 2.0n1:7:7 [0] NCCL INFO x\n 1.0 1.0 3 2.0 1.0 1.0 0\n")},
+    {"log", TEXT("+ all_gather_perf -b 8\n" DEVICES
+                 "[1,0]<stdout>:\033[1m# size count type time algbw busbw error time algbw busbw "
+                 "error\n1000 125 float 1.0 1.0 0.5 1e-07 1.0 1.0 0.5 0e+00\n")},
+    {"log", TEXT(DEVICES HEADING "1000 250 float sum -1 1 1 1 -3 1 1 1 0\n"), "no rows"},
+    {"log", TEXT("# warmup iters: 5 iters: -20\n# Rank 0 Pid 7 on n1 device 0\n" HEADING
+                 "1000 250 float sum -1 1 1 0 0 1 1 0 0\n")},
+    {"log", TEXT("# Rank 4294967296 Pid 7 on n1 device 0\n" HEADING
+                 "1000 250 float sum -1 1 1 0 0 1 1 0 0\n"), "no rows"},
+
+    {"json", TEXT(RUN("\"ngpus\": 2, \"iterations\": 20, ", "250", "0"))},
+    {"json", TEXT(RUN("\"ngpus\": 2147483647, ", "250", "0")), "from 1 to 1048576 ranks"},
+    {"json", TEXT(RUN("", "-250", "0")), "count is negative"},
+    {"json", TEXT(RUN("", "250", "-1")), "nwrong is negative"},
+
+    {"counts", TEXT("# to 0, to 1\n0; 5;\n\"25\";0\n")},
+    {"counts", TEXT("1, 2\r3\t4 # back\r")},
+    {"counts", TEXT("137438953472 1\n0 0"), "more than"},
+
+    {"scenario", TEXT("machine: ideal\nnodes: [2, 4]\nsize: 1K..4K\nalgo: all\nseed: 1\n"
+                      "fault: node0:down\nset:\n  nic.rate: 1GB/s\n")},
+    {"scenario", TEXT("algo: ring\nparam: {radix: 2..4}"), "have none"},
+    {"scenario", TEXT("layout: 2+2\ntensor: 2\nstep:\n  forward:\n    a: {compute: 1ms}\n"
+                      "    b: {collective: all_reduce, group: data, size: 1M, after: [a], "
+                      "overlap: yes}\njobs:\n  j: {nodes: 1}\n"
+                      "  k: {nodes: 1, collective: alltoall, repeat: 2, start: 1ms}\n")},
+    {"scenario", TEXT("name: &a x\nsize: [*a, *a]"), "aliases are not supported"},
+    {"scenario", TEXT("nodes: 2\n# caf\xe9\nsize: 1K\n"), "input:2: not UTF-8"},
+    {"scenario", TEXT("step: {forward: {a: {compute: 1ms}}}")},
+
+    {"msccl", TEXT(ALGO("ngpus='2' nchunksperloop='1' minBytes='8' maxBytes='0' outofplace='0'")
+                   GPU(0, 1) GPU(1, 0) "</algo>")},
+    {"msccl", TEXT(ALGO("ngpus='1048576' nchunksperloop='1'") "</algo>"), "not described"},
+    {"msccl", TEXT("\n<!DOCTYPE algo [<!ATTLIST tb chan CDATA '0'>]><algo/>"), "input:2: a DOCTYPE"},
+
+    {"tuning", TEXT("# A table\nall_reduce * * 1M tree simple auto auto\n"
+                    "all_reduce 2 16 * ring ll 4 64K\nall_gather * * * auto auto 1 auto\n")},
+    {"tuning", TEXT("all_reduce * * * ring auto 1 1K x=1"), "does not set a parameter"},
+
+    {"id", TEXT("tutti,127.0.0.1,4000,3,0123456789abcdef0123456789abcdef")},
+    {"id", TEXT("tutti,::1,4000,-1,0123456789abcdef0123456789abcdef")},
+    {"id", TEXT("tutti,1,4000,3,0123456789abcdef0123456789abcdef"), "the id is not one"},
+    {"id", TEXT("tutti,::1,65536,3,0123456789abcdef0123456789abcdef"), "the id is not one"},
+    {"id", TEXT("tutti,::1,4000,3,0123456789abcdef0123456789abcde"), "the id is not one"},
+
+    {"host", WORDS(CHECKED_IN, FRAME(GATHER_UP, 1, 0, USUAL(1)), FRAME(GATHER_UP, 2, 0, USUAL(2))),
+     "the options of ranks 1-2 differ"},
+    {"host", WORDS(CHECKED_IN), "ranks 1-2 do not answer"},
+    {"host", WORDS(GREETING, FRAME(CHECK_IN, 1, 0, ADDRESS(2), 4)), "says that there are 4 ranks"},
+    {"host", WORDS(GREETING, FRAME(OVERDUE, 1, 0, 0, 0)), "after 0 s: ranks 1-2 never arrived"},
+    {"host", WORDS((uint32_t)WIRE_VERSION, WIRE_VERSION >> 32, 1, 2, 3, 4,
+                   FRAME(CHECK_IN, 1, 0, ADDRESS(2), 3)), "ranks 1-2 never arrived"},
+    {"host", WORDS(GREETING, HEADER(CHECK_IN, 1, 0, MOST_FRAME_BYTES + 1)), "never arrived"},
+
+    {"guest", WORDS(GUEST_READY, FRAME(OFFER, 0, 0, OFFER(HALF(SENDS_1K))),
+                    FRAME(JOINED, 0, 0, OFFER(HALF(SENDS_1K ^ 1))), FRAME(DATA, 0, 1, 7),
+                    FRAME(AUDIT, 0, 0, 0, 0), FRAME(LEFT, 0, 0, 0))},
+    {"guest", WORDS(GUEST_READY, FRAME(OFFER, 0, 0, OFFER(HALF(SENDS_1K ^ 1))),
+                    HEADER(CREDIT, 0, 1, 0))},
+    {"guest", WORDS(GUEST_READY, FRAME(TESTIMONY, 0, 1, 1, 0, DEED, ZEROS, 0, 1, ZEROS, DEED)),
+     "disagree on call #1"},
+    {"guest", WORDS(SEATED, FRAME(FAILURE, 0, 0, BULLETIN(LETTERS))), "aaaa"},
+    {"guest", WORDS(SEATED, FRAME(FAILURE, 0, 0, BULLETIN(0))), "did not say why"},
+    {"guest", WORDS(SEATED, FRAME(FAILURE, 0, 0, BULLETIN(0xff611b61))), "a?a?"},
+    {"guest", WORDS(SEATED, FRAME(GATHER_DOWN, 0, 0, PROFILE(0, LETTERS), PROFILE(1, LETTERS))),
+     "what rank 0 said of itself is malformed"},
+    {"guest", WORDS(GUEST_READY, FRAME(OFFER, 1, 0, OFFER(HALF(SENDS_1K))))},
+    {"guest", WORDS(GUEST_READY, FRAME(OFFER, 0, 0, OFFER(HALF(ON_HUB | 30 << 1 | 1))),
+                    FRAME(DATA, 0, 1, 7), FRAME(DATA, 0, 2, 7)), "cannot exist"},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,148 @@
+/* A rank's own progress loop, in an environment with no sockets, threads or real time. One stream
+ * comes in and carries the input. What the rank sends goes nowhere. */
+#include "comm/comm.h"
+#include "numbers.h"
+#include "targets.h"
+
+#include <errno.h>
+
+enum { LISTENER, INCOMING, QUIET };
+
+/* Less than any header, and no divisor of one, so that they arrive in parts. */
+enum { PACKET_BYTES = 19 };
+
+static const double timeout_s = 10, turn_s = 1e-3;
+
+static struct {
+    station *station;
+    input unread;
+    bool is_accepted, is_closed, is_buzzed;
+    double now_s;
+} world;
+
+static double now_s(void)
+{
+    return world.now_s;
+}
+
+static bool own_address(const address *peer, address *own, status *status)
+{
+    (void)peer, (void)status;
+    *own = (address){0};
+    return true;
+}
+
+static int listen_at(address *address)
+{
+    address->port = 1;
+    return LISTENER;
+}
+
+static int accept_once(int listener)
+{
+    (void)listener;
+    const bool is_first = !world.is_accepted;
+    world.is_accepted = true;
+    errno = EAGAIN;
+    return is_first ? INCOMING : NO_DESCRIPTOR;
+}
+
+static int connect_nowhere(const address *address)
+{
+    (void)address;
+    return QUIET;
+}
+
+static ssize_t swallow(int stream, const struct iovec *parts, int count)
+{
+    (void)stream;
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += parts[i].iov_len;
+    return (ssize_t)bytes;
+}
+
+static ssize_t receive(int stream, void *data, size_t bytes)
+{
+    (void)stream;
+    bytes = MIN(MIN(bytes, world.unread.bytes), PACKET_BYTES);
+    memcpy(data, world.unread.data, bytes);
+    world.unread = (input){world.unread.data + bytes, world.unread.bytes - bytes};
+    return (ssize_t)bytes;
+}
+
+static int open_buzzer(void)
+{
+    return QUIET;
+}
+
+static void buzz(int buzzer)
+{
+    (void)buzzer;
+    world.is_buzzed = true;
+}
+
+static void close_descriptor(int descriptor)
+{
+    world.is_closed |= descriptor == INCOMING;
+}
+
+/* Once the stream has ended, time leaps to each alarm, and the rank stops when none is left. */
+static void poll_until(struct pollfd *descriptors, int count, double until_s)
+{
+    for (int i = 0; i < count; i++)
+        if (descriptors[i].fd == (world.is_accepted ? INCOMING : LISTENER))
+            descriptors[i].revents = POLLIN;
+    until_s = world.is_buzzed ? 0 : until_s;
+    world.is_buzzed = false;
+    if (world.is_closed && until_s > 2 * timeout_s)
+        world.station->state = STOPPING;
+    else
+        world.now_s = MAX(world.now_s + turn_s, world.is_closed ? until_s : 0);
+}
+
+static const environment sealed = {.is_virtual = true,
+                                   .now_s = now_s,
+                                   .own_address = own_address,
+                                   .listen = listen_at,
+                                   .accept = accept_once,
+                                   .connect = connect_nowhere,
+                                   .send = swallow,
+                                   .receive = receive,
+                                   .buzzer = open_buzzer,
+                                   .buzz = buzz,
+                                   .close = close_descriptor,
+                                   .poll = poll_until};
+
+/* The token and the communicator's id are zeros. */
+static bool read_as(int rank, int ranks, input input, status *status)
+{
+    const config config = {.backend = &host_backend,
+                           .transport = &tcp_transport,
+                           .connect_peers = 8,
+                           .timeout_s = timeout_s};
+    env = &sealed;
+    memset(&world, 0, sizeof world);
+    world.unread = input;
+    station *station = world.station = station_open(&config, NULL, (token){{0}}, status);
+    tutti_comm *comm = station ? comm_open(station, &config, 0, rank, ranks, status) : NULL;
+    if (!comm || !meeting_by_invitation(comm, &(invitation){.listener = NO_DESCRIPTOR}, status))
+        abort();
+    station->state = RUNNING;
+    station_progress(station);
+    const bool is_ready =
+        (comm->phase == READY && !station->failed) || reject(status, "%s", comm->failure.message);
+    comm_close(comm);
+    station_free(station);
+    return is_ready;
+}
+
+bool read_as_host(input input, status *status)
+{
+    return read_as(0, 3, input, status);
+}
+
+bool read_as_guest(input input, status *status)
+{
+    return read_as(1, 2, input, status);
+}
