@@ -4,7 +4,7 @@
  *
  * Each level has as many slices as its smallest ring has members, so on uneven nodes or racks some
  * ranks own no slice and sit out the levels above. */
-#include "parts/ring.h"
+#include <tutti/parts/ring.h>
 
 enum { NODE, RACK, CLUSTER, LEVELS };
 

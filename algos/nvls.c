@@ -1,6 +1,6 @@
 /* Collectives through the switch of one node, in one or two hops for any number of ranks. NVLink
  * carries 1 + 1/n of an all-reduce's buffer each way, against nearly 2 for a ring. */
-#include "parts/switch.h"
+#include <tutti/parts/switch.h>
 
 static bool is_one_node(tutti_plan *plan, const tutti_view *view)
 {

@@ -2,7 +2,7 @@
  * block all-reduce over a double binary tree of the m nodes, and each multicasts the result. A
  * chunk makes 2 + 2 log2 m hops. NVLink carries 1 + 1/g of the buffer each way, and a NIC at most
  * 2/g of it. */
-#include "parts/switch.h"
+#include <tutti/parts/switch.h>
 
 static void all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {

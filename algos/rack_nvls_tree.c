@@ -1,6 +1,6 @@
 /* `nvls_tree` on the trees of `rack_tree`. Over an even number of channels, an uplink carries at
  * most twice the buffer, and a NIC of a rack's roots at most 3/g of it. */
-#include "parts/switch.h"
+#include <tutti/parts/switch.h>
 
 static void all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {

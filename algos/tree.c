@@ -1,7 +1,7 @@
 /* Double binary tree all-reduce: a chain within each node, and the trees between nodes. For m nodes
  * of g ranks a chunk makes 2(g - 1 + log2 m) hops. Over an even number of channels, a node sends
  * and receives at most twice the buffer. */
-#include "parts/tree.h"
+#include <tutti/parts/tree.h>
 
 static void all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {

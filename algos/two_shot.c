@@ -2,7 +2,7 @@
  * everyone. A rank sends 2(n-1)/n of the buffer, as on a ring, but needs n - 1 peers. Either hop
  * alone is a reduce-scatter or an all-gather. With registered buffers on one node, every byte is
  * read once and written once. */
-#include "parts/direct.h"
+#include <tutti/parts/direct.h>
 
 static void write_hops(tutti_plan *plan, const tutti_job *job, const tutti_view *view, bool reduces,
                        bool shares)

@@ -10,7 +10,7 @@ add_custom_target(tutti_version
     BYPRODUCTS ${version_c})
 
 add_library(tutti_analysis STATIC
-    advice.c batch.c buffers.c calibration.c casting.c census.c command_line.c company.c
+    advice.c batch.c buffers.c calibration.c candidate.c casting.c census.c command_line.c company.c
     comparison.c counts.c crew.c errors.c evaluator.c experiment.c explanation.c fingerprint.c fit.c
     import.c job_rows.c launch.c listing.c loads.c merge.c nccl_json.c nccl_log.c nccl_text.c
     options.c outline.c output.c output_jobs.c party.c party_layout.c pattern.c point.c progress.c

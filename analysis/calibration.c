@@ -62,7 +62,7 @@ static bool check_one_machine(const twins *twins, status *status)
             (*ours && *theirs && strcmp(ours, theirs) != 0))
             return reject(status,
                           "one machine cannot fit both %s on '%.100s' and %s on '%.100s'; choose "
-                          "with --name, --backend or --algo nccl",
+                          "with --backend, --nodes or --name, which 'tutti import' also takes",
                           row_text(first, "backend"), ours, row_text(row, "backend"), theirs);
         if (twins->points.items[i].values[OPTION_MACHINE] !=
             twins->points.items[0].values[OPTION_MACHINE])

@@ -100,8 +100,9 @@ static bool write_plans(const void *context, void *nothing, status *status)
         settle_for_fabric(&call, value_is_nccl(point->values[OPTION_ALGO]), view, &fabric, status);
     if (written)
         fprintf(trace->file, "# %s, on %d ranks\n", call.algorithm->name, call.ranks);
-    written = written && (!trace->ranks || memchr(trace->ranks, true, (size_t)call.ranks) ||
-                          reject(status, "--ranks: there are only ranks 0 to %d", call.ranks - 1));
+    written =
+        written && (!trace->ranks || memchr(trace->ranks, true, (size_t)call.ranks) ||
+                    reject(status, "--only-ranks: there are only ranks 0 to %d", call.ranks - 1));
     for (int rank = 0; written && rank < call.ranks; rank++)
         if ((trace->ranks ? trace->ranks[rank] : rank == 0) &&
             (written = plan_write(&plan, &call, view, rank, status)))

@@ -124,7 +124,7 @@ const option options[OPTION_COUNT] = {
     [OPTION_PARAM] = {"param", NULL, "an algorithm's own parameter: radix=2,4",
                       .kind = VALUE_ASSIGNMENT},
     [OPTION_ROOT] = {"root", "0", "of a broadcast or reduce", .kind = VALUE_COUNT, 0,
-                     MOST_RANKS - 1, .spread = "0,1"},
+                     MOST_RANKS - 1, .spread = "0,1,3"},
     [OPTION_COUNTS] = {"counts", NULL, "a file of an all-to-all-v's counts, a line for each sender",
                        .kind = VALUE_COUNTS},
     [OPTION_IN_PLACE] = {"in-place", "false", "use one buffer for input and output",
@@ -178,7 +178,7 @@ const option options[OPTION_COUNT] = {
                       .kind = VALUE_TEXT, .single = true, .commands = FOR_WORKLOADS},
     [OPTION_PLAN] = {"plan", "false", "print the plan instead", .kind = VALUE_SWITCH,
                      .single = true, .commands = COMMAND_EXPLAIN},
-    [OPTION_RANKS] = {"ranks", NULL, "those of the timeline or the plan: 0-7,64, or all",
+    [OPTION_RANKS] = {"only-ranks", NULL, "those that a timeline or a plan shows: 0-7,64, or all",
                       .kind = VALUE_TEXT, .single = true, .commands = FOR_WORKLOADS},
 };
 
@@ -290,7 +290,13 @@ static bool read_value(const option *option, const char **text, value *value, st
     case VALUE_SIZE:
         return parse_size(*text, option->least, option->most, &value->number, status);
     case VALUE_RATIO:
-        return parse_ratio(*text, &value->real, status);
+        return parse_ratio(*text, &value->real, status) &&
+               (value->real >= 1 || option != &options[OPTION_OVERSUBSCRIPTION] ||
+                !strchr(*text, ':') ||
+                reject(status,
+                       "'%s' is read both ways; write %g for uplinks that are short of the NICs, "
+                       "or %g for ones that exceed them",
+                       *text, 1 / value->real, value->real));
     case VALUE_TIME:
         return parse_time(*text, &value->real, status) &&
                (value->real > 0 || reject(status, "it must be more than 0"));

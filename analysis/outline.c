@@ -64,7 +64,7 @@ static bool merge(const outline *all, int ranks, outline *whole, status *status)
         whole->held_connections = MAX(whole->held_connections, all[rank].held_connections);
     }
     return !whole->balance || fail(status, "invalid plan: a connection's ends do not pair up; "
-                                           "'tutti verify' with the same flags says which");
+                                           "'tutti verify' on the same cluster says which");
 }
 
 static bool renew(tutti_comm **comm, status *status)

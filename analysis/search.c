@@ -7,6 +7,7 @@
 #include "numbers.h"
 #include "plan/view.h"
 #include "row.h"
+#include "verify/verify.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,9 +15,6 @@
 static const double reach = 1.5; /* the most that better settings are likely to gain */
 static const double tie = 1.01;
 enum { MOST_CLIMBERS = 3 };
-
-/* A connection has 8 slots of a chunk each, so larger ones cost too much memory. */
-static const int64_t least_chunk_bytes = 4 * KIB, most_chunk_bytes = 2 * MIB;
 
 typedef struct family {
     candidate seed, last; /* `last` was its best at the latest size that it was tried at */
@@ -38,56 +36,6 @@ struct search {
     candidate winners[AUDIENCES];
     struct status failure, refusal;
 };
-
-/* ---- Dials ---- */
-
-/* The values that the user has allowed, or NULL for any. */
-static const value_list *allowed(const search *search, const candidate *candidate, int dial)
-{
-    const settings *settings = &search->experiment->settings;
-    if (dial < FIRST_KNOB) {
-        const value_list *list =
-            &settings->lists[dial == DIAL_CHUNK ? OPTION_CHUNK : OPTION_CHANNELS];
-        bool has_auto = false;
-        for (int i = 0; i < list->count; i++)
-            has_auto |= list->items[i].number == 0;
-        return has_auto ? NULL : list;
-    }
-    for (int i = 0; i < MOST_PARAMETERS; i++)
-        if (settings->lists[FIRST_PARAMETER + i].count &&
-            algorithm_knob(candidate->algorithm->algorithm, settings->parameter_names[i]) ==
-                dial - FIRST_KNOB)
-            return &settings->lists[FIRST_PARAMETER + i];
-    return NULL;
-}
-
-/* The dial's next value up or down, or its own at the end of its range. */
-static int64_t turn(const search *search, const candidate *candidate, int dial, int direction)
-{
-    const value_list *list = allowed(search, candidate, dial);
-    const int64_t now = candidate->dials[dial];
-    int64_t next = now;
-    for (int i = 0; list && i < list->count; i++) {
-        const int64_t other = list->items[i].number;
-        if ((other - now) * direction > 0 && (next == now || (next - other) * direction > 0))
-            next = other;
-    }
-    if (list)
-        return next;
-
-    const tutti_knob *knob =
-        &candidate->algorithm->algorithm->parameters[MAX(dial - FIRST_KNOB, 0)];
-    const int64_t least = dial == DIAL_CHANNELS ? 1
-                          : dial == DIAL_CHUNK  ? least_chunk_bytes
-                                                : knob->least;
-    const int64_t most = dial == DIAL_CHANNELS ? search->point.machine.channels
-                         : dial == DIAL_CHUNK  ? most_chunk_bytes
-                                               : knob->most;
-    const double doublings = log2((double)now);
-    next = now < 1 ? now + direction
-                   : (int64_t)exp2(direction > 0 ? floor(doublings) + 1 : ceil(doublings) - 1);
-    return direction > 0 ? MAX(MIN(next, most), now) : MIN(MAX(next, least), now);
-}
 
 /* ---- Trials ---- */
 
@@ -298,7 +246,7 @@ static bool look_around(search *search, climber *climber, status *status)
         /* Chunks larger than the messages are all alike, so it goes on down past them. */
         for (int64_t was = -1; there.dials[dial] != was;) {
             was = there.dials[dial];
-            there.dials[dial] = turn(search, &there, dial, direction);
+            there.dials[dial] = candidate_turn(&search->point, &there, dial, direction);
             if (dial != DIAL_CHUNK || direction > 0 || !is_no_different(search, here, &there))
                 break;
         }
@@ -349,6 +297,17 @@ static bool try_own_chunk(search *search, finding *finding, status *status)
     return true;
 }
 
+/* A plan that leaves work undone would win. One that is too large to prove passes. */
+static bool prove(const search *search, const candidate *winner, status *status)
+{
+    if (!winner->algorithm || !is_algorithm_file(winner->algorithm->text))
+        return true;
+    const point point = point_for(search, winner);
+    return verify(&point.call, search->view, &(proof){0}, status) ||
+           status->code == STATUS_UNSUPPORTED ||
+           blame(status, "%s would win, but is wrong", winner->algorithm->text);
+}
+
 bool search_size(search *search, const value *size, finding *finding, status *status)
 {
     forget_trials(search);
@@ -362,8 +321,12 @@ bool search_size(search *search, const value *size, finding *finding, status *st
     }
     *finding = (struct finding){
         .bytes = size->number, .baseline = search->trials.items[0], .own_chunk_us = INFINITY};
+    const candidate proved = search->winners[FOR_TUTTI];
     for (audience audience = 0; audience < AUDIENCES; audience++)
         finding->best[audience] = search->winners[audience] = choose_winner(search, audience);
+    if (!candidates_equal(&proved, &finding->best[FOR_TUTTI]) &&
+        !prove(search, &finding->best[FOR_TUTTI], status))
+        return false;
     if (finding->best[FOR_NCCL].algorithm)
         return try_own_chunk(search, finding, status);
     if (finding->best[FOR_TUTTI].algorithm)
@@ -377,19 +340,6 @@ bool search_size(search *search, const value *size, finding *finding, status *st
 
 /* ---- Beginning and ending ---- */
 
-static bool add_family(search *search, const value *algorithm, protocol protocol)
-{
-    candidate seed = {.algorithm = algorithm, .protocol = protocol};
-    for (int dial = 0; dial < DIALS; dial++) {
-        const value_list *list = allowed(search, &seed, dial);
-        seed.dials[dial] = list ? list->items[list->count / 2].number
-                           : dial < FIRST_KNOB
-                               ? 0
-                               : algorithm->algorithm->parameters[dial - FIRST_KNOB].initial;
-    }
-    return array_append(&search->families, (family){.seed = seed});
-}
-
 static bool add_families(search *search, status *status)
 {
     const value_list *algorithms = &search->experiment->settings.lists[OPTION_ALGO];
@@ -401,7 +351,8 @@ static bool add_families(search *search, status *status)
             for (int i = 0; a->algorithm && i < protocols->count; i++)
                 is_wanted |= !protocols->items[i].number || protocols->items[i].number == protocol;
             if (is_wanted && algorithm_writer(a->algorithm, collective) &&
-                !add_family(search, a, protocol))
+                !array_append(&search->families,
+                              (family){.seed = candidate_create(&search->point, a, protocol)}))
                 return out_of_memory(status);
         }
     }

@@ -2,27 +2,10 @@
 #pragma once
 
 #include "batch.h"
-
-#include <string.h>
+#include "candidate.h"
 
 /* libtutti lacks a protocol, and NCCL most of the algorithms. */
 typedef enum audience { FOR_NCCL, FOR_TUTTI, AUDIENCES } audience;
-
-enum { DIAL_CHANNELS, DIAL_CHUNK, FIRST_KNOB, DIALS = FIRST_KNOB + TUTTI_MOST_PARAMETERS };
-
-typedef struct candidate {
-    const value *algorithm; /* NULL for none */
-    enum protocol protocol;
-    int64_t dials[DIALS];
-    double time_us;
-    json_t *row; /* once it has been simulated */
-} candidate;
-
-static inline bool candidates_equal(const candidate *a, const candidate *b)
-{
-    return a->algorithm == b->algorithm && a->protocol == b->protocol &&
-           memcmp(a->dials, b->dials, sizeof a->dials) == 0;
-}
 
 typedef struct finding {
     int64_t bytes; /* as asked for */

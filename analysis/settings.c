@@ -44,6 +44,9 @@ static bool add_value(value_list *list, const option *option, const char *text, 
 static bool add_range(value_list *list, const option *option, char *text, char *dots,
                       status *status)
 {
+    if (option == &options[OPTION_SEED] || option == &options[OPTION_ROOT])
+        return reject(status,
+                      "a range doubles, and so would leave most out; list them, as in 1,2,3");
     *dots = '\0';
     value first = {0}, last = {0};
     bool added = value_parse(option, text_trim(text), &first, status) &&

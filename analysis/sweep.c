@@ -3,6 +3,7 @@
 #include "batch.h"
 #include "numbers.h"
 #include "output.h"
+#include "row.h"
 #include "verdicts.h"
 
 #include <errno.h>
@@ -48,6 +49,7 @@ static bool print_row(void *context, json_t *row, const outcome *outcome, status
     sweeper *sweeper = context;
     bool printed = true;
     count(sweeper->tally, outcome);
+    sweeper->tally->most_racks = MAX(sweeper->tally->most_racks, (int)row_number(row, "racks"));
     if (sweeper->store)
         output_row(&sweeper->output, row);
     else if (!sweeper->party)

@@ -11,6 +11,7 @@
 typedef struct tally {
     int ok, unsupported, failed;
     int added; /* to the store, which had the others */
+    int most_racks;
     status first_failure, unsupported_cause;
 } tally;
 

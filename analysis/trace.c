@@ -33,7 +33,8 @@ bool trace_create(trace *trace, const char *ranks, status *status)
         return out_of_memory(status);
     const bool chosen =
         hostlist_expand(list, MOST_RANKS, choose_rank, trace->ranks, status) ||
-        reject(status, "--ranks: '%.64s' is not all, or a list of ranks such as 0-7,64", ranks);
+        reject(status, "--only-ranks: '%.64s' is not all, or a list of ranks such as 0-7,64",
+               ranks);
     free(list);
     return chosen;
 }
@@ -120,11 +121,12 @@ void trace_add_step(trace *trace, const step_event *event)
 bool trace_finish(trace *trace, status *status)
 {
     if (trace->events > MOST_EVENTS)
-        return decline(status,
-                       "the trace would have %lld events, past the limit of %d; give fewer --ranks",
-                       (long long)trace->events, MOST_EVENTS);
+        return decline(
+            status,
+            "the trace would have %lld events, past the limit of %d; give fewer --only-ranks",
+            (long long)trace->events, MOST_EVENTS);
     if (!trace->events)
-        return decline(status, "--ranks: none of them has anything to do");
+        return decline(status, "--only-ranks: none of them has anything to do");
     fputs(ending, trace->file);
     return fflush(trace->file) == 0 || fail(status, "there is no room for the trace");
 }

@@ -14,7 +14,7 @@ typedef struct trace {
     numbering named;
 } trace;
 
-/* `ranks` is as --ranks has it, or NULL. It needs trace_free() even after a failure. */
+/* `ranks` is as --only-ranks has it, or NULL. It needs trace_free() even after a failure. */
 bool trace_create(trace *trace, const char *ranks, status *status);
 void trace_free(trace *trace);
 

@@ -94,7 +94,7 @@ static void print_best(output *output, const finding *finding, audience audience
         json_object_set_new(row, "best_for", json_string(whom));
         json_object_set_new(row, "nccl_us", real_or_null(baseline_us));
         json_object_set_new(row, "gain", real_or_null(gain));
-        json_object_set_new(row, "gain_with_own_chunk", real_or_null(lesser_gain));
+        json_object_set_new(row, "gain_with_nccl_chunk", real_or_null(lesser_gain));
         output_row(output, row);
         json_decref(row);
         return;
@@ -105,7 +105,7 @@ static void print_best(output *output, const finding *finding, audience audience
         fprintf(output->file, " %12.2f %6.2f", baseline_us, gain);
     if (isfinite(lesser_gain))
         fprintf(output->file, " %11.2f", lesser_gain);
-    fputs(gain < 1 ? "  slower" : "", output->file);
+    fputs(gain < 0.99 ? "  slower" : "", output->file);
     fprintf(output->file, "%s%s\n", *row_text(best->row, "detail") ? "  " : "",
             row_text(best->row, "detail"));
     fflush(output->file);

@@ -24,9 +24,20 @@ static void report(const share *share, const tally *tally)
     fputc('\n', stderr);
 }
 
+static void say_if_racks_are_idle(const experiment *experiment, const tally *tally)
+{
+    const value_list *lists = experiment->settings.lists;
+    if (experiment->command == COMMAND_SIM && tally->most_racks == 1 &&
+        (lists[OPTION_OVERSUBSCRIPTION].count > 1 || lists[OPTION_PLACEMENT].count > 1))
+        fputs("tutti: the nodes fit in one rack, so placement and uplinks make little or no "
+              "difference; see --nodes-per-rack\n",
+              stderr);
+}
+
 static int summarise(const experiment *experiment, const share *share, const party *party,
                      const tally *tally)
 {
+    say_if_racks_are_idle(experiment, tally);
     if (experiment->command != COMMAND_VERIFY && party->rank == 0)
         report(share, tally);
     /* A fault is a proof's result, and has been printed as one. */

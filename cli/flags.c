@@ -51,7 +51,8 @@ static bool refuse_flag(option_id id, command given, status *status)
         options[id].commands & ~(unsigned)(FOR_READERS | COMMAND_TUNE | COMMAND_EXPLAIN);
     const unsigned commands = given & FOR_READERS ? 0 : owners ? owners : options[id].commands;
     return __builtin_popcount(commands) == 1
-               ? reject(status, "this flag is for 'tutti %s'", command_name((command)commands))
+               ? reject(status, "'tutti %s' does not take this flag; 'tutti %s' does",
+                        command_name(given), command_name((command)commands))
                : reject(status, "'tutti %s' does not take this flag", command_name(given));
 }
 

@@ -20,7 +20,7 @@ static bool import_all(const flags *flags, json_t *rows, status *status)
         return reject(status, "name the logs to import");
     for (int i = 0; i < flags->files.count; i++)
         if (!import_log(&import, flags->files.items[i], status))
-            return false;
+            return i > 0 && blame(status, "nothing is stored");
     fflush(stdout);
     if (!json_array_size(rows))
         return reject(status, "nothing was left to import");

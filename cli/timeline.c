@@ -7,7 +7,7 @@ bool timeline_prepare(timeline *timeline, flags *flags, bool needs_ranks, status
                *ranks = settings_text(settings, OPTION_RANKS);
     *timeline = (struct timeline){0};
     if (!path && !needs_ranks)
-        return !ranks || reject(status, "--ranks chooses those of --trace or --plan");
+        return !ranks || reject(status, "--only-ranks chooses those of --trace or --plan");
     if (!trace_create(&timeline->trace, ranks, status) ||
         (path && !out_check(&timeline->out, flags, OPTION_TRACE, path, status)))
         return false;

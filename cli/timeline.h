@@ -1,4 +1,4 @@
-/* What --trace and --ranks ask for. */
+/* What --trace and --only-ranks ask for. */
 #pragma once
 
 #include "experiment.h"

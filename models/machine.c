@@ -183,9 +183,11 @@ void machine_scale_cost(machine *machine, int parameter, double factor, int digi
                           : quantity == RATE ? fmin(fmax(was / factor / 1e3, 1e-5), 1e5)
                                              : fmin(fmax(was / factor, 0.01), 1);
     char text[MACHINE_VALUE_BYTES];
-    snprintf(text, sizeof text, "%.*g", digits, number);
+    const bool is_in_bits = quantity == RATE && strchr(machine->values[parameter], 'b');
+    snprintf(text, sizeof text, "%.*g", digits, is_in_bits ? 8 * number : number);
     snprintf(text, sizeof text, "%.15g%s", strtod(text, NULL),
              quantity == TIME   ? "us"
+             : is_in_bits       ? "Gb/s"
              : quantity == RATE ? "GB/s"
                                 : "");
     machine_set(machine, parameter, text, &(status){0});

@@ -21,8 +21,8 @@ endif()
 
 install(FILES ../README.md ../LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(DIRECTORY ../scenarios ../models/machines ../examples
-    DESTINATION ${CMAKE_INSTALL_DATADIR}/tutti PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY ../algos ../examples ../models/machines ../scenarios
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/tutti PATTERN CMakeLists.txt EXCLUDE PATTERN include EXCLUDE)
 install(FILES completion.bash RENAME tutti
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
@@ -44,6 +44,5 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc, libc6-dev, gnuplot-nox | gnuplot, sqlite3")
 include(CPack)

@@ -37,7 +37,7 @@ set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
 # A plugin needs only headers.
 add_library(tutti_plugin INTERFACE)
 target_include_directories(tutti_plugin INTERFACE ${public_headers}
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/algos> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/tutti>)
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/algos/include>)
 set_target_properties(tutti_plugin PROPERTIES EXPORT_NAME plugin)
 add_library(Tutti::plugin ALIAS tutti_plugin)
 
@@ -52,14 +52,13 @@ set_target_properties(libtutti PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} EXPORT_NAME tutti)
 add_library(Tutti::tutti ALIAS libtutti)
 install(TARGETS libtutti tutti_plugin EXPORT Tutti)
-install(DIRECTORY include/tutti TYPE INCLUDE)
-install(DIRECTORY ../algos/parts DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tutti)
+install(DIRECTORY include/tutti ../algos/include/tutti TYPE INCLUDE)
 
 set(headers tutti/plan.h ${CMAKE_CURRENT_SOURCE_DIR}/include/tutti/plan.h)
-file(GLOB parts CONFIGURE_DEPENDS ../algos/parts/*.h)
+file(GLOB parts CONFIGURE_DEPENDS ../algos/include/tutti/parts/*.h)
 foreach(file IN LISTS parts)
     cmake_path(GET file FILENAME name)
-    list(APPEND headers parts/${name} ${file})
+    list(APPEND headers tutti/parts/${name} ${file})
 endforeach()
 embed(tutti_runtime plugin_headers ${headers})
 set_source_files_properties(exec/reduce.c PROPERTIES COMPILE_OPTIONS -fopenmp-simd)

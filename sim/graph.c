@@ -226,6 +226,20 @@ static bool check_ends(const joiner *joiner, status *status)
     return true;
 }
 
+static bool check_channels(const graph *graph, const call *call, status *status)
+{
+    bool is_served[MOST_CHANNELS] = {0};
+    for (int i = 0; i < graph->lanes.count; i++)
+        is_served[graph->lanes.items[i].channel] = true;
+    for (int channel = 0; graph->lanes.count && call_bytes(call) && channel < call->channels;
+         channel++)
+        if (!is_served[channel])
+            return fail(status,
+                        "invalid plan: no rank has a lane on channel %d, so its share never moves",
+                        channel);
+    return true;
+}
+
 static bool add_group(joiner *joiner, const call *call, status *status)
 {
     graph *graph = joiner->graph;
@@ -253,8 +267,8 @@ bool graph_create(graph *graph, const call *call, const cohort *cohort, fabric *
     bool created = true;
     for (int group = 0; created && group < cohort->groups; group++, joiner.members += call->ranks)
         created = add_group(&joiner, call, status);
-    created =
-        created && check_ends(&joiner, status) && (load_links(graph) || out_of_memory(status));
+    created = created && check_ends(&joiner, status) && check_channels(graph, call, status) &&
+              (load_links(graph) || out_of_memory(status));
 
     plan_free(&joiner.plan);
     numbering_free(&joiner.connection_numbers);

@@ -47,6 +47,15 @@ static bool run_engine(const question *question, graph *graph, prediction *predi
     return estimated;
 }
 
+/* NCCL exchanges in place as it does out of place, and so gets wrong data in the same time. */
+static const call *as_planned(const question *question, const call *settled, call *room)
+{
+    *room = *settled;
+    room->in_place &=
+        !question->follows_nccl || (room->collective != ALLTOALL && room->collective != SENDRECV);
+    return room;
+}
+
 static bool predict_call(const question *question, prediction *prediction, status *status)
 {
     fabric fabric;
@@ -58,7 +67,8 @@ static bool predict_call(const question *question, prediction *prediction, statu
         cohort_of_all(&all, question->call.ranks, status) &&
         (view = view_of_group(&fabric, all.ranks, &question->call, status)) &&
         settle_for_fabric(&prediction->call, question->follows_nccl, view, &fabric, status) &&
-        graph_create(&graph, &prediction->call, &all, &fabric, status) &&
+        graph_create(&graph, as_planned(question, &prediction->call, &(call){0}), &all, &fabric,
+                     status) &&
         run_engine(question, &graph, prediction, status) &&
         show_loads(question, &fabric, graph.link_loads, &graph, prediction, status);
     prediction->cross_rack_bytes = graph.cross_rack_bytes;

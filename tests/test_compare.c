@@ -167,6 +167,15 @@ static void bad_requests_say_why(void)
                    "No rows were held out");
 }
 
+static void nccl_exchanges_as_fast_in_place(void)
+{
+    const json_t *rows = rows_of("tutti sim --nodes 2 --gpus-per-node 1 --collective alltoall "
+                                 "--algo nccl --size 32M --in-place false,true --db places.db");
+    CHECK_EQUAL(json_array_size(rows), 2);
+    CHECK_EQUAL(row_number(json_array_get(rows, 1), "time_us"),
+                row_number(json_array_get(rows, 0), "time_us"));
+}
+
 int main(void)
 {
     return run_shell_suite("compare", (CU_TestInfo[]){
@@ -175,6 +184,7 @@ int main(void)
                                           TEST(a_twin_is_the_point_that_was_run),
                                           TEST(a_fit_finds_the_rate_and_latency),
                                           TEST(bad_requests_say_why),
+                                          TEST(nccl_exchanges_as_fast_in_place),
                                           CU_TEST_INFO_NULL,
                                       });
 }

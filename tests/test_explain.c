@@ -48,7 +48,7 @@ static void it_points_at_crowded_uplinks(void)
 static void a_plan_can_be_read(void)
 {
     CHECK_CONTAINS(explain("--layout 3 --algo ring --collective broadcast --channels 1 --size 1K "
-                           "--plan --ranks 1"),
+                           "--plan --only-ranks 1"),
                    "Lane 0, on channel 0\n 0 rank 0 -> output, rank 2: block 0\n");
     CHECK_CONTAINS(shell("tutti explain --algo ring,tree")->err, "give one value for --algo");
 }
@@ -56,7 +56,7 @@ static void a_plan_can_be_read(void)
 /* The spans' ranks, tracks, names and details, and when the last ends. */
 static json_t *spans_of(const char *command, const char *ranks, double *end_us)
 {
-    const transcript *run = shell("%s --trace trace.json --ranks %s", command, ranks);
+    const transcript *run = shell("%s --trace trace.json --only-ranks %s", command, ranks);
     check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
     json_t *trace = json_load_file("trace.json", 0, NULL), *spans = json_object();
     const json_t *events = json_object_get(trace, "traceEvents");
@@ -105,7 +105,7 @@ static void simulated_and_real_traces_have_one_form(void)
                          "all", &end_us));
     CHECK_NEAR(end_us, 2, 1e-3);
     check_rejected("tutti sim --trace t.json", "--trace", "one value for --size");
-    check_rejected("tutti sim --size 1K --trace t.json --ranks few", "--ranks", "0-7,64");
+    check_rejected("tutti sim --size 1K --trace t.json --only-ranks few", "--only-ranks", "0-7,64");
 }
 
 int main(void)

@@ -35,9 +35,12 @@ static void bad_flags_are_named(void)
         {"tutti sim --algo ring tree", "'tree'", "commas"},
         {"tutti sim --param radix=2", "--param", "have none"},
         {"tutti sim --counts absent.csv", "absent.csv", "No such file"},
-        {"tutti sim --backend host", "--backend", "is for 'tutti run'"},
+        {"tutti sim --backend host", "--backend", "'tutti run' does"},
+        {"tutti sim --seed 1..5", "--seed", "list them"},
+        {"tutti sim --oversubscription 1:4", "--oversubscription",
+         "write 4 for uplinks that are short"},
         {"tutti run --timeout 30", "--timeout", "with a unit"},
-        {"tutti sim --size 1..1T --chunk 16..1T --nodes 1..1024 --seed 1..1024 --channels 1..128",
+        {"tutti sim --size 1..1T --chunk 16..1T --nodes 1..1024 --gpus-per-node 1..1024 --channels 1..128",
          "points", "limit"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)

@@ -1,5 +1,5 @@
 /* The plan format, its builder, and the shapes that the algorithms make. */
-#include "../algos/parts/tree.h"
+#include "../algos/include/tutti/parts/tree.h"
 #include "check.h"
 #include "cluster.h"
 #include "plan/algorithms.h"

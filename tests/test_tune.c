@@ -94,6 +94,20 @@ static void bad_requests_say_why(void)
     CHECK_CONTAINS(shell("cat tuning.txt")->out, "kept");
 }
 
+static void a_wrong_plugin_does_not_win(void)
+{
+    shell("tutti new mine; sed 's/channel < job->channels/channel < 1/' mine.c >narrow.c; "
+          "sed 's/TUTTI_FROM(input, children), TUTTI_TO(parent)/TUTTI_FROM(children, input, "
+          "input), TUTTI_TO(parent)/' mine.c >twice.c");
+    const transcript *run = shell("tutti sim --algo ./narrow.c --size 1M --channels 2");
+    CHECK_EQUAL(run->exit_status, 1);
+    CHECK_CONTAINS(run->err, "no rank has a lane on channel 1");
+    run = shell("tutti tune --algo ./twice.c --size 64K --out wrong.txt");
+    CHECK_EQUAL(run->exit_status, 1);
+    CHECK_CONTAINS(run->err, "would win, but is wrong");
+    CHECK_EQUAL(shell("test -e wrong.txt")->exit_status, 1);
+}
+
 int main(void)
 {
     return run_shell_suite("tune", (CU_TestInfo[]){
@@ -101,6 +115,7 @@ int main(void)
                                        TEST(nccl_is_told_only_what_it_can_do),
                                        TEST(auto_follows_the_table),
                                        TEST(bad_requests_say_why),
+                                       TEST(a_wrong_plugin_does_not_win),
                                        CU_TEST_INFO_NULL,
                                    });
 }

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -54,6 +55,7 @@ static bool run(FILE *script, const char *folder, status *status)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addchdir_np(&actions, folder);
     posix_spawn_file_actions_adddup2(&actions, fileno(script), STDIN_FILENO);
+    setenv("LC_ALL", "C.UTF-8", true); /* or it complains that it has no degree sign */
     pid_t child;
     int how = 0;
     const int error =

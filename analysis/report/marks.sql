@@ -8,11 +8,16 @@ SELECT *,
     cluster || split AS by_cluster,
     size_in_words(size) || ', ' || cluster || split AS by_cluster_and_size,
     iif(size, size_in_words(size) || ', ', '') || gpus_per_node || ' per node' || split AS by_size,
+    -- Bars have room for more than lines have.
+    size_in_words(size) || ', ' || cluster || iif(count(*) OVER bars > 24, split, '') AS by_bars,
+    series || iif(count(*) OVER bars > 24, '', split) AS bar,
+    iif(split = '' OR count(*) OVER bars > 24, colour, split) AS bar_colour,
     max(size) OVER whole AS largest,
     min(size) OVER whole AS smallest,
     min(nodes) OVER experiment < max(nodes) OVER experiment AS scales
 FROM best
 WINDOW whole AS (PARTITION BY experiment, collective, nodes, ranks),
+    bars AS (PARTITION BY experiment, collective, nodes, ranks, size),
     experiment AS (PARTITION BY experiment, collective);
 
 INSERT INTO marks
@@ -24,12 +29,12 @@ SELECT 'latency', experiment, collective, by_cluster, ranks, constants,
     series, colour, is_dashed, 0, bytes, time_us, NULL
 FROM placed WHERE bytes > 0
 UNION ALL
-SELECT 'bars', experiment, collective, by_cluster_and_size, ranks, constants,
-    series, colour, is_dashed, 0, busbw_gbs, NULL, NULL
+SELECT 'bars', experiment, collective, by_bars, ranks, constants,
+    bar, bar_colour, is_dashed, 0, busbw_gbs, NULL, NULL
 FROM placed WHERE busbw_gbs > 0 AND smallest = largest AND NOT scales
 UNION ALL
-SELECT 'racks', experiment, collective, by_cluster_and_size, ranks, constants,
-    series, colour, is_dashed, 0, 1.0 * cross_rack_bytes / bytes, NULL, NULL
+SELECT 'racks', experiment, collective, by_bars, ranks, constants,
+    bar, bar_colour, is_dashed, 0, 1.0 * cross_rack_bytes / bytes, NULL, NULL
 FROM placed WHERE cross_rack_bytes > 0 AND bytes > 0 AND size = largest
 UNION ALL
 SELECT 'scaling-time', experiment, collective, by_size, size, constants,

@@ -93,8 +93,7 @@ static bool put_figure(FILE *page, const figure *figure, const char *folder, int
         if (drawing_series_left_out(figure))
             fprintf(page, " %d more series are left out.", drawing_series_left_out(figure));
         if (figure->left_out)
-            fprintf(page, " %d more like it can be had with --nodes, --size or --algo.",
-                    figure->left_out);
+            fprintf(page, " %d more like it are left out.", figure->left_out);
         put(page, "<br><small>$.svg and .pdf</small></figcaption>\n</figure>\n", figure->file);
     }
     const bool is_drawn = start || (svg && fail(status, "%s: gnuplot drew nothing", path));
@@ -119,15 +118,15 @@ static void put_winner(FILE *page, const json_t *row)
     put(page, "<td>$<td class=number>", row_text(row, "second"));
     if (*row_text(row, "second"))
         fprintf(page, "%.2f&times;", row_number(row, "second_us") / time_us);
-    fputc('\n', page);
+    put(page, *row_text(row, "setting") ? "<td>$\n" : "\n", row_text(row, "setting"));
 }
 
 static bool put_winners(FILE *page, sqlite3 *snapshot, const char *experiment, status *status)
 {
-    json_t *rows = query_rows(
-        snapshot,
-        "SELECT * FROM winners WHERE experiment = ?1 ORDER BY contest, ranks, nodes, bytes",
-        experiment, status);
+    json_t *rows = query_rows(snapshot,
+                              "SELECT * FROM winners WHERE experiment = ?1 ORDER BY contest, "
+                              "ranks, nodes, bytes, setting",
+                              experiment, status);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const char *contest = row_text(json_array_get(rows, i), "contest");
         if (strcmp(contest, row_text(json_array_get(rows, i - 1), "contest")) != 0)
@@ -136,8 +135,8 @@ static bool put_winners(FILE *page, sqlite3 *snapshot, const char *experiment, s
                 "<tr><th class=number>Nodes<th class=number>Ranks<th "
                 "class=number>Size<th>Algorithm<th>Protocol<th class=number>Chunk"
                 "<th class=number>Channels<th class=number>Time<th class=number>Bus GB/s"
-                "<th>Runner-up<th class=number>Its time\n",
-                contest);
+                "<th>Runner-up<th class=number>Its time<th>$\n",
+                contest, *row_text(json_array_get(rows, i), "setting") ? "With" : "");
         put_winner(page, json_array_get(rows, i));
         if (strcmp(contest, row_text(json_array_get(rows, i + 1), "contest")) != 0)
             fputs("</table>\n", page);

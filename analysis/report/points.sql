@@ -65,13 +65,18 @@ WHERE m.backend <> 'sim' AND s.backend = 'sim' AND m.registered IS NOT 1
 CREATE TEMP TABLE winners AS
 SELECT * FROM (
     SELECT *,
-        collective || conditions
+        -- Conditions go into a column where they would make tables of one row.
+        iif(is_lone, substr(conditions, 3), '') AS setting,
+        collective || iif(is_lone, '', conditions)
             || iif(backend = 'sim', ', simulated', ', measured on ' || backend) AS contest,
         row_number() OVER rivals AS standing,
         lead(algo) OVER rivals AS second,
         lead(time_us) OVER rivals AS second_us
-    FROM (SELECT *, min(time_us) FROM best
-        GROUP BY experiment, collective, backend, nodes, ranks, conditions, bytes, algo)
+    FROM (SELECT *, min(time_us),
+            (min(bytes) OVER alike, min(ranks) OVER alike) = (max(bytes) OVER alike, max(ranks) OVER alike) AS is_lone
+        FROM best
+        GROUP BY experiment, collective, backend, nodes, ranks, conditions, bytes, algo
+        WINDOW alike AS (PARTITION BY experiment, collective))
     WHERE (experiment, collective, backend) IN (
         SELECT experiment, collective, backend FROM typical
         GROUP BY experiment, collective, backend, nodes, ranks, conditions, bytes

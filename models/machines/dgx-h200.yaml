@@ -1,3 +1,3 @@
-# NVIDIA DGX H200. Its GPUs have more and faster memory than the H100's, but the same links, and the two
-# were fitted together.
+# NVIDIA DGX H200. Its GPUs have more and faster memory than the H100's, but the same links.
+# The two were fitted together.
 like: dgx-h100

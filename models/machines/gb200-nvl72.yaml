@@ -1,5 +1,5 @@
-# NVIDIA GB200 NVL72: racks of 18 nodes of 4 GPUs, all 72 on one NVLink switch. Each GPU has a 400 Gb/s
-# NIC. Costs are those of the dgx-b200.
+# NVIDIA GB200 NVL72: racks of 18 nodes of 4 GPUs, all 72 on one NVLink switch.
+# Each GPU has a 400 Gb/s NIC. Costs are those of the dgx-b200.
 like: dgx-b200
 node:
   gpus: 4

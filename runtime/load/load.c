@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* <tutti/plan.h> and algos/parts/, so that source compiles wherever this program is. */
+/* <tutti/plan.h> and <tutti/parts/>, so that source compiles wherever this program is. */
 extern const embedded_file plugin_headers[];
 
 static bool ends_with(const char *name, const char *extension)
@@ -84,8 +84,8 @@ static bool write_headers(const char *folder, status *status)
 {
     for (const embedded_file *header = plugin_headers; header->name; header++) {
         char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%.*s", folder, (int)strcspn(header->name, "/"),
-                 header->name);
+        snprintf(path, sizeof path, "%s/%.*s", folder,
+                 (int)(strrchr(header->name, '/') - header->name), header->name);
         mkdir(path, 0700);
         snprintf(path, sizeof path, "%s/%s", folder, header->name);
         if (!file_create(path, header->text, status))
