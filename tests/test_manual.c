@@ -9,7 +9,8 @@
 
 static const char shrink[] =
     "s/--nodes 1024/--nodes 32/; s/--nodes 512 --size 1K..4G/--nodes 2 --size 1M/;"
-    "s/--nodes 128/--nodes 3/; s/700@/20@/; s/\\[64, 1024\\]/[2, 17]/; s/1G..16G/1G/";
+    "s/--nodes 128/--nodes 3/; s/700@/20@/; s/\\[64, 1024\\]/[2, 17]/; s/1G..16G/1M/;"
+    "s/--size 16G/--size 1M/; s/1K..16M/1K..4K/; s/--size 1G --fault/--size 1M --fault/";
 
 /* Each needs a cluster or a GPU, or is what runs this test. */
 static const char *const not_run[] = {"./quickstart", "srun ",          "mpirun ", "torchrun ",
