@@ -1,5 +1,5 @@
 /* tutti calibrate */
-#include "calibration.h"
+#include "calibrate/calibration.h"
 #include "commands.h"
 #include "flags.h"
 #include "numbers.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "status.h"
-#include "store.h"
+#include "store/store.h"
 
 enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
 

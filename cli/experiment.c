@@ -3,7 +3,7 @@
 #include "commands.h"
 #include "flags.h"
 #include "numbers.h"
-#include "sweep.h"
+#include "sweep/sweep.h"
 #include "timeline.h"
 
 static int complain_for(const party *party, const status *status)

@@ -1,8 +1,8 @@
 /* tutti explain */
 #include "commands.h"
-#include "explanation.h"
+#include "explain/explanation.h"
+#include "explain/listing.h"
 #include "flags.h"
-#include "listing.h"
 #include "timeline.h"
 
 static bool explain_point(const experiment *experiment, timeline *timeline, bool wants_plan,

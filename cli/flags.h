@@ -1,7 +1,7 @@
 /* The command line of the commands that take flags. */
 #pragma once
 
-#include "settings.h"
+#include "experiment/settings.h"
 
 typedef struct flags {
     struct settings settings;  /* over those of the scenario */

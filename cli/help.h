@@ -1,6 +1,6 @@
 #pragma once
 
-#include "options.h"
+#include "experiment/options.h"
 
 /* What --help prints. */
 void print_help(command command);

@@ -1,8 +1,8 @@
 /* tutti import */
-#include "import.h"
+#include "store/import.h"
 #include "commands.h"
 #include "flags.h"
-#include "store.h"
+#include "store/store.h"
 #include "text.h"
 
 /* Every log is read before the store is touched. */

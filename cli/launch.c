@@ -1,5 +1,5 @@
 /* tutti launch */
-#include "launch.h"
+#include "real/launch.h"
 #include "commands.h"
 #include "flags.h"
 

@@ -1,7 +1,7 @@
 /* tutti merge */
 #include "commands.h"
 #include "flags.h"
-#include "store.h"
+#include "store/store.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* What --trace and --only-ranks ask for. */
 #pragma once
 
-#include "experiment.h"
+#include "experiment/experiment.h"
+#include "explain/trace.h"
 #include "out.h"
-#include "trace.h"
 
 typedef struct timeline {
     struct out out; /* its path is empty without --trace */

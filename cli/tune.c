@@ -1,5 +1,5 @@
 /* tutti tune */
-#include "tune.h"
+#include "tune/tune.h"
 #include "commands.h"
 #include "flags.h"
 #include "out.h"

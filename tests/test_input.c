@@ -1,7 +1,7 @@
 /* Flags and scenarios, good and bad. */
 #include "check.h"
-#include "row.h"
 #include "shell.h"
+#include "sweep/row.h"
 
 #include <string.h>
 
@@ -40,7 +40,8 @@ static void bad_flags_are_named(void)
         {"tutti sim --oversubscription 1:4", "--oversubscription",
          "write 4 for uplinks that are short"},
         {"tutti run --timeout 30", "--timeout", "with a unit"},
-        {"tutti sim --size 1..1T --chunk 16..1T --nodes 1..1024 --gpus-per-node 1..1024 --channels 1..128",
+        {"tutti sim --size 1..1T --chunk 16..1T --nodes 1..1024 --gpus-per-node 1..1024 --channels "
+         "1..128",
          "points", "limit"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)

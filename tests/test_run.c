@@ -2,7 +2,7 @@
 #include "check.h"
 #include "cluster.h"
 #include "exec/packets.h"
-#include "rig.h"
+#include "real/rig.h"
 #include "specimens.h"
 
 #include <errno.h>

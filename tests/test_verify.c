@@ -4,7 +4,7 @@
 #include "cluster.h"
 #include "mutants.h"
 #include "plan/view.h"
-#include "rig.h"
+#include "real/rig.h"
 #include "specimens.h"
 #include "verify/verify.h"
 

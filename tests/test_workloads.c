@@ -1,7 +1,7 @@
 /* Steps and neighbours, against arithmetic, in both engines and for real. */
 #include "check.h"
-#include "row.h"
 #include "shell.h"
+#include "sweep/row.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "axes.h"
 
 #include "numbers.h"
-#include "row.h"
+#include "sweep/row.h"
 #include "units.h"
 
 #include <math.h>

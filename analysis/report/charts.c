@@ -1,8 +1,8 @@
 #include "charts.h"
 
 #include "numbers.h"
-#include "query.h"
-#include "row.h"
+#include "store/query.h"
+#include "sweep/row.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "gnuplot.h"
 #include "maps.h"
 #include "numbers.h"
-#include "row.h"
+#include "sweep/row.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "drawing.h"
 #include "gnuplot.h"
 #include "numbers.h"
-#include "sketch.h"
+#include "sweep/sketch.h"
 
 #include <math.h>
 #include <string.h>

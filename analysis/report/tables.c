@@ -2,7 +2,7 @@
 
 #include "files.h"
 #include "numbers.h"
-#include "schema.h"
+#include "store/schema.h"
 #include "units.h"
 
 #include <math.h>

@@ -1,18 +1,18 @@
 #include "targets.h"
 
 #include "comm/invitation.h"
-#include "counts.h"
-#include "experiment.h"
+#include "experiment/counts.h"
+#include "experiment/experiment.h"
+#include "experiment/point.h"
+#include "experiment/scenario.h"
 #include "fabric.h"
 #include "hostlist.h"
-#include "import.h"
 #include "load/msccl.h"
 #include "load/tuning.h"
 #include "numbers.h"
 #include "plan/plan.h"
 #include "plan/view.h"
-#include "point.h"
-#include "scenario.h"
+#include "store/import.h"
 #include "units.h"
 
 #include <ctype.h>

@@ -1,0 +1,243 @@
+#include "calibration.h"
+
+#include "numbers.h"
+#include "sweep/batch.h"
+#include "sweep/row.h"
+#include "sweep/share.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Each step of the fit simulates each row once for each parameter. */
+enum { MOST_FITTED_ROWS = 48, MOST_HELD_OUT_ROWS = 200 };
+
+enum { WORKING_DIGITS = 9, FINAL_DIGITS = 3 };
+
+typedef struct sample {
+    int count, rows[MOST_HELD_OUT_ROWS];
+} sample;
+
+typedef struct fitter {
+    const struct twins *twins;
+    struct calibration *calibration;
+    FILE *remarks;
+    machine start;
+    sample fitted, held_out;
+    int steps;
+} fitter;
+
+static bool is_chosen(const calibration *calibration, int parameter)
+{
+    bool found = false;
+    for (int i = 0; i < calibration->count; i++)
+        found |= calibration->parameters[i] == parameter;
+    return found;
+}
+
+bool calibration_choose(calibration *calibration, int parameter, status *status)
+{
+    if (!machine_parameter_is_cost(parameter))
+        return reject(status, "%s is not a time or a rate of the hardware, so it cannot be fitted",
+                      machine_parameter_name(parameter));
+    if (!is_chosen(calibration, parameter))
+        calibration->parameters[calibration->count++] = parameter;
+    return true;
+}
+
+/* ---- The rows ---- */
+
+static double measured_us(const fitter *fitter, int row)
+{
+    return row_number(json_array_get(fitter->twins->rows, (size_t)row), "time_us");
+}
+
+static bool check_one_machine(const twins *twins, status *status)
+{
+    const json_t *first = json_array_get(twins->rows, 0);
+    for (int i = 1; i < twins->points.count; i++) {
+        const json_t *row = json_array_get(twins->rows, (size_t)i);
+        const char *ours = row_text(first, "hardware"), *theirs = row_text(row, "hardware");
+        if (strcmp(row_text(first, "backend"), row_text(row, "backend")) != 0 ||
+            (*ours && *theirs && strcmp(ours, theirs) != 0))
+            return reject(status,
+                          "one machine cannot fit both %s on '%.100s' and %s on '%.100s'; choose "
+                          "with --backend, --nodes or --name, which 'tutti import' also takes",
+                          row_text(first, "backend"), ours, row_text(row, "backend"), theirs);
+        if (twins->points.items[i].values[OPTION_MACHINE] !=
+            twins->points.items[0].values[OPTION_MACHINE])
+            return reject(status, "the rows are of different machines; give --machine");
+        first = *ours ? first : row;
+    }
+    return true;
+}
+
+/* The nearest power of two. */
+static uint64_t size_class(const point *point)
+{
+    return UINT64_C(1) << lround(log2((double)MAX(call_bytes(&point->call), 1)));
+}
+
+/* Every fourth size is held out whole, so that no row has its double among those fitted. */
+static uint64_t choose_held_out_sizes(const twins *twins)
+{
+    uint64_t sizes = 0, held_out = 0;
+    for (int i = 0; i < twins->points.count; i++)
+        sizes |= size_class(&twins->points.items[i]);
+    for (int place = 0; sizes & (sizes - 1); place++, sizes &= sizes - 1)
+        held_out |= place % 4 == 1 ? sizes & -sizes : 0;
+    return held_out;
+}
+
+/* Takes rows of those sizes at even intervals. */
+static void draw(sample *sample, int most, const twins *twins, uint64_t sizes)
+{
+    int64_t candidates = 0, seen = 0;
+    for (int i = 0; i < twins->points.count; i++)
+        candidates += (size_class(&twins->points.items[i]) & sizes) != 0;
+    for (int i = 0; i < twins->points.count; i++)
+        if (size_class(&twins->points.items[i]) & sizes &&
+            ++seen * most >= (sample->count + 1) * candidates)
+            sample->rows[sample->count++] = i;
+}
+
+/* ---- Simulating them ---- */
+
+/* Returns the sample's rows on each machine in turn, or NULL. */
+static json_t *simulate_on(const fitter *fitter, const sample *sample, const machine *machines,
+                           int count, status *status)
+{
+    const twins *twins = fitter->twins;
+    const int total = count * sample->count;
+    point *points = calloc((size_t)total + 1, sizeof *points);
+    for (int i = 0; points && i < total; i++) {
+        points[i] = twins->points.items[sample->rows[i % sample->count]];
+        points[i].machine = machines[i / sample->count];
+    }
+    const batch_terms terms = {.jobs = experiment_jobs(&twins->experiment, share_cores())};
+    json_t *rows =
+        points || out_of_memory(status) ? batch_rows(terms, points, total, status) : NULL;
+    free(points);
+    return rows;
+}
+
+static bool is_ok(const json_t *row)
+{
+    return strcmp(row_text(row, "status"), "ok") == 0;
+}
+
+/* Drops the rows that cannot be simulated, and leaves a reason in `status`. */
+static bool score(const fitter *fitter, sample *sample, const machine *machine,
+                  error_summary *summary, status *status)
+{
+    json_t *rows = simulate_on(fitter, sample, machine, 1, status);
+    errors errors = {0};
+    bool scored = rows;
+    for (size_t i = 0; scored && i < (size_t)sample->count; i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (!is_ok(row)) {
+            status_set(status, STATUS_UNSUPPORTED, "%s", row_text(row, "detail"));
+            continue;
+        }
+        sample->rows[errors.count] = sample->rows[i];
+        scored = array_append(&errors, error_of(row_number(row, "time_us"),
+                                                measured_us(fitter, sample->rows[i]))) ||
+                 out_of_memory(status);
+    }
+    if (scored && errors.count && errors.count < sample->count)
+        fprintf(fitter->remarks, "tutti: skipped %d of the rows: %s\n",
+                sample->count - errors.count, status->message);
+    sample->count = errors.count;
+    *summary = errors_sum_up(&errors);
+    json_decref(rows);
+    return scored;
+}
+
+static machine machine_at(const fitter *fitter, const double *unknowns, int digits)
+{
+    machine machine = fitter->start;
+    for (int i = 0; i < fitter->calibration->count; i++)
+        if (fabs(unknowns[i]) > pow(10, -digits))
+            machine_scale_cost(&machine, fitter->calibration->parameters[i], exp(unknowns[i]),
+                               digits);
+    return machine;
+}
+
+static bool find_misfits(void *context, const double *unknowns, int sets, double *misfits,
+                         status *status)
+{
+    fitter *fitter = context;
+    const sample *sample = &fitter->fitted;
+    machine machines[MOST_UNKNOWNS];
+    for (int set = 0; set < sets; set++, unknowns += fitter->calibration->count)
+        machines[set] = machine_at(fitter, unknowns, WORKING_DIGITS);
+    json_t *rows = simulate_on(fitter, sample, machines, sets, status);
+    bool found = rows;
+    double sum = 0;
+    for (int i = 0; found && i < sets * sample->count; i++) {
+        const json_t *row = json_array_get(rows, (size_t)i);
+        const double least_us = 1e-3;
+        misfits[i] = log(fmax(row_number(row, "time_us"), least_us) /
+                         measured_us(fitter, sample->rows[i % sample->count]));
+        sum += fabs(misfits[i]);
+        found = is_ok(row) || fail(status, "the fit broke off: %s", row_text(row, "detail"));
+    }
+    json_decref(rows);
+    if (found && sets == 1)
+        fprintf(fitter->remarks, "tutti: try %d errs by %.1f%% in the mean\n", ++fitter->steps,
+                100 * expm1(sum / sample->count));
+    return found;
+}
+
+/* ---- The fit ---- */
+
+static bool choose_start(fitter *fitter, status *status)
+{
+    calibration *calibration = fitter->calibration;
+    const bool is_told = calibration->count > 0;
+    const point *first = &fitter->twins->points.items[0];
+    fitter->start = first->machine;
+    /* These flags have parameters too, so the file can keep them. */
+    const option_id flags[] = {OPTION_FABRIC, OPTION_NODES_PER_RACK};
+    const char *const parameters[] = {"fabric.kind", "rack.nodes"};
+    for (int i = 0; i < COUNT_OF(flags); i++)
+        if (first->experiment->settings.lists[flags[i]].count)
+            machine_set(&fitter->start, name_index(parameters[i], machine_parameter_name),
+                        experiment_value(first->experiment, flags[i])->text, status);
+    calibration->before = fitter->start;
+    for (int i = 0; i < MACHINE_PARAMETERS; i++) {
+        const bool costs = machine_parameter_is_cost(i) && machine_has_cost(&fitter->start, i);
+        if (!is_told && costs)
+            calibration->parameters[calibration->count++] = i;
+        if (!costs && is_chosen(calibration, i))
+            machine_guess_cost(&fitter->start, i);
+    }
+    return calibration->count ||
+           reject(status, "the machine costs nothing; name parameters with --fit");
+}
+
+bool calibrate(calibration *calibration, const twins *twins, FILE *remarks, status *status)
+{
+    fitter fitter = {.twins = twins, .calibration = calibration, .remarks = remarks};
+    const uint64_t held_out_sizes = choose_held_out_sizes(twins);
+    draw(&fitter.fitted, MOST_FITTED_ROWS, twins, ~held_out_sizes);
+    draw(&fitter.held_out, MOST_HELD_OUT_ROWS, twins, held_out_sizes);
+    if (!check_one_machine(twins, status) || !choose_start(&fitter, status) ||
+        !score(&fitter, &fitter.fitted, &calibration->before, &calibration->fitted.before,
+               status) ||
+        !fitter.fitted.count ||
+        !score(&fitter, &fitter.held_out, &calibration->before, &calibration->held_out.before,
+               status) ||
+        !fit(&(fit_problem){calibration->count, fitter.fitted.count, find_misfits, &fitter},
+             calibration->estimates, status))
+        return false;
+
+    double unknowns[MOST_UNKNOWNS];
+    for (int i = 0; i < calibration->count; i++)
+        unknowns[i] = calibration->estimates[i].value;
+    calibration->after = machine_at(&fitter, unknowns, FINAL_DIGITS);
+    return score(&fitter, &fitter.fitted, &calibration->after, &calibration->fitted.after,
+                 status) &&
+           score(&fitter, &fitter.held_out, &calibration->after, &calibration->held_out.after,
+                 status);
+}

@@ -1,0 +1,13 @@
+/* The shell command that repeats one row, with every default and every `auto` spelled out. */
+#pragma once
+
+#include "point.h"
+#include "sweep/outcome.h"
+
+#include <stdio.h>
+
+/* The caller frees it. NULL when there is no memory. */
+char *command_line_of(const point *point, const outcome *outcome);
+
+/* As one word of a shell command. */
+void put_quoted(FILE *line, const char *word);

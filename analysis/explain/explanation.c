@@ -1,0 +1,237 @@
+#include "explanation.h"
+
+#include "numbers.h"
+#include "plan/selector.h"
+#include "remedies.h"
+#include "sweep/evaluator.h"
+#include "sweep/job_rows.h"
+#include "sweep/output.h"
+#include "units.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Less is within the fast engine's error. */
+static const double least_gain = 1.02, least_share = 0.005;
+
+#define LABEL "%-8s "
+
+typedef struct cause {
+    double share;
+    char name[160];
+} cause;
+
+typedef struct link_name {
+    char text[2 * SWITCH_NAME_BYTES + 40];
+} link_name;
+
+static link_name name_of(const link_place *place)
+{
+    link_name name = {""};
+    if (place->node >= 0)
+        text_append(name.text, sizeof name.text, "node%d's ", place->node);
+    text_append(name.text, sizeof name.text, "%s to %s", place->source, place->target);
+    if (place->cable >= 0)
+        text_append(name.text, sizeof name.text, ", cable %d", place->cable);
+    return name;
+}
+
+static void print_choice(const point *point, const call *call, const tutti_view *view, FILE *out)
+{
+    const bool follows_nccl = value_is_nccl(point->values[OPTION_ALGO]);
+    const char *by_nccl = "as NCCL would", *as_asked = "as asked";
+    fprintf(out, LABEL "%s: %s\n", "Chosen", call->algorithm->name,
+            point->call.algorithm ? as_asked
+            : follows_nccl        ? "the cheapest by NCCL's own model of costs"
+                                  : reason_for_algorithm(call, view));
+    fprintf(out, LABEL "the %s protocol: %s\n", "", protocol_name((int)call->protocol),
+            point->call.protocol ? as_asked
+            : follows_nccl       ? by_nccl
+                                 : reason_for_protocol(call, view));
+    fprintf(out, LABEL "%d channel%s: %s\n", "", call->channels, call->channels == 1 ? "" : "s",
+            point->call.channels ? as_asked
+            : follows_nccl       ? by_nccl
+                                 : "the machine's usual number, or fewer to keep each busy");
+    fprintf(out, LABEL "chunks of %s: %s\n", "",
+            format_size_for_people((double)call->chunk_bytes).text,
+            point->call.chunk_bytes ? as_asked
+            : follows_nccl          ? by_nccl
+                                    : "the largest that still fills the pipeline, up to a slot");
+}
+
+static int compare_causes(const void *first, const void *second)
+{
+    const double a = ((const cause *)first)->share, b = ((const cause *)second)->share;
+    return (a < b) - (a > b);
+}
+
+static void print_causes(cause *causes, int count, FILE *out)
+{
+    qsort(causes, (size_t)count, sizeof *causes, compare_causes);
+    for (int i = 0; i < count && causes[i].share >= least_share; i++)
+        fprintf(out, LABEL "%3.0f%% %s\n", i ? "" : "Set by", 100 * causes[i].share,
+                causes[i].name);
+}
+
+/* A sender that waits for a slot waits for a whole round trip, of which a credit's way is half. */
+static void print_costs(const prediction *prediction, FILE *out)
+{
+    static const char *const links[] = {"the NVLinks' rate", "the NICs' rate", "the uplinks' rate"};
+    const double *shares = prediction->shares,
+                 outward = MIN(shares[COST_CREDITS], shares[COST_LATENCY]);
+    cause causes[5 + COUNT_OF(links)] = {
+        {shares[COST_LATENCY] - outward, "latency"},
+        {shares[COST_CREDITS] + outward, "the window: senders wait for one of their 8 slots"},
+        {shares[COST_STEPS] + shares[COST_TOLLS], "per-message cost"},
+        {shares[COST_LANES], "a channel's rate"},
+        {shares[COST_LATENESS], ""},
+    };
+    snprintf(causes[4].name, sizeof causes[4].name, "waiting for rank %d, which is late",
+             prediction->latest_rank);
+    if (prediction->slowest_rank >= 0)
+        text_append(causes[3].name, sizeof causes[3].name, ", which is lowest on rank %d",
+                    prediction->slowest_rank);
+    if (shares[COST_TOLLS] > least_share)
+        text_append(causes[2].name, sizeof causes[2].name, ", %s",
+                    shares[COST_TOLLS] > shares[COST_STEPS] ? "mostly at the NICs"
+                                                            : "mostly in the GPUs' steps");
+    for (int kind = 0; kind < COUNT_OF(links); kind++) {
+        causes[5 + kind].share = shares[COST_NVLINKS + kind];
+        snprintf(causes[5 + kind].name, sizeof causes[0].name, "%s, as on %s", links[kind],
+                 name_of(&prediction->busiest[kind].place).text);
+    }
+    print_causes(causes, COUNT_OF(causes), out);
+}
+
+/* Of the job that ends last. */
+static void print_critical_path(const workload *workload, const workload_result *result, FILE *out)
+{
+    int last = 0;
+    for (int i = 0; i < workload->job_count; i++)
+        if (workload->jobs[i].start_us + result->jobs[i].time_us >
+            workload->jobs[last].start_us + result->jobs[last].time_us)
+            last = i;
+    const job *job = &workload->jobs[last];
+    const double time_us = result->jobs[last].time_us;
+    cause causes[MOST_IN_STEP + 1] = {{1 - result->jobs[last].exposed_us / time_us, "computing"}};
+    for (int i = 0; i < job->activities; i++) {
+        causes[1 + i].share = result->activities[job->first_activity + i].exposed_us / time_us;
+        snprintf(causes[1 + i].name, sizeof causes[0].name, "%s",
+                 job->is_step ? workload->activities[job->first_activity + i].name : job->name);
+    }
+    print_causes(causes, 1 + job->activities, out);
+    for (int i = 0; workload->job_count > 1 && i < workload->job_count; i++)
+        fprintf(out, LABEL "%s takes %.2f times as long as alone%s\n", i ? "" : "Jobs",
+                workload->jobs[i].name, result->jobs[i].time_us / result->jobs[i].alone_us,
+                i == last ? ", and ends last" : "");
+}
+
+static void print_links(const prediction *prediction, FILE *out)
+{
+    cause links[COUNT_OF(prediction->busiest)];
+    for (int kind = 0; kind < COUNT_OF(links); kind++) {
+        const busy_link *link = &prediction->busiest[kind];
+        links[kind].share = link->busy_us / prediction->time_us;
+        snprintf(links[kind].name, sizeof links[kind].name, "%s", name_of(&link->place).text);
+        if (link->alike > 1)
+            text_append(links[kind].name, sizeof links[kind].name, ", and %d more like it",
+                        link->alike - 1);
+    }
+    qsort(links, COUNT_OF(links), sizeof *links, compare_causes);
+    for (int i = 0; i < COUNT_OF(links) && links[i].share > 0; i++)
+        fprintf(out, LABEL "%3.0f%% busy: %s\n", i ? "" : "Links", 100 * links[i].share,
+                links[i].name);
+}
+
+static void print_remedies(const remedies *remedies, double time_us, bool to_cluster, FILE *out)
+{
+    const char *label = to_cluster ? "Or" : "Try";
+    int printed = 0;
+    for (int i = 0; i < remedies->count && printed < (to_cluster ? 1 : 3); i++) {
+        const remedy *remedy = &remedies->items[i];
+        /* One value of a dial will do. */
+        bool is_repeat = false;
+        for (const struct remedy *before = remedies->items; before < remedy; before++)
+            is_repeat |= before->option == remedy->option &&
+                         (remedy->option != OPTION_ALGO || before->time_us == remedy->time_us);
+        if ((remedy->option < OPTION_COLLECTIVE) == to_cluster && !is_repeat &&
+            remedy->time_us * least_gain < time_us)
+            fprintf(out, LABEL "%s: %s, %.2f times as fast\n", printed++ ? "" : label, remedy->flag,
+                    format_time(remedy->time_us).text, time_us / remedy->time_us);
+    }
+    if (!printed && !to_cluster)
+        fprintf(out,
+                LABEL
+                "nothing: no other algorithm, protocol, chunk or number of channels gains %.0f%%\n",
+                label, 100 * (least_gain - 1));
+}
+
+static bool print_heading(const evaluator *evaluator, const point *point, const outcome *outcome,
+                          FILE *out, status *status)
+{
+    json_t *row = row_create(point, &evaluator->layout, outcome);
+    if (row && point->experiment->settings.script) {
+        json_object_set_new(row, "collective", json_string("workload"));
+        json_object_del(row, "root");
+    }
+    if (row)
+        fprintf(out, "# %s%s%s\n\n",
+                point->experiment->settings.script
+                    ? ""
+                    : format_size_for_people(row_number(row, "bytes")).text,
+                point->experiment->settings.script ? "" : " ", output_heading(row).text);
+    const bool printed = row || out_of_memory(status);
+    json_decref(row);
+    return printed;
+}
+
+static bool print_all(evaluator *evaluator, const point *point, FILE *out, status *status)
+{
+    outcome outcome = {.call = point->call, .backend = "sim"};
+    prediction prediction;
+    if (!predict_point(evaluator, point, (question){.wants_shares = true}, &outcome, &prediction)) {
+        *status = outcome.status;
+        return false;
+    }
+    for (int job = 0; job < outcome.cast.job_count; job++)
+        if (*prediction.workload.jobs[job].failure)
+            return fail(status, "%s: %s", outcome.cast.jobs[job].name,
+                        prediction.workload.jobs[job].failure);
+    if (!print_heading(evaluator, point, &outcome, out, status))
+        return false;
+    const bool is_workload = point->experiment->settings.script;
+    if (!is_workload)
+        print_choice(point, &prediction.call, evaluator->view, out);
+    fprintf(out, LABEL "%s", "Time", format_time(prediction.time_us).text);
+    if (prediction.bound_us > 0)
+        fprintf(out, ", which is %.2f times the %s that its busiest link needs",
+                prediction.time_us / prediction.bound_us, format_time(prediction.bound_us).text);
+    fprintf(out, "%s%s\n", *prediction.caveat ? "; " : "", prediction.caveat);
+    if (prediction.time_us == 0)
+        return true;
+    if (!is_workload && isfinite(faults_next_us(point->values[OPTION_FAULT]->faults, 0)))
+        fprintf(out, LABEL "shares are worked out only for faults that hold from the start\n",
+                "Set by");
+    else if (is_workload)
+        print_critical_path(&outcome.cast, &prediction.workload, out);
+    else
+        print_costs(&prediction, out);
+    print_links(&prediction, out);
+    fflush(out);
+
+    remedies remedies = {0};
+    const bool found = is_workload || remedies_find(point, &prediction.call, &remedies, status);
+    for (int to_cluster = 0; found && !is_workload && to_cluster < 2; to_cluster++)
+        print_remedies(&remedies, prediction.time_us, to_cluster, out);
+    free(remedies.items);
+    return found;
+}
+
+bool explain(const point *point, FILE *out, status *status)
+{
+    evaluator evaluator = {0};
+    const bool explained = evaluator_lay_out(&evaluator, &point->shape, status) &&
+                           print_all(&evaluator, point, out, status);
+    evaluator_clear(&evaluator);
+    return explained;
+}

@@ -1,8 +1,0 @@
-/* Saying in a few lines what sets one point's time, and what would help. */
-#pragma once
-
-#include "point.h"
-
-#include <stdio.h>
-
-bool explain(const point *point, FILE *out, status *status);

@@ -1,0 +1,22 @@
+/* What came of simulating or running one point. */
+#pragma once
+
+#include "real/census.h"
+#include "real/stopwatch.h"
+#include "workload/workload.h"
+
+typedef struct outcome {
+    struct status status;
+    struct call call; /* settled, as far as it came to that */
+    const char *backend, *engine, *net;
+    char caveat[128]; /* on a point that is ok, or empty */
+    struct census census;
+    bool measured; /* the figures below exist */
+    double time_us, bound_us;
+    struct spread spread;
+    int64_t cross_rack_bytes, wrong;
+
+    /* Of a point with a script. */
+    struct workload cast;
+    workload_result workload;
+} outcome;

@@ -1,0 +1,155 @@
+#include "advice.h"
+
+#include "experiment/command_line.h"
+#include "numbers.h"
+#include "units.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* Less than this is not worth a variable. */
+static const double least_gain = 1.05;
+
+/* A table may be moved, and finds a relative path from its own folder. */
+static const char *name_in_table(const value *algorithm, char path[PATH_MAX])
+{
+    return is_algorithm_file(algorithm->text) && realpath(algorithm->text, path) ? path
+                                                                                 : algorithm->text;
+}
+
+bool advice_check_algorithm(const value *algorithm, status *status)
+{
+    char path[PATH_MAX];
+    const char *name = name_in_table(algorithm, path);
+    return !strpbrk(name, " \t\r\n#") ||
+           reject(status, "%.300s: a tuning table cannot hold a path with a space or a '#'", name);
+}
+
+/* ---- The table ---- */
+
+#define TABLE_COLUMNS "%-14s %-6s %-6s %-6s %-16s %-8s %-8s %s"
+
+static void write_row(const size_range *range, const candidate *choice, FILE *file)
+{
+    char path[PATH_MAX], nodes[12], ranks[12], channels[24];
+    snprintf(nodes, sizeof nodes, "%d", range->nodes);
+    snprintf(ranks, sizeof ranks, "%d", range->ranks);
+    snprintf(channels, sizeof channels, "%lld", (long long)choice->dials[DIAL_CHANNELS]);
+    if (!choice->algorithm) {
+        fprintf(file, TABLE_COLUMNS "\n", collective_name((int)range->collective), nodes, ranks,
+                format_size(range->finding.bytes).text, "auto", "auto", "auto", "auto");
+        return;
+    }
+    fprintf(file, TABLE_COLUMNS, collective_name((int)range->collective), nodes, ranks,
+            format_size(range->finding.bytes).text, name_in_table(choice->algorithm, path),
+            protocol_name((int)choice->protocol), channels,
+            format_size(MIN(choice->dials[DIAL_CHUNK], GIB)).text);
+    for (int i = 0; i < TUTTI_MOST_PARAMETERS; i++)
+        if (choice->algorithm->algorithm->parameters[i].name)
+            fprintf(file, " %s=%lld", choice->algorithm->algorithm->parameters[i].name,
+                    (long long)choice->dials[FIRST_KNOB + i]);
+    fputc('\n', file);
+}
+
+static void write_range(const size_range *range, FILE *file)
+{
+    const candidate *nccl = &range->finding.best[FOR_NCCL],
+                    *tutti = &range->finding.best[FOR_TUTTI];
+    if (tutti->algorithm)
+        write_row(range, tutti, file);
+    else
+        write_row(range, &(candidate){0}, file);
+    if (nccl->algorithm && !candidates_equal(nccl, tutti))
+        write_row(range, nccl, file);
+}
+
+void advice_write_table(const advice *advice, FILE *file)
+{
+    const size_range *end = advice->items + advice->count;
+    fputs("# From tutti tune. Where two rows have the same range, the second is for NCCL.\n", file);
+    fprintf(file, TABLE_COLUMNS "\n", "# collective", "nodes", "ranks", "up to", "algorithm",
+            "protocol", "channels", "chunk");
+    for (const size_range *range = advice->items; range < end; range++) {
+        bool goes_on = !range->is_last;
+        for (int i = 0; goes_on && i < AUDIENCES; i++)
+            goes_on = candidates_equal(&range->finding.best[i], &range[1].finding.best[i]);
+        if (!goes_on)
+            write_range(range, file);
+    }
+}
+
+/* ---- NCCL's variables ---- */
+
+typedef struct variables {
+    char text[256];
+} variables;
+
+static void add_choice(variables *variables, const char *variable, collective collective,
+                       const char *name)
+{
+    char choice[64];
+    snprintf(choice, sizeof choice, "%s:%s", collective_name((int)collective), name);
+    text_append(variables->text, sizeof variables->text, " %s=", variable);
+    for (const char *letter = choice; *letter; letter++)
+        text_append(variables->text, sizeof variables->text, "%.*s", *letter != '_', letter);
+}
+
+/* Empty if they would not pay. No variable sets the chunk of LL or LL128. */
+static variables variables_for(const size_range *range)
+{
+    const candidate *choice = &range->finding.best[FOR_NCCL];
+    const bool sets_chunk = choice->protocol == PROTOCOL_SIMPLE;
+    const double gain = range->finding.baseline.time_us /
+                        (sets_chunk ? choice->time_us : range->finding.own_chunk_us);
+    variables variables = {""};
+    if (!isfinite(gain) || gain < least_gain)
+        return variables;
+
+    const char *name = choice->algorithm->text;
+    const bool uses_switch = strncmp(name, "nvls", strlen("nvls")) == 0;
+    const long long chunk = choice->dials[DIAL_CHUNK];
+    /* A buffer has 8 slots, and most rings put two in a message. */
+    const int chunks = strcmp(name, "ring") == 0 && !collective_has_root(range->collective) ? 4 : 8;
+    add_choice(&variables, "NCCL_ALGO", range->collective, name);
+    add_choice(&variables, "NCCL_PROTO", range->collective, protocol_name((int)choice->protocol));
+    text_append(variables.text, sizeof variables.text, " NCCL_%s_NCHANNELS=%lld",
+                uses_switch ? "NVLS" : "MAX", (long long)choice->dials[DIAL_CHANNELS]);
+    if (sets_chunk)
+        text_append(variables.text, sizeof variables.text, " NCCL_%s=%lld",
+                    uses_switch ? "NVLS_CHUNKSIZE" : "BUFFSIZE",
+                    uses_switch ? chunk : chunks * chunk);
+    if (strcmp(name, "nvls_tree") == 0)
+        text_append(variables.text, sizeof variables.text, " NCCL_NVLSTREE_MAX_CHUNKSIZE=%lld",
+                    chunk);
+    return variables;
+}
+
+void advice_print_variables(const advice *advice, const char *table, FILE *file)
+{
+    fputs("# For libtutti:\n  TUTTI_TUNING=", file);
+    put_quoted(file, table);
+    fputs("\n# For NCCL, that and the path of Tutti's plugin. Before 2.30, NCCL keeps its own "
+          "chunk.\n"
+          "  NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so\n",
+          file);
+    const char *heading =
+        "# For NCCL without the plugin, the line for the size that matters most.\n";
+    for (int first = 0, last = 0; first < advice->count; first = ++last) {
+        const size_range *ranges = advice->items;
+        const variables variables = variables_for(&ranges[first]);
+        while (!ranges[last].is_last &&
+               strcmp(variables_for(&ranges[last + 1]).text, variables.text) == 0)
+            last++;
+        if (!*variables.text)
+            continue;
+        fprintf(file, "%s# %s on %d ranks, %s%s%s:\n %s\n", heading,
+                collective_name((int)ranges[first].collective), ranges[first].ranks,
+                first < last ? format_size(ranges[first].finding.bytes).text : "",
+                first < last ? " to " : "", format_size(ranges[last].finding.bytes).text,
+                variables.text);
+        heading = "";
+    }
+    if (*heading)
+        fprintf(file, "# NCCL's other variables would not gain %.0f%%.\n", 100 * (least_gain - 1));
+}

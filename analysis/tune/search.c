@@ -1,0 +1,402 @@
+/* A family is an algorithm under one protocol. At each size every family that could still win is
+ * tried with `auto` settings. The best few then climb: each of their dials is doubled and halved
+ * for as long as that pays. */
+#include "search.h"
+
+#include "choices.h"
+#include "numbers.h"
+#include "plan/view.h"
+#include "sweep/row.h"
+#include "verify/verify.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const double reach = 1.5; /* the most that better settings are likely to gain */
+static const double tie = 1.01;
+enum { MOST_CLIMBERS = 3 };
+
+typedef struct family {
+    candidate seed, last; /* `last` was its best at the latest size that it was tried at */
+    bool has_climbed, has_failed;
+} family;
+
+struct search {
+    const struct experiment *experiment;
+    struct choices site;
+    batch_terms terms;
+    struct point point;
+    struct layout layout;
+    struct fabric fabric;
+    tutti_view *view;
+
+    ARRAY(family) families;
+    ARRAY(candidate) trials; /* at this size */
+    int simulated;           /* of them */
+    candidate winners[AUDIENCES];
+    struct status failure, refusal;
+};
+
+/* ---- Trials ---- */
+
+static point point_for(const search *search, const candidate *candidate)
+{
+    choices choices = search->site;
+    choices.values[OPTION_ALGO] = candidate->algorithm;
+    point point = point_of(search->experiment, &choices);
+    call *call = &point.call;
+    call->protocol = candidate->protocol;
+    call->channels = (int)candidate->dials[DIAL_CHANNELS];
+    call->chunk_bytes = candidate->dials[DIAL_CHUNK];
+    for (int i = 0; call->algorithm && i < TUTTI_MOST_PARAMETERS; i++) {
+        call->has_parameter[i] = call->algorithm->parameters[i].name;
+        call->parameters[i] = (int)candidate->dials[FIRST_KNOB + i];
+    }
+    return point;
+}
+
+static bool serves(const search *search, const candidate *candidate, audience audience)
+{
+    if (audience == FOR_TUTTI)
+        return protocol_check_real(candidate->protocol, &(status){0});
+    const point point = point_for(search, candidate);
+    return !is_algorithm_file(candidate->algorithm->text) &&
+           nccl_could_run(&point.call, search->view, &search->fabric);
+}
+
+static bool is_of(const candidate *candidate, const family *family)
+{
+    return candidate->algorithm == family->seed.algorithm &&
+           candidate->protocol == family->seed.protocol;
+}
+
+/* Of a ring and a rack-aware ring in one rack, say, the plainer. */
+static bool beats(const candidate *trial, const candidate *best)
+{
+    return trial->time_us < best->time_us ||
+           (best->algorithm && trial->time_us == best->time_us &&
+            strlen(trial->algorithm->text) < strlen(best->algorithm->text));
+}
+
+/* Of one family, or with NULL of all. Its time is infinite if there is none. */
+static candidate best_of(const search *search, const family *family, audience audience)
+{
+    candidate best = {.time_us = INFINITY};
+    for (int i = 0; i < search->simulated; i++) {
+        const candidate *trial = &search->trials.items[i];
+        if (beats(trial, &best) && trial->algorithm->algorithm &&
+            (!family || is_of(trial, family)) &&
+            (audience == AUDIENCES || serves(search, trial, audience)))
+            best = *trial;
+    }
+    return best;
+}
+
+static const candidate *trial_like(const search *search, const candidate *candidate)
+{
+    for (int i = 0; i < search->trials.count; i++)
+        if (candidates_equal(&search->trials.items[i], candidate))
+            return &search->trials.items[i];
+    return NULL;
+}
+
+static bool propose(search *search, candidate candidate, status *status)
+{
+    candidate.row = NULL;
+    return trial_like(search, &candidate) || array_append(&search->trials, candidate) ||
+           out_of_memory(status);
+}
+
+static void take_row(search *search, candidate *trial, json_t *row)
+{
+    const bool is_ok = strcmp(row_text(row, "status"), "ok") == 0;
+    const bool has_failed = strcmp(row_text(row, "status"), "failed") == 0;
+    trial->row = json_incref(row);
+    trial->time_us = is_ok ? row_number(row, "time_us") : INFINITY;
+    trial->dials[DIAL_CHANNELS] = (int64_t)row_number(row, "channels");
+    trial->dials[DIAL_CHUNK] = (int64_t)row_number(row, "chunk_bytes");
+    status *cause = has_failed ? &search->failure : &search->refusal;
+    if (!is_ok && !cause->code)
+        status_set(cause, has_failed ? STATUS_FAILED : STATUS_UNSUPPORTED, "%s",
+                   row_text(row, "detail"));
+    for (int i = 0; has_failed && i < search->families.count; i++)
+        search->families.items[i].has_failed |=
+            search->families.items[i].seed.algorithm == trial->algorithm;
+}
+
+static bool simulate_proposals(search *search, status *status)
+{
+    const int count = search->trials.count - search->simulated;
+    candidate *trials = &search->trials.items[search->simulated];
+    point *points = calloc((size_t)count + 1, sizeof *points);
+    for (int i = 0; points && i < count; i++)
+        points[i] = point_for(search, &trials[i]);
+    json_t *rows =
+        points || out_of_memory(status) ? batch_rows(search->terms, points, count, status) : NULL;
+    for (int i = 0; rows && i < count; i++, search->simulated++)
+        take_row(search, &trials[i], json_array_get(rows, (size_t)i));
+    json_decref(rows);
+    free(points);
+    return search->simulated == search->trials.count;
+}
+
+static void forget_trials(search *search)
+{
+    for (int i = 0; i < search->trials.count; i++)
+        json_decref(search->trials.items[i].row);
+    search->trials.count = search->simulated = 0;
+}
+
+/* ---- One size ---- */
+
+/* What NCCL chose is as good a start as any, where the user's lists allow it. */
+static bool adopt_baseline(search *search, status *status)
+{
+    const candidate baseline = search->trials.items[0];
+    for (int i = 0; isfinite(baseline.time_us) && i < search->families.count; i++) {
+        candidate same = search->families.items[i].seed;
+        if (strcmp(same.algorithm->text, row_text(baseline.row, "algo")) != 0 ||
+            strcmp(protocol_name((int)same.protocol), row_text(baseline.row, "proto")) != 0)
+            continue;
+        for (int dial = 0; dial < FIRST_KNOB; dial++)
+            same.dials[dial] = same.dials[dial] ? same.dials[dial] : baseline.dials[dial];
+        return propose(search, same, status);
+    }
+    return true;
+}
+
+static bool try_the_leaders(search *search, status *status)
+{
+    const value_list *algorithms = &search->experiment->settings.lists[OPTION_ALGO];
+    bool tried = propose(
+        search, (candidate){.algorithm = &algorithms->items[algorithms->count - 1]}, status);
+    for (int i = 0; tried && i < AUDIENCES; i++)
+        tried = !search->winners[i].algorithm || propose(search, search->winners[i], status);
+    for (int i = 0; tried && i < search->families.count; i++) {
+        family *family = &search->families.items[i];
+        tried = !family->has_climbed || family->has_failed || propose(search, family->last, status);
+        family->has_climbed = false;
+    }
+    return tried && simulate_proposals(search, status);
+}
+
+/* No family gets quicker as sizes grow. */
+static bool try_the_rest(search *search, status *status)
+{
+    const double bests_us[] = {best_of(search, NULL, FOR_NCCL).time_us,
+                               best_of(search, NULL, FOR_TUTTI).time_us};
+    bool tried = adopt_baseline(search, status);
+    for (int i = 0; tried && i < search->families.count; i++) {
+        const family *family = &search->families.items[i];
+        bool could_win = false;
+        for (audience audience = 0; audience < AUDIENCES; audience++)
+            could_win |= family->last.time_us <= reach * bests_us[audience] &&
+                         serves(search, &family->seed, audience);
+        tried = !could_win || family->has_failed || propose(search, family->seed, status);
+    }
+    return tried && simulate_proposals(search, status);
+}
+
+typedef struct climber {
+    struct family *family;
+    enum audience audience;
+    candidate here;
+} climber;
+
+/* Of families that are equally fast, one will do. */
+static int choose_climbers(search *search, audience audience, climber *climbers)
+{
+    const double most_us = reach * best_of(search, NULL, audience).time_us;
+    double least_us = -1;
+    int count = 0;
+    for (; count < MOST_CLIMBERS; count++) {
+        family *next = NULL;
+        candidate leader = {.time_us = INFINITY};
+        for (int i = 0; i < search->families.count; i++) {
+            const candidate best = best_of(search, &search->families.items[i], audience);
+            if (best.time_us > least_us && best.time_us <= most_us && beats(&best, &leader)) {
+                leader = best;
+                next = &search->families.items[i];
+            }
+        }
+        if (!next)
+            break;
+        least_us = leader.time_us;
+        next->has_climbed = true;
+        climbers[count] = (climber){next, audience, leader};
+    }
+    return count;
+}
+
+static bool is_no_different(const search *search, const candidate *here, const candidate *there)
+{
+    const candidate *known = trial_like(search, there);
+    return known && known->row && fabs(log(known->time_us / here->time_us)) < log(tie);
+}
+
+static bool look_around(search *search, climber *climber, status *status)
+{
+    const candidate best = best_of(search, climber->family, climber->audience),
+                    *here = &climber->here;
+    if (best.time_us * tie < here->time_us)
+        climber->here = best;
+    for (int move = 0; !climber->family->has_failed && move < 2 * DIALS; move++) {
+        const int dial = move / 2, direction = move % 2 ? 1 : -1;
+        candidate there = *here;
+        /* Chunks larger than the messages are all alike, so it goes on down past them. */
+        for (int64_t was = -1; there.dials[dial] != was;) {
+            was = there.dials[dial];
+            there.dials[dial] = candidate_turn(&search->point, &there, dial, direction);
+            if (dial != DIAL_CHUNK || direction > 0 || !is_no_different(search, here, &there))
+                break;
+        }
+        if (serves(search, &there, climber->audience) && !propose(search, there, status))
+            return false;
+    }
+    return true;
+}
+
+static bool climb(search *search, status *status)
+{
+    climber climbers[AUDIENCES * MOST_CLIMBERS];
+    int count = 0;
+    for (audience audience = 0; audience < AUDIENCES; audience++)
+        count += choose_climbers(search, audience, &climbers[count]);
+    for (;;) {
+        for (int i = 0; i < count; i++)
+            if (!look_around(search, &climbers[i], status))
+                return false;
+        if (search->simulated == search->trials.count)
+            return true;
+        if (!simulate_proposals(search, status))
+            return false;
+    }
+}
+
+/* A table is shorter if a tie goes to NCCL's winner, or else to the last size's. */
+static candidate choose_winner(const search *search, audience audience)
+{
+    const candidate best = best_of(search, NULL, audience);
+    for (int i = 0; i <= (int)audience; i++) {
+        const candidate *known = trial_like(search, &search->winners[i]);
+        if (known && known->time_us <= tie * best.time_us && serves(search, known, audience))
+            return isfinite(known->time_us) ? *known : best;
+    }
+    return best;
+}
+
+static bool try_own_chunk(search *search, finding *finding, status *status)
+{
+    candidate left_alone = finding->best[FOR_NCCL];
+    const point point = point_for(search, &left_alone);
+    left_alone.dials[DIAL_CHUNK] = nccl_own_chunk(&point.call, search->view, &search->fabric);
+    const candidate *known = trial_like(search, &left_alone);
+    if (!known && !(propose(search, left_alone, status) && simulate_proposals(search, status)))
+        return false;
+    finding->own_chunk_us = (known ? known : &search->trials.items[search->simulated - 1])->time_us;
+    return true;
+}
+
+/* A plan that leaves work undone would win. One that is too large to prove passes. */
+static bool prove(const search *search, const candidate *winner, status *status)
+{
+    if (!winner->algorithm || !is_algorithm_file(winner->algorithm->text))
+        return true;
+    const point point = point_for(search, winner);
+    return verify(&point.call, search->view, &(proof){0}, status) ||
+           status->code == STATUS_UNSUPPORTED ||
+           blame(status, "%s would win, but is wrong", winner->algorithm->text);
+}
+
+bool search_size(search *search, const value *size, finding *finding, status *status)
+{
+    forget_trials(search);
+    search->site.values[OPTION_SIZE] = size;
+    if (!try_the_leaders(search, status) || !try_the_rest(search, status) || !climb(search, status))
+        return false;
+    for (int i = 0; i < search->families.count; i++) {
+        const candidate best = best_of(search, &search->families.items[i], AUDIENCES);
+        if (best.algorithm)
+            search->families.items[i].last = best;
+    }
+    *finding = (struct finding){
+        .bytes = size->number, .baseline = search->trials.items[0], .own_chunk_us = INFINITY};
+    const candidate proved = search->winners[FOR_TUTTI];
+    for (audience audience = 0; audience < AUDIENCES; audience++)
+        finding->best[audience] = search->winners[audience] = choose_winner(search, audience);
+    if (!candidates_equal(&proved, &finding->best[FOR_TUTTI]) &&
+        !prove(search, &finding->best[FOR_TUTTI], status))
+        return false;
+    if (finding->best[FOR_NCCL].algorithm)
+        return try_own_chunk(search, finding, status);
+    if (finding->best[FOR_TUTTI].algorithm)
+        return true;
+    *status = search->failure.code ? search->failure : search->refusal;
+    return status->code
+               ? false
+               : decline(status,
+                         "neither libtutti nor NCCL has these algorithms with these protocols");
+}
+
+/* ---- Beginning and ending ---- */
+
+static bool add_families(search *search, status *status)
+{
+    const value_list *algorithms = &search->experiment->settings.lists[OPTION_ALGO];
+    const value_list *protocols = &search->experiment->settings.lists[OPTION_PROTO];
+    const collective collective = search->point.call.collective;
+    for (const value *a = algorithms->items; a < algorithms->items + algorithms->count; a++) {
+        for (protocol protocol = PROTOCOL_SIMPLE; protocol <= PROTOCOL_LL128; protocol++) {
+            bool is_wanted = false;
+            for (int i = 0; a->algorithm && i < protocols->count; i++)
+                is_wanted |= !protocols->items[i].number || protocols->items[i].number == protocol;
+            if (is_wanted && algorithm_writer(a->algorithm, collective) &&
+                !array_append(&search->families,
+                              (family){.seed = candidate_create(&search->point, a, protocol)}))
+                return out_of_memory(status);
+        }
+    }
+    return search->families.count ||
+           decline(status, "none of the algorithms has %s", collective_name((int)collective));
+}
+
+static bool build_cluster(search *search, status *status)
+{
+    if (!layout_create(&search->layout, &search->point.shape, status) ||
+        !view_check_ranks(search->layout.ranks, status))
+        return false;
+    const blueprint blueprint = point_blueprint(&search->point, &search->layout);
+    return fabric_create(&search->fabric, &blueprint, status) &&
+           (search->view = view_of_fabric(&search->fabric, &search->point.call, status));
+}
+
+search *search_begin(const experiment *experiment, const choices *site, batch_terms terms,
+                     status *status)
+{
+    search *search = calloc(1, sizeof *search);
+    if (search)
+        *search = (struct search){experiment, *site, terms, .point = point_of(experiment, site)};
+    if ((search || out_of_memory(status)) && add_families(search, status) &&
+        build_cluster(search, status))
+        return search;
+    search_end(search);
+    return NULL;
+}
+
+const status *search_failure(const search *search)
+{
+    return &search->failure;
+}
+
+void search_end(search *search)
+{
+    if (!search)
+        return;
+    forget_trials(search);
+    free(search->trials.items);
+    free(search->families.items);
+    free(search->view);
+    fabric_free(&search->fabric);
+    layout_free(&search->layout);
+    free(search);
+}

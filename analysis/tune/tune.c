@@ -1,0 +1,203 @@
+#include "tune.h"
+
+#include "numbers.h"
+#include "sim.h"
+#include "sweep/output.h"
+#include "sweep/progress.h"
+#include "sweep/share.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* What a table's rows can differ in, besides the size. */
+static const option_id site_options[] = {OPTION_GPUS_PER_NODE, OPTION_NODES, OPTION_COLLECTIVE};
+
+typedef struct tuner {
+    const struct experiment *experiment;
+    batch_terms terms;
+    struct output output;
+    struct progress progress;
+    advice *advice;
+    struct status *failure;
+} tuner;
+
+static bool may_be_list(int setting)
+{
+    bool may = setting >= FIRST_PARAMETER || setting == OPTION_ALGO || setting == OPTION_PROTO ||
+               setting == OPTION_CHANNELS || setting == OPTION_CHUNK || setting == OPTION_SIZE;
+    for (int i = 0; i < COUNT_OF(site_options); i++)
+        may |= setting == (int)site_options[i];
+    return may;
+}
+
+static int compare_values(const void *first, const void *second)
+{
+    const int64_t a = ((const value *)first)->number, b = ((const value *)second)->number;
+    return (a > b) - (a < b);
+}
+
+bool tune_prepare(experiment *experiment, settings *settings, status *status)
+{
+    for (int i = 0; i < SETTING_COUNT; i++)
+        if (settings->lists[i].count > 1 && !may_be_list(i) &&
+            (i >= OPTION_COUNT || option_applies((option_id)i, COMMAND_TUNE)))
+            return reject(status, "--%s: a tuning table is for one value, not a list",
+                          i < OPTION_COUNT ? options[i].name : "set");
+    bool names_one = false;
+    for (int i = 0; i < settings->lists[OPTION_ALGO].count; i++) {
+        const value *algorithm = &settings->lists[OPTION_ALGO].items[i];
+        names_one |= algorithm->algorithm != NULL;
+        if (!advice_check_algorithm(algorithm, status))
+            return blame(status, "--algo");
+    }
+    if (!sim_is_present(status) ||
+        !settings_add(settings, OPTION_ALGO, names_one ? "nccl" : "all,nccl", status) ||
+        !settings_default(settings, OPTION_NAME, COMMAND_TUNE, status) ||
+        !settings_default(settings, OPTION_ENGINE, COMMAND_TUNE, status) ||
+        !experiment_create(experiment, COMMAND_SIM, settings, status))
+        return false;
+    /* An MSCCL schedule must not choose these. */
+    bool *given = experiment->given;
+    given[OPTION_NODES] |= !experiment_gives_shape(experiment);
+    given[OPTION_COLLECTIVE] = given[OPTION_IN_PLACE] = given[OPTION_SIZE] = true;
+    value_list *sizes = &experiment->settings.lists[OPTION_SIZE];
+    qsort(sizes->items, (size_t)sizes->count, sizeof(value), compare_values);
+    return true;
+}
+
+/* ---- Printing ---- */
+
+#define COLUMNS "%12s %6s %16s %6s %6s %5s %12s %12s %6s %11s\n"
+
+static void print_heading(const output *output, const json_t *row)
+{
+    fprintf(output->file, "%s# %s\n#\n", output->rows ? "\n" : "", output_heading(row).text);
+    fprintf(output->file, COLUMNS, "#       size", "for", "algo", "proto", "chunk", "chans", "time",
+            "--algo nccl", "gain", "with NCCL's");
+    fprintf(output->file, COLUMNS, "#        (B)", "", "", "", "(B)", "", "(us)", "(us)", "",
+            "own chunk");
+}
+
+static json_t *real_or_null(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+static void print_best(output *output, const finding *finding, audience audience, const char *whom)
+{
+    const candidate *best = &finding->best[audience];
+    const double baseline_us = finding->baseline.time_us, gain = baseline_us / best->time_us;
+    const bool is_for_nccl = candidates_equal(best, &finding->best[FOR_NCCL]);
+    const double lesser_gain = is_for_nccl ? baseline_us / finding->own_chunk_us : NAN;
+    if (output->format != FORMAT_TABLE) {
+        json_t *row = json_copy(best->row);
+        json_object_set_new(row, "best_for", json_string(whom));
+        json_object_set_new(row, "nccl_us", real_or_null(baseline_us));
+        json_object_set_new(row, "gain", real_or_null(gain));
+        json_object_set_new(row, "gain_with_nccl_chunk", real_or_null(lesser_gain));
+        output_row(output, row);
+        json_decref(row);
+        return;
+    }
+    fprintf(output->file, "%12.0f %6s %s %12.2f", row_number(best->row, "bytes"), whom,
+            output_settings(best->row).text, best->time_us);
+    if (isfinite(gain))
+        fprintf(output->file, " %12.2f %6.2f", baseline_us, gain);
+    if (isfinite(lesser_gain))
+        fprintf(output->file, " %11.2f", lesser_gain);
+    fputs(gain < 0.99 ? "  slower" : "", output->file);
+    fprintf(output->file, "%s%s\n", *row_text(best->row, "detail") ? "  " : "",
+            row_text(best->row, "detail"));
+    fflush(output->file);
+    output->rows++;
+}
+
+static bool take_finding(tuner *tuner, const finding *finding, int place, status *status)
+{
+    const candidate *best = finding->best;
+    const json_t *row = best[best[FOR_TUTTI].algorithm ? FOR_TUTTI : FOR_NCCL].row;
+    const bool is_shared = candidates_equal(&best[FOR_NCCL], &best[FOR_TUTTI]);
+    progress_hide(&tuner->progress);
+    if (place == 0 && tuner->output.format == FORMAT_TABLE)
+        print_heading(&tuner->output, row);
+    if (best[FOR_TUTTI].algorithm)
+        print_best(&tuner->output, finding, FOR_TUTTI, is_shared ? "both" : "tutti");
+    if (best[FOR_NCCL].algorithm && !is_shared)
+        print_best(&tuner->output, finding, FOR_NCCL, "nccl");
+
+    const size_range range = {(collective)name_index(row_text(row, "collective"), collective_name),
+                              (int)row_number(row, "nodes"), (int)row_number(row, "ranks"),
+                              *finding, false};
+    return array_append(tuner->advice, range) || out_of_memory(status);
+}
+
+/* ---- Searching ---- */
+
+static bool tune_site(tuner *tuner, const choices *site, status *status)
+{
+    const value_list *sizes = &tuner->experiment->settings.lists[OPTION_SIZE];
+    const bool has_sizes = point_of(tuner->experiment, site).values[OPTION_SIZE];
+    search *search = search_begin(tuner->experiment, site, tuner->terms, status);
+    bool tuned = search;
+    for (int i = 0; tuned && i < sizes->count; i++) {
+        finding finding;
+        progress_show(&tuner->progress);
+        if (i == 0 || (has_sizes && sizes->items[i].number != sizes->items[i - 1].number))
+            tuned = search_size(search, &sizes->items[i], &finding, status) &&
+                    take_finding(tuner, &finding, i, status);
+        tuner->progress.done++;
+    }
+    if (tuner->advice->count)
+        tuner->advice->items[tuner->advice->count - 1].is_last = true;
+    if (search && !tuner->failure->code)
+        *tuner->failure = *search_failure(search);
+    search_end(search);
+    return tuned;
+}
+
+/* One of several sites that nothing serves does not cost the others their table. */
+static bool pass_over(tuner *tuner, int sites, const status *status)
+{
+    if (sites == 1 || status->code != STATUS_UNSUPPORTED)
+        return false;
+    progress_hide(&tuner->progress);
+    fprintf(stderr, "tutti: skipped a collective or a cluster: %s\n", status->message);
+    return true;
+}
+
+/* False past the last. */
+static bool find_site(const experiment *experiment, int index, choices *site)
+{
+    *site = experiment_choices(experiment, 0);
+    for (int i = 0; i < COUNT_OF(site_options); i++) {
+        const value_list *list = &experiment->settings.lists[site_options[i]];
+        if (list->count) {
+            site->values[site_options[i]] = &list->items[index % list->count];
+            index /= list->count;
+        }
+    }
+    return index == 0;
+}
+
+bool tune(const experiment *experiment, FILE *out, advice *advice, status *failure, status *status)
+{
+    choices site;
+    int sites = 0;
+    while (find_site(experiment, sites, &site))
+        sites++;
+    tuner tuner = {
+        experiment,
+        {.store = store_open(experiment_value(experiment, OPTION_DB)->text, status),
+         .jobs = experiment_jobs(experiment, share_cores())},
+        {.file = out, .format = (format)experiment_value(experiment, OPTION_FORMAT)->number},
+        progress_begin(sites * experiment->settings.lists[OPTION_SIZE].count, "sizes"),
+        advice,
+        failure};
+    bool tuned = tuner.terms.store || blame(status, "--db");
+    for (int i = 0; tuned && find_site(experiment, i, &site); i++)
+        tuned = tune_site(&tuner, &site, status) || pass_over(&tuner, sites, status);
+    tuned = tuned && (advice->count || (sites > 1 && decline(status, "nothing could be tuned")));
+    progress_hide(&tuner.progress);
+    store_close(tuner.terms.store);
+    return tuned;
+}
