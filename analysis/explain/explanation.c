@@ -18,7 +18,7 @@ static const double least_gain = 1.02, least_share = 0.005;
 
 typedef struct cause {
     double share;
-    char name[160];
+    char name[192];
 } cause;
 
 typedef struct link_name {
