@@ -76,9 +76,11 @@ const kept_input kept_inputs[] = {
     {"layout", TEXT("8+7/8/4 + 4")},
     {"layout", TEXT("8+99999999999999999999"), "from 1 to 1024"},
 
-    {"faults", TEXT("node1.nic0:slow=2+leaf0.0/spine/1:down@5ms+r[a-z]nk*:late=20us")},
+    {"faults", TEXT("node1.nic0:slow=2+leaf0.0/spine/1:down@5ms+r?nk[0,2-3]:late=20us")},
     {"faults", TEXT("leaf1.*/spine:down"), "timed out"},
     {"faults", TEXT("node0.nvlink1/"), "not target:effect"},
+    {"faults", TEXT("node0.nic[0,1,2,3,4,5,6,7,8,9,10]:slow=2")},
+    {"faults", TEXT("r[a-z]nk*:down"), "brackets hold numbers"},
 
     {"slurm", TEXT("# A tree\nSwitchName=a Nodes=n[1-2], \\\n m LinkSpeed=1\nswitchname = b "
                    "nodes=\"n[3-4]\"\nSwitchName=top Switches=a,b\n")},
