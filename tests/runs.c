@@ -34,7 +34,7 @@ const json_t *check_all_right(const char *command, int least_rows)
 const transcript *disturb_a_run(const char *flags, const char *deed)
 {
     return shell(
-        "ls /dev/shm >before; rm -f d.db\n"
+        "ls /dev/shm | grep -i tutti >before; rm -f d.db\n"
         "tutti run --backend host --layout 2+2 --iters 1000000 %s --db d.db "
         ">/dev/null & LEADER=$!\n"
         "until RANKS=$(cat /proc/$LEADER/task/$LEADER/children) && set -- $RANKS && RANK2=$3 "
@@ -43,7 +43,7 @@ const transcript *disturb_a_run(const char *flags, const char *deed)
         "done\n"
         "%s; wait $LEADER; STATUS=$?; sleep 0.3\n"
         "for rank in $RANKS; do grep -s '^State:.[^Z]' /proc/$rank/status; done\n"
-        "ls /dev/shm | diff before -; exit $STATUS",
+        "ls /dev/shm | grep -i tutti | diff before -; exit $STATUS",
         flags, deed);
 }
 

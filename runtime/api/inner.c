@@ -24,6 +24,8 @@ tutti_result comm_hold_back(tutti_comm *comm, const call *call, tutti_request *r
         const operation operation = operation_for(comm, *call, NULL, NULL, NULL, &status);
         if (!operation.prepared || !comm_enqueue(comm, operation, &status))
             result = refuse_for(&status);
+        else
+            comm->station->queue.held = comm->last_ticket;
     }
     *request = (tutti_request){comm, comm->last_ticket};
     station_unlock(comm->station);
@@ -33,6 +35,7 @@ tutti_result comm_hold_back(tutti_comm *comm, const call *call, tutti_request *r
 tutti_result comm_drain(tutti_comm *comm)
 {
     station_lock(comm->station);
+    comm->station->queue.held = 0;
     const tutti_result result =
         comm_await(comm, GOAL_FINISHED, comm->last_ticket, TUTTI_DEFAULT_TIMEOUT);
     station_unlock(comm->station);

@@ -72,7 +72,7 @@ tutti_result comm_run(tutti_comm *comm, const call *call, const void *input, voi
 /* Returns when this rank's operations are over. */
 tutti_result comm_drain(tutti_comm *comm);
 
-/* Issues a call that does not start until something is next waited for. */
+/* Issues a call that does not start until comm_drain(). */
 tutti_result comm_hold_back(tutti_comm *comm, const call *call, tutti_request *request);
 
 /* An all-gather of the process's own memory. */

@@ -134,8 +134,8 @@ static bool make_scratch(station *station, int64_t bytes, status *status)
 static bool can_start(const station *station)
 {
     const queue *queue = &station->queue;
-    return queue->unstarted && !queue->is_driven && !station->failed &&
-           prepared_is_connected(queue->unstarted->prepared);
+    return queue->unstarted && queue->unstarted->ticket != queue->held && !queue->is_driven &&
+           !station->failed && prepared_is_connected(queue->unstarted->prepared);
 }
 
 static bool start(station *station, const operation *operation, status *status)

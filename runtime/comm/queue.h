@@ -35,6 +35,7 @@ typedef struct queue {
     operation *first, *unstarted, *last;
     uint64_t issued, started, finished; /* tickets */
     uint64_t last_for_caller;           /* that only its caller may start */
+    uint64_t held;                      /* the ticket of one that must not start yet, or 0 */
     uint64_t last_on_network;           /* of those started */
     double finished_s;
     bool is_driven;
