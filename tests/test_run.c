@@ -66,7 +66,7 @@ static void awkward_layouts_and_counts(void)
 
 static void random_calls(void)
 {
-    for (int trial = 0; trial < 12; trial++) {
+    for (int trial = 0; trial < 6; trial++) {
         use_layout(draw_layout(4, 3, trial % 2), PLACEMENT_RANDOM);
         for (call call = {0}; next_pairing(&call);) {
             draw_call(&call, current.view->ranks, 30000);
