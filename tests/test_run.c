@@ -263,19 +263,22 @@ static bool sum_at_own_offset(tutti_comm **comm, const void *order, void *report
     const size_t count = MIB;
     float *buffer = NULL;
     if (!succeeded(tutti_buffer_allocate((void **)&buffer, 2 * count * sizeof *buffer, where),
-                   status) ||
-        !succeeded(tutti_comm_register(*comm, buffer, 2 * count * sizeof *buffer), status))
+                   status))
         return false;
+    /* A slow rank hears of the others' mismatch while it is still registering. */
+    const tutti_result registered = tutti_comm_register(*comm, buffer, 2 * count * sizeof *buffer);
     tutti_request request;
     float *own = buffer + tutti_comm_rank(*comm);
-    const tutti_result issued =
-        tutti_all_reduce(*comm, own, own, count, TUTTI_FLOAT32, TUTTI_SUM, NULL, &request);
+    const tutti_result issued = registered ? registered
+                                           : tutti_all_reduce(*comm, own, own, count, TUTTI_FLOAT32,
+                                                              TUTTI_SUM, NULL, &request);
     const bool is_caught =
-        ((issued > TUTTI_IN_PROGRESS ? issued : tutti_wait(request, 0)) == TUTTI_MISMATCH &&
+        ((registered || issued > TUTTI_IN_PROGRESS ? issued : tutti_wait(request, 0)) ==
+             TUTTI_MISMATCH &&
          strstr(tutti_error(), "registered at")) ||
         fail(status, "it was not caught: %s", tutti_error());
-    return is_caught && succeeded(tutti_comm_deregister(*comm, buffer), status) &&
-           succeeded(tutti_buffer_free(buffer, where), status);
+    return is_caught && (registered || (succeeded(tutti_comm_deregister(*comm, buffer), status) &&
+                                        succeeded(tutti_buffer_free(buffer, where), status)));
 }
 
 static void registered_buffers_must_line_up(void)
