@@ -10,7 +10,8 @@ target_compile_definitions(test_support PUBLIC
     BINARY_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
 foreach(suite models plan score choices reduce verify run sim fabrics input store plugins faults launch topology
-        verbs hosts hardware import sweep compare tune report workloads damage explain manual package)
+        verbs hosts hardware import sweep compare tune report workloads rehearsals damage explain manual
+        package)
     add_executable(test_${suite} test_${suite}.c)
     target_link_libraries(test_${suite} PRIVATE test_support)
 endforeach()
@@ -74,6 +75,8 @@ set(with_mps ${CMAKE_CURRENT_SOURCE_DIR}/with-mps)
 set(launch $<TARGET_FILE:tutti> launch --layout 2+1/2+1)
 add_test(NAME host COMMAND test_run host)
 add_test(NAME cuda COMMAND ${with_mps} $<TARGET_FILE:test_run> cuda)
+add_test(NAME rehearsals COMMAND test_rehearsals host)
+add_test(NAME rehearsals_cuda COMMAND ${with_mps} $<TARGET_FILE:test_rehearsals> cuda)
 add_test(NAME lifecycle COMMAND ${launch} $<TARGET_FILE:lifecycle> host)
 add_test(NAME lifecycle_cuda COMMAND ${with_mps} ${launch} $<TARGET_FILE:lifecycle> cuda)
 add_test_with(simgrid lifecycle_virtual ${launch} --virtual $<TARGET_FILE:lifecycle> host)
@@ -123,7 +126,7 @@ set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 set_tests_properties(verbs PROPERTIES PROCESSORS 2 COST 200)
 set_tests_properties(host manual sim verify PROPERTIES COST 100) # the long ones start first
 set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirect pytorch nccl_cuda
-    tuner_in_nccl PROPERTIES RESOURCE_LOCK gpus)
+    rehearsals_cuda tuner_in_nccl PROPERTIES RESOURCE_LOCK gpus)
 set_tests_properties(lifecycle_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped: ")
 
 add_subdirectory(fuzz)

@@ -1,4 +1,4 @@
-/* Steps and neighbours, against arithmetic, in both engines and for real. */
+/* Steps and neighbours, against arithmetic, in both engines. */
 #include "check.h"
 #include "shell.h"
 #include "sweep/row.h"
@@ -148,36 +148,6 @@ static void the_shipped_neighbours_slow_each_other_only_when_scattered(void)
                 "3 0,3 3");
 }
 
-static void the_same_files_run_for_real(void)
-{
-    const json_t *rows =
-        rows_of("tutti run $SOURCE/scenarios/moe-step.yaml --backend host --expert 2 " SMALL
-                "--scale 0.001 --iters 1");
-    CHECK_EQUAL(json_array_size(rows), 11);
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        CHECK(json_is_integer(json_object_get(json_array_get(rows, i), "wrong")) &&
-              cell(rows, i, "wrong") == 0);
-    CHECK_EQUAL(cell(rows, 1, "calls"), 2 * 3);
-
-    write_file("w.yaml", "step: {forward: {wait: 30ms}}\njobs: {idle: {nodes: 1}, busy: {nodes: 2, "
-                         "collective: all_gather}}");
-    rows = rows_of("tutti run w.yaml --backend host --gpus-per-node 1 --size 4K --iters 1");
-    CHECK(cell(rows, 0, "time_us") >= 30e3 && cell(rows, 0, "alone_us") >= 30e3);
-    CHECK(cell(rows, 1, "ranks") == 2 && cell(rows, 1, "slowdown") > 0);
-
-    /* It sends nothing, so every rank's result lacks the other's part. */
-    write_file("lazy.c", "#include <tutti/plan.h>\n"
-                         "static void nothing(tutti_plan *p, const tutti_job *j, const tutti_view "
-                         "*v) { (void)p, (void)j, (void)v; }\n"
-                         "TUTTI_ALGORITHM(lazy, .all_reduce = nothing);\n");
-    write_file(
-        "w.yaml",
-        "step: {forward: {sum: {collective: all_reduce, group: all, size: 1K, algo: lazy.c}}}");
-    const transcript *run = shell("tutti run w.yaml --backend host --gpus-per-node 2 --iters 1");
-    CHECK_EQUAL(run->exit_status, 1);
-    CHECK_CONTAINS(run->out, "failed: wrong elements");
-}
-
 static void bad_scripts_say_why(void)
 {
     static const char *const mistakes[][2] = {
@@ -214,7 +184,6 @@ int main(void)
                                TEST(a_dead_neighbour_stops_only_its_own_job),
                                TEST(the_engines_agree_on_the_shipped_steps),
                                TEST(the_shipped_neighbours_slow_each_other_only_when_scattered),
-                               TEST(the_same_files_run_for_real),
                                TEST(bad_scripts_say_why),
                                CU_TEST_INFO_NULL,
                            });

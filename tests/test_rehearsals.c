@@ -1,0 +1,70 @@
+/* test_rehearsals BACKEND: the scenarios of steps and jobs, run for real. */
+#include "check.h"
+#include "runs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void check_shipped_step(const char *flags, int rows_expected)
+{
+    char command[512];
+    snprintf(command, sizeof command,
+             "tutti run $SOURCE/scenarios/%s --backend $BACKEND --nodes 4 --gpus-per-node 2 "
+             "--nodes-per-rack 2 --pipeline 2 --layers 2 --microbatches 3 --scale 0.001 --iters 1",
+             flags);
+    const json_t *rows = rows_of(command);
+    CHECK_EQUAL(json_array_size(rows), rows_expected);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *wrong = json_object_get(json_array_get(rows, i), "wrong");
+        CHECK(json_is_integer(wrong) && json_integer_value(wrong) == 0);
+    }
+    CHECK_EQUAL(number_in(json_array_get(rows, 1), "calls"), 2 * 3);
+}
+
+static void the_shipped_steps_are_right(void)
+{
+    check_shipped_step("moe-step.yaml --expert 2", 11);
+    check_shipped_step("dense-step.yaml --tensor 2", 9);
+}
+
+static void jobs_run_alone_and_together(void)
+{
+    write_file("w.yaml", "step: {forward: {wait: 30ms}}\njobs: {idle: {nodes: 1}, busy: {nodes: 2, "
+                         "collective: all_gather}}");
+    const json_t *rows =
+        rows_of("tutti run w.yaml --backend $BACKEND --gpus-per-node 1 --size 4K --iters 1");
+    const json_t *idle = json_array_get(rows, 0), *busy = json_array_get(rows, 1);
+    CHECK(number_in(idle, "time_us") >= 30e3 && number_in(idle, "alone_us") >= 30e3);
+    CHECK(number_in(busy, "ranks") == 2 && number_in(busy, "slowdown") > 0);
+}
+
+/* It sends nothing, so every rank's result lacks the other's part. */
+static void a_wrong_collective_fails_its_step(void)
+{
+    write_file("lazy.c", "#include <tutti/plan.h>\n"
+                         "static void nothing(tutti_plan *p, const tutti_job *j, const tutti_view "
+                         "*v) { (void)p, (void)j, (void)v; }\n"
+                         "TUTTI_ALGORITHM(lazy, .all_reduce = nothing);\n");
+    write_file(
+        "w.yaml",
+        "step: {forward: {sum: {collective: all_reduce, group: all, size: 1K, algo: lazy.c}}}");
+    const transcript *run =
+        shell("tutti run w.yaml --backend $BACKEND --gpus-per-node 2 --iters 1");
+    CHECK_EQUAL(run->exit_status, 1);
+    CHECK_CONTAINS(run->out, "failed: wrong elements");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2 || !put_tutti_on_path() || setenv("BACKEND", argv[1], true))
+        return 1;
+    if (strcmp(argv[1], "cuda") == 0 && system("tutti doctor | grep -q 'backend cuda'") != 0) {
+        puts("skipped: it needs a GPU");
+        return EXIT_SKIPPED;
+    }
+    return run_shell_suite("rehearsals", (CU_TestInfo[]){TEST(the_shipped_steps_are_right),
+                                                         TEST(jobs_run_alone_and_together),
+                                                         TEST(a_wrong_collective_fails_its_step),
+                                                         CU_TEST_INFO_NULL});
+}
