@@ -18,7 +18,7 @@ add_library(tutti_analysis STATIC
     sweep/verdicts.c sweep/workers.c
     real/buffers.c real/census.c real/company.c real/crew.c real/launch.c real/outline.c
     real/party.c real/party_layout.c real/pattern.c real/rehearsal.c real/rig.c real/stopwatch.c
-    real/team.c real/tracing.c real/trial.c
+    real/team.c real/tracing.c real/trial.c real/turns.c
     store/import.c store/merge.c store/nccl_json.c store/nccl_log.c store/nccl_text.c store/query.c
     store/schema.c store/selection.c store/store.c
     calibrate/calibration.c calibrate/comparison.c calibrate/errors.c calibrate/fit.c

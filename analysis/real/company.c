@@ -50,23 +50,27 @@ static int split_world(company *company, tutti_comm *world, status *status)
     return MAX(splits, 1);
 }
 
-static bool prepare_role(role *role, tutti_comm **comm, const activity *activity, int channels,
+static bool prepare_role(role *role, tutti_comm **comm, const activity *activity,
                          int64_t memory_bytes, status *status)
 {
     int64_t spare_bytes;
     role->call = activity->call;
-    role->call.channels = role->call.channels ? role->call.channels : channels;
     return (!activity->follows_nccl || decline(status, "--algo nccl can only be simulated")) &&
            buffers_fit(&role->call, memory_bytes, &spare_bytes, status) &&
            outline_agree(comm, &role->call, spare_bytes, &role->cross_rack_bytes, status);
 }
 
-/* All of a rank's communicators may be busy at once, so they share its channels and its memory.
- * Agreeing may replace a communicator, and so comes before any buffer is made. */
+/* All of a rank's communicators may be busy at once. */
+static void give_share(device *part, const device *whole, int parts)
+{
+    part->preferences.channels = MAX(whole->preferences.channels / parts, 1);
+    part->most_lanes = MAX(whole->most_lanes / parts, 1);
+}
+
+/* Agreeing may replace a communicator, and so comes before any buffer is made. */
 static bool prepare_roles(company *company, const device *device, int comms, status *status)
 {
     const job *job = company->job;
-    const int channels = MAX(device->preferences.channels / comms, 1);
     for (int turn = 0; job && turn < 2 * SIDES * job->activities; turn++) {
         const int place = turn / SIDES % job->activities, side = turn % SIDES;
         const activity *activity = &company->workload->activities[job->first_activity + place];
@@ -74,9 +78,10 @@ static bool prepare_roles(company *company, const device *device, int comms, sta
         role *role = &company->roles[place][side];
         if (activity->computes || !*comm)
             continue;
+        give_share((*comm)->station->device, device, comms);
         if (!(turn < SIDES * job->activities
-                  ? prepare_role(role, comm, activity, channels,
-                                 device->memory_bytes / job->activities, status)
+                  ? prepare_role(role, comm, activity, device->memory_bytes / job->activities,
+                                 status)
                   : buffers_create(&role->buffers, (*comm)->station->device, &role->call,
                                    (*comm)->rank, 0, status)))
             return blame(status, "%s", job->is_step ? activity->name : job->name);

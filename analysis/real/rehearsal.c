@@ -4,6 +4,7 @@
 #include "numbers.h"
 #include "plan/algorithms.h"
 #include "text.h"
+#include "turns.h"
 #include "workload/readiness.h"
 
 #include <stdlib.h>
@@ -22,29 +23,74 @@ typedef struct rehearsal {
     tutti_comm *world;
     struct schedule schedule;
     struct company company;
+    turns turns;
     double *ends_us; /* by chore, added up over the repeats */
     ARRAY(run) runs;
 } rehearsal;
 
 /* ---- One step ---- */
 
-static bool start(rehearsal *rehearsal, int index, status *status)
+static bool add_run(rehearsal *rehearsal, run run, status *status)
 {
-    const chore *chore = &rehearsal->schedule.chores.items[index];
-    const activity *activity = chore_activity(&rehearsal->schedule, chore);
-    run run = {index,
-               .due_s = env->now_s() + (activity ? activity->compute_us : chore->pause_us) / 1e6};
-    if (activity && !activity->computes) {
-        company *company = &rehearsal->company;
-        const int side = side_of(activity->grouping, chore->stage);
-        const role *role =
-            company_role(company, chore->activity - company->job->first_activity, side);
-        if (!succeeded(comm_run(company->comms[activity->grouping][side], &role->call,
-                                role->buffers.input, role->buffers.output, &run.request),
-                       status))
+    return array_append(&rehearsal->runs, run) || out_of_memory(status);
+}
+
+static bool start_pauses(rehearsal *rehearsal, readiness *readiness, status *status)
+{
+    const schedule *schedule = &rehearsal->schedule;
+    for (int index; (index = readiness_next(readiness)) != NO_CHORE;) {
+        const chore *chore = &schedule->chores.items[index];
+        const run run = {index, .due_s = env->now_s() + chore_own_us(schedule, chore) / 1e6};
+        if (!chore_is_collective(schedule, chore) && !add_run(rehearsal, run, status))
             return false;
     }
-    return array_append(&rehearsal->runs, run) || out_of_memory(status);
+    return true;
+}
+
+/* How many of those that it waits for are under way on that communicator. */
+static int count_ahead(const rehearsal *rehearsal, const chore *chore, const tutti_comm *comm)
+{
+    const int *waits = &rehearsal->schedule.waits.items[chore->first_wait];
+    int ahead = 0;
+    for (int i = 0; i < rehearsal->runs.count; i++)
+        for (int j = 0; rehearsal->runs.items[i].request.comm == comm && j < chore->waits; j++)
+            ahead += waits[j] == rehearsal->runs.items[i].chore;
+    return ahead;
+}
+
+/* Takes as many turns as it can. A collective that overlaps queues behind those of its group, or it
+ * would hold up the turns after it. */
+static bool start_collectives(rehearsal *rehearsal, const readiness *readiness, int *turn,
+                              status *status)
+{
+    company *company = &rehearsal->company;
+    for (; *turn < rehearsal->turns.count; ++*turn) {
+        run run = {.chore = rehearsal->turns.items[*turn].chore};
+        const chore *chore = &rehearsal->schedule.chores.items[run.chore];
+        const activity *activity = chore_activity(&rehearsal->schedule, chore);
+        const int side = side_of(activity->grouping, chore->stage);
+        tutti_comm *comm = company->comms[activity->grouping][side];
+        if (readiness->waiting[run.chore] >
+            (activity->overlaps ? count_ahead(rehearsal, chore, comm) : 0))
+            break;
+        const role *role =
+            company_role(company, chore->activity - company->job->first_activity, side);
+        if (!succeeded(comm_run_beside(comm, &role->call, role->buffers.input, role->buffers.output,
+                                       &run.request),
+                       status) ||
+            !add_run(rehearsal, run, status))
+            return false;
+    }
+    return true;
+}
+
+static tutti_result test(const run *run, const readiness *readiness)
+{
+    if (readiness->waiting[run->chore])
+        return TUTTI_IN_PROGRESS;
+    if (run->request.comm)
+        return tutti_test(run->request);
+    return env->now_s() >= run->due_s ? TUTTI_OK : TUTTI_IN_PROGRESS;
 }
 
 static bool look(rehearsal *rehearsal, readiness *readiness, double began_s, status *status)
@@ -52,9 +98,7 @@ static bool look(rehearsal *rehearsal, readiness *readiness, double began_s, sta
     const int before = rehearsal->runs.count;
     for (int i = before - 1; i >= 0; i--) {
         const run run = rehearsal->runs.items[i];
-        const tutti_result result = run.request.comm            ? tutti_test(run.request)
-                                    : env->now_s() >= run.due_s ? TUTTI_OK
-                                                                : TUTTI_IN_PROGRESS;
+        const tutti_result result = test(&run, readiness);
         if (result == TUTTI_IN_PROGRESS)
             continue;
         if (!succeeded(result, status))
@@ -75,11 +119,10 @@ static bool take_step(rehearsal *rehearsal, int job, status *status)
     bool went = readiness_create(&readiness, &rehearsal->schedule, job, world->rank, status) &&
                 succeeded(comm_exchange(world, NULL, NULL, 0), status);
     const double began_s = env->now_s();
-    while (went && (readiness.ready_count || rehearsal->runs.count)) {
-        const int chore = readiness_next(&readiness);
-        went = chore == NO_CHORE ? look(rehearsal, &readiness, began_s, status)
-                                 : start(rehearsal, chore, status);
-    }
+    for (int turn = 0; went && (readiness.ready_count || rehearsal->runs.count);)
+        went = start_pauses(rehearsal, &readiness, status) &&
+               start_collectives(rehearsal, &readiness, &turn, status) &&
+               look(rehearsal, &readiness, began_s, status);
     readiness_free(&readiness);
     return went;
 }
@@ -201,11 +244,13 @@ bool rehearse(tutti_comm *world, const trial_order *order, outcome *outcome, sta
         schedule_create(&rehearsal->schedule, &order->workload, status) &&
         ((rehearsal->ends_us = calloc((size_t)rehearsal->schedule.chores.count, sizeof(double))) ||
          out_of_memory(status)) &&
+        turns_list(&rehearsal->turns, &rehearsal->schedule, world->rank, status) &&
         company_create(&rehearsal->company, world, &order->workload, status) &&
         measure(rehearsal, order, &outcome->workload, status);
     company_free(&rehearsal->company, outcome->measured);
     schedule_free(&rehearsal->schedule);
     free(rehearsal->ends_us);
+    free(rehearsal->turns.items);
     free(rehearsal->runs.items);
     free(rehearsal);
     return outcome->measured;

@@ -1,16 +1,34 @@
 /* What `tutti run` needs beyond the public functions. */
 #include "inner.h"
 
+static tutti_result submit(tutti_comm *comm, const call *call, const void *input, void *output,
+                           void *stream, tutti_request *request)
+{
+    status status;
+    const tutti_result admission = comm_admit(comm, "a call");
+    if (admission)
+        return admission;
+    const operation operation = operation_for(comm, *call, input, output, stream, &status);
+    return comm_submit(comm, &operation, &status, request);
+}
+
 tutti_result comm_run(tutti_comm *comm, const call *call, const void *input, void *output,
                       tutti_request *request)
 {
-    status status;
     station_lock(comm->station);
-    tutti_result result = comm_admit(comm, "a call");
-    if (!result) {
-        const operation operation = operation_for(comm, *call, input, output, NULL, &status);
-        result = comm_submit(comm, &operation, &status, request);
-    }
+    const tutti_result result = submit(comm, call, input, output, NULL, request);
+    station_unlock(comm->station);
+    return result;
+}
+
+tutti_result comm_run_beside(tutti_comm *comm, const call *call, const void *input, void *output,
+                             tutti_request *request)
+{
+    station_lock(comm->station);
+    tutti_result result =
+        submit(comm, call, input, output, comm->station->device->own_stream, request);
+    if (result == TUTTI_IN_PROGRESS)
+        result = comm_await(comm, GOAL_STARTED, request->ticket, TUTTI_DEFAULT_TIMEOUT);
     station_unlock(comm->station);
     return result;
 }

@@ -69,6 +69,11 @@ tutti_result comm_create(tutti_comm **created, const invitation *invitation, int
 tutti_result comm_run(tutti_comm *comm, const call *call, const void *input, void *output,
                       tutti_request *request);
 
+/* The same, beside other communicators' calls. On a GPU it is on its own stream when this returns.
+ */
+tutti_result comm_run_beside(tutti_comm *comm, const call *call, const void *input, void *output,
+                             tutti_request *request);
+
 /* Returns when this rank's operations are over. */
 tutti_result comm_drain(tutti_comm *comm);
 

@@ -64,6 +64,7 @@ typedef struct device {
     bool is_shared_fairly; /* tasks of several processes run side by side */
     struct hub hub;
     struct control *control;
+    void *own_stream;  /* for a caller that has none, where there are streams */
     atomic_uint *bell; /* where the executor sleeps, if it ever does */
     memory_handle bell_handle;
     int buzzer; /* wakes the progress thread */

@@ -162,15 +162,21 @@ static bool create_events(gpu *gpu, status *status)
     return true;
 }
 
+static bool create_streams(gpu *gpu, status *status)
+{
+    cudaStream_t own = NULL;
+    cudaError_t error = cudaStreamCreateWithFlags(&gpu->chores, cudaStreamNonBlocking);
+    error = error ? error : cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);
+    gpu->device.own_stream = own;
+    return cuda_ok(error, "create a stream", status);
+}
+
 static bool start_up(gpu *gpu, status *status)
 {
     device *device = &gpu->device;
     gpu_enter(gpu->index);
     return cuda_ok(cudaSetDevice(gpu->index), "select a GPU", status) && describe(gpu, status) &&
-           load_kernels(status) &&
-           cuda_ok(cudaStreamCreateWithFlags(&gpu->chores, cudaStreamNonBlocking),
-                   "create a stream", status) &&
-           create_events(gpu, status) &&
+           load_kernels(status) && create_streams(gpu, status) && create_events(gpu, status) &&
            cuda_reserve(device, MEMORY_PROXIED, sizeof(control), (void **)&device->control, NULL,
                         status) &&
            cuda_reserve(device, MEMORY_OWN, sizeof *gpu->gave_up, (void **)&gpu->gave_up, NULL,

@@ -89,6 +89,8 @@ static void free_gpu(gpu *gpu)
         cudaEventDestroy(gpu->events[i]);
     if (gpu->chores)
         cudaStreamDestroy(gpu->chores);
+    if (gpu->device.own_stream)
+        cudaStreamDestroy(gpu->device.own_stream);
     gpu_leave(visit);
     free(gpu->holdings.items);
     free(gpu);

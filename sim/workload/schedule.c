@@ -210,8 +210,7 @@ groups chore_groups(const schedule *schedule, const chore *chore)
 {
     const job *job = &schedule->workload->jobs[chore->job];
     const int ranks = job->ranks / (chore->stage == EVERY_STAGE ? 1 : job->pipeline);
-    const activity *activity = chore_activity(schedule, chore);
-    if (activity && !activity->computes)
-        return groups_of(job, activity->grouping, chore->stage);
+    if (chore_is_collective(schedule, chore))
+        return groups_of(job, chore_activity(schedule, chore)->grouping, chore->stage);
     return (groups){1, ranks, job->first_rank + MAX(chore->stage, 0) * ranks, 1};
 }

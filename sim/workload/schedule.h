@@ -34,6 +34,18 @@ static inline const activity *chore_activity(const schedule *schedule, const cho
     return chore->activity == NO_ACTIVITY ? NULL : &schedule->workload->activities[chore->activity];
 }
 
+static inline bool chore_is_collective(const schedule *schedule, const chore *chore)
+{
+    return chore->activity != NO_ACTIVITY && !chore_activity(schedule, chore)->computes;
+}
+
+/* How long one that is no collective takes. */
+static inline double chore_own_us(const schedule *schedule, const chore *chore)
+{
+    return chore->activity == NO_ACTIVITY ? chore->pause_us
+                                          : chore_activity(schedule, chore)->compute_us;
+}
+
 /* Those that take part. For one that is no collective, they are one group. */
 groups chore_groups(const schedule *schedule, const chore *chore);
 

@@ -34,11 +34,6 @@ double schedule_job_us(const schedule *schedule, int job, const double *ends_us)
     return ends_us[last_of(schedule, job, ends_us)] - schedule->workload->jobs[job].start_us;
 }
 
-static bool communicates(const schedule *schedule, const chore *chore)
-{
-    return chore->activity != NO_ACTIVITY && !chore_activity(schedule, chore)->computes;
-}
-
 /* How much of a chore its stage spent on the computing that comes after it. */
 static double covered_us(const schedule *schedule, int index, const double *ends_us)
 {
@@ -49,7 +44,7 @@ static double covered_us(const schedule *schedule, int index, const double *ends
          i < schedule->chores.count && schedule->chores.items[i].job == chore->job; i++) {
         const struct chore *other = &schedule->chores.items[i];
         if (other->stage != MAX(chore->stage, 0) || other->activity == NO_ACTIVITY ||
-            communicates(schedule, other))
+            chore_is_collective(schedule, other))
             continue;
         const double from_us = MAX(chore_start_us(schedule, other, ends_us), start_us);
         if (from_us >= ends_us[index])
@@ -64,7 +59,7 @@ static void follow_critical_path(const schedule *schedule, int job, const double
 {
     for (int at = last_of(schedule, job, ends_us); at != NO_CHORE;) {
         const chore *chore = &schedule->chores.items[at];
-        if (communicates(schedule, chore)) {
+        if (chore_is_collective(schedule, chore)) {
             const activity *activity = chore_activity(schedule, chore);
             const bool can_hide = activity->overlaps && activity->grouping < TO_NEXT_STAGE;
             const double exposed_us = ends_us[at] - chore_start_us(schedule, chore, ends_us) -
@@ -81,7 +76,7 @@ void schedule_sum_up(const schedule *schedule, const double *ends_us, workload_r
     int runs[MOST_ACTIVITIES] = {0};
     for (int i = 0; i < schedule->chores.count; i++) {
         const chore *chore = &schedule->chores.items[i];
-        if (!communicates(schedule, chore))
+        if (!chore_is_collective(schedule, chore))
             continue;
         activity_result *own = &result->activities[chore->activity];
         own->calls += chore->stage <= 0;

@@ -70,6 +70,7 @@ int main(int argc, char **argv)
         mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (argc != 5 || board == MAP_FAILED)
         return 2;
+    setvbuf(stdout, NULL, _IOLBF, 0); /* or _exit() would lose the end of NCCL's log */
     const int ranks = (int)strtol(argv[2], NULL, 10);
     for (int rank = 0; rank < ranks; rank++)
         if (fork() == 0)

@@ -1,0 +1,19 @@
+/* One order for all ranks to start a workload's collectives in.
+ *
+ * A GPU has few queues, and a kernel that waits for its peers may hold up those launched after it,
+ * whatever their streams. Ranks that each launched what was ready first could wait for each other.
+ */
+#pragma once
+
+#include "workload/schedule.h"
+
+typedef struct turn {
+    int chore;
+    double start_us; /* were collectives all but free */
+} turn;
+
+typedef ARRAY(turn) turns;
+
+/* Lists the collectives that the rank takes part in. The items need freeing even after a failure.
+ */
+bool turns_list(turns *turns, const schedule *schedule, int rank, status *status);
