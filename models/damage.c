@@ -89,11 +89,12 @@ static fault_set faults_on_link(const fabric *fabric, int link)
                faults_on(wiring->blueprint.faults,
                          wiring->switches.items[wiring->nics[nic].junction].name, "");
     }
-    const int gpu = link / fabric->links_per_gpu, gpus = fabric->layout->largest_node;
-    return faults_in_node(fabric, gpu / gpus, "nvlink", gpu % gpus) |
-           (fabric->machine->is_mesh
-                ? faults_in_node(fabric, gpu / gpus, "nvlink", link % fabric->links_per_gpu)
-                : 0);
+    const inner_link inner = fabric_inner_link(fabric, link);
+    if (inner.is_bus)
+        return 0;
+    return faults_in_node(fabric, inner.gpu.node, "nvlink", inner.gpu.place) |
+           (fabric->machine->is_mesh ? faults_in_node(fabric, inner.gpu.node, "nvlink", inner.which)
+                                     : 0);
 }
 
 static bool check_found(const fabric *fabric, fault_set found, status *status)

@@ -48,7 +48,8 @@ static bool rate_links(fabric *fabric)
     const wiring *wiring = &fabric->wiring;
     const int nodes = fabric->layout->nodes;
     fabric->links_per_gpu = machine->is_mesh ? fabric->layout->largest_node : 2;
-    fabric->first_nic_link = fabric_nvlink(fabric, (gpu_address){nodes, 0}, 0);
+    fabric->links_per_node = fabric->layout->largest_node * fabric->links_per_gpu + 1;
+    fabric->first_nic_link = nodes * fabric->links_per_node;
     fabric->first_trunk_link = fabric->first_nic_link + 2 * nodes * machine_nics(machine);
     fabric->link_count = fabric->first_trunk_link + wiring->link_count;
     double *rates = fabric->bytes_per_us = calloc((size_t)fabric->link_count, sizeof *rates);
@@ -57,6 +58,8 @@ static bool rate_links(fabric *fabric)
     for (int link = 0; link < fabric->first_nic_link; link++)
         *rates++ =
             machine->nvlink_bytes_per_us / (machine->is_mesh ? MAX(machine->gpus - 1, 1) : 1);
+    for (int node = 0; node < nodes; node++)
+        fabric->bytes_per_us[fabric_bus(fabric, node)] = machine->node_bytes_per_us;
     for (int link = 0; link < fabric->first_trunk_link - fabric->first_nic_link; link++)
         *rates++ = wiring->nics[link / 2].bytes_per_us;
     for (int i = 0; i < wiring->trunks.count; i++) {
@@ -121,11 +124,12 @@ link_place fabric_link_place(const fabric *fabric, int link)
         return place_in_node(LINK_NIC, nic / nics, nic % nics, "fabric",
                              (link - fabric->first_nic_link) % 2 == LINK_OUT);
     }
-    const int gpu = link / fabric->links_per_gpu, which = link % fabric->links_per_gpu;
-    const int gpus = fabric->layout->largest_node;
+    const inner_link inner = fabric_inner_link(fabric, link);
+    if (inner.is_bus)
+        return (link_place){LINK_NVLINK, inner.gpu.node, .cable = -1, "gpus", "bus"};
     char peer[SWITCH_NAME_BYTES] = "nvswitch";
     if (fabric->machine->is_mesh)
-        snprintf(peer, sizeof peer, "gpu%d", which);
-    return place_in_node(LINK_NVLINK, gpu / gpus, gpu % gpus, peer,
-                         fabric->machine->is_mesh || which == LINK_OUT);
+        snprintf(peer, sizeof peer, "gpu%d", inner.which);
+    return place_in_node(LINK_NVLINK, inner.gpu.node, inner.gpu.place, peer,
+                         fabric->machine->is_mesh || inner.which == LINK_OUT);
 }

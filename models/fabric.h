@@ -16,7 +16,7 @@ typedef struct fabric {
     int *node_domains; /* which nodes share NVLink, numbered by their first nodes */
     int domains;
 
-    int links_per_gpu, first_nic_link, first_trunk_link, link_count;
+    int links_per_gpu, links_per_node, first_nic_link, first_trunk_link, link_count;
     double *bytes_per_us; /* by link; it may be infinite, or 0 for one that is down */
 
     /* These are NULL without faults. */
@@ -26,18 +26,38 @@ typedef struct fabric {
 } fabric;
 
 /* The GPUs' links are numbered first, then the NICs', and then the trunks'. On a mesh a GPU has one
- * to each place of its node. */
+ * to each place of its node. A node's GPUs' links are followed by the bus that they all share. */
 enum { LINK_OUT, LINK_IN };
 
 static inline int fabric_nvlink(const fabric *fabric, gpu_address gpu, int which)
 {
-    return (gpu.node * fabric->layout->largest_node + gpu.place) * fabric->links_per_gpu + which;
+    return gpu.node * fabric->links_per_node + gpu.place * fabric->links_per_gpu + which;
+}
+
+static inline int fabric_bus(const fabric *fabric, int node)
+{
+    return (node + 1) * fabric->links_per_node - 1;
+}
+
+/* The other way round. */
+typedef struct inner_link {
+    gpu_address gpu;
+    int which;
+    bool is_bus;
+} inner_link;
+
+static inline inner_link fabric_inner_link(const fabric *fabric, int link)
+{
+    const int node = link / fabric->links_per_node, within = link % fabric->links_per_node;
+    return (inner_link){{node, within / fabric->links_per_gpu},
+                        within % fabric->links_per_gpu,
+                        link == fabric_bus(fabric, node)};
 }
 
 enum { NO_LINK = -1 };
 
 typedef struct path {
-    int links[MOST_GPUS_PER_NODE + 1]; /* but those of unlimited rate */
+    int links[MOST_GPUS_PER_NODE + 2]; /* but those of unlimited rate */
     int link_count;
     double latency_us;
     double inflation; /* bytes on the links for each byte of payload */

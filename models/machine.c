@@ -29,6 +29,8 @@ typedef struct parameter {
 
 static const parameter parameters[] = {
     {"node.gpus", FIELD(gpus), COUNT, MOST_GPUS_PER_NODE, NULL, "GPUs in a node"},
+    {"node.rate", FIELD(node_bytes_per_us), RATE, 0, "unlimited",
+     "of all the messages within a node together, where its ranks share one GPU or bus"},
     {"gpu.channels", FIELD(channels), COUNT, 128, "2", "the most that --channels auto uses"},
     {"gpu.launch", FIELD(launch_us), TIME, 0, "0us", "before a collective's first step"},
     {"gpu.step", FIELD(simple.step_us), TIME, 0, "0us", "a step's fixed cost, under Simple"},

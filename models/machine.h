@@ -4,7 +4,7 @@
 #include "files.h"
 
 enum {
-    MACHINE_PARAMETERS = 33,
+    MACHINE_PARAMETERS = 34,
     MACHINE_VALUE_BYTES = 32,
 };
 
@@ -19,7 +19,7 @@ typedef struct lane_costs {
 /* The table in machine.c says what each of these means. Rates may be infinite. */
 typedef struct machine {
     int gpus, channels;
-    double launch_us, reduce_bytes_per_us;
+    double node_bytes_per_us, launch_us, reduce_bytes_per_us;
     lane_costs simple, ll, ll128;
 
     double nvlink_bytes_per_us, nvlink_latency_us;

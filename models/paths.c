@@ -28,6 +28,7 @@ static bool cross_nvlink(const fabric *fabric, gpu_address from, gpu_address to,
 {
     if (from.node == to.node && from.place == to.place)
         return true;
+    cross(fabric, path, fabric_bus(fabric, from.node));
     if (fabric->machine->is_mesh)
         return cross(fabric, path, fabric_nvlink(fabric, from, to.place));
     return cross(fabric, path, fabric_nvlink(fabric, from, LINK_OUT)) &&
@@ -145,6 +146,7 @@ bool fabric_switch_path(const fabric *fabric, int head, const int *ranks, int co
     path->streams = multicasts;
     path->inflation = 1 / machine->switch_efficiency;
     cross(fabric, path, fabric_nvlink(fabric, fabric->gpus[head], multicasts ? LINK_OUT : LINK_IN));
+    cross(fabric, path, fabric_bus(fabric, fabric->gpus[head].node));
     const double before_legs_us = path->latency_us;
     double latest_us = 0;
     for (int i = 0; i < count; i++) {

@@ -191,6 +191,31 @@ static bool find_misfits(void *context, const double *unknowns, int sets, double
 
 /* ---- The fit ---- */
 
+/* The most that a node's ranks were seen to send between them, where they shared a GPU; else 0. */
+static double shared_gbs(const twins *twins)
+{
+    double most = 0;
+    for (size_t i = 0; i < json_array_size(twins->rows); i++) {
+        const json_t *row = json_array_get(twins->rows, i);
+        if (row_number(row, "gpus") > 0 && row_number(row, "gpus") < row_number(row, "ranks"))
+            most = fmax(most, row_number(row, "busbw_gbs") * row_number(row, "ranks") /
+                                  row_number(row, "nodes"));
+    }
+    return most;
+}
+
+/* Ranks on one GPU have its memory's rate between them, which no preset limits. */
+static void limit_a_shared_gpu(fitter *fitter, bool is_told)
+{
+    const int parameter = name_index("node.rate", machine_parameter_name);
+    const double gbs = shared_gbs(fitter->twins);
+    char text[MACHINE_VALUE_BYTES];
+    snprintf(text, sizeof text, "%.3fGB/s", gbs);
+    if (gbs > 0 && !machine_has_cost(&fitter->start, parameter) &&
+        (!is_told || is_chosen(fitter->calibration, parameter)))
+        machine_set(&fitter->start, parameter, text, &(status){0});
+}
+
 static bool choose_start(fitter *fitter, status *status)
 {
     calibration *calibration = fitter->calibration;
@@ -205,6 +230,7 @@ static bool choose_start(fitter *fitter, status *status)
             machine_set(&fitter->start, name_index(parameters[i], machine_parameter_name),
                         experiment_value(first->experiment, flags[i])->text, status);
     calibration->before = fitter->start;
+    limit_a_shared_gpu(fitter, is_told);
     for (int i = 0; i < MACHINE_PARAMETERS; i++) {
         const bool costs = machine_parameter_is_cost(i) && machine_has_cost(&fitter->start, i);
         if (!is_told && costs)
