@@ -57,7 +57,7 @@ static inline inner_link fabric_inner_link(const fabric *fabric, int link)
 enum { NO_LINK = -1 };
 
 typedef struct path {
-    int links[MOST_GPUS_PER_NODE + 2]; /* but those of unlimited rate */
+    int links[2 * MOST_GPUS_PER_NODE + 1]; /* but those of unlimited rate; a bus may recur */
     int link_count;
     double latency_us;
     double inflation; /* bytes on the links for each byte of payload */

@@ -146,11 +146,11 @@ bool fabric_switch_path(const fabric *fabric, int head, const int *ranks, int co
     path->streams = multicasts;
     path->inflation = 1 / machine->switch_efficiency;
     cross(fabric, path, fabric_nvlink(fabric, fabric->gpus[head], multicasts ? LINK_OUT : LINK_IN));
-    cross(fabric, path, fabric_bus(fabric, fabric->gpus[head].node));
     const double before_legs_us = path->latency_us;
     double latest_us = 0;
     for (int i = 0; i < count; i++) {
         path->latency_us = before_legs_us;
+        cross(fabric, path, fabric_bus(fabric, fabric->gpus[ranks[i]].node));
         if (!cross(fabric, path,
                    fabric_nvlink(fabric, fabric->gpus[ranks[i]], multicasts ? LINK_IN : LINK_OUT)))
             return time_out(fabric, ranks[i], ranks[!i], " through the NVSwitch", status);

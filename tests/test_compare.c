@@ -142,6 +142,20 @@ static void a_fit_finds_the_rate_and_latency(void)
     CHECK_NEAR(fitted("nic.latency") + fitted("nic.flush"), 7, 0.03);
 }
 
+static void a_fit_finds_the_rate_of_a_shared_gpu(void)
+{
+    create_store("g.db");
+    for (int ranks = 2; ranks <= 4; ranks++)
+        for (int64_t bytes = 12 * MIB; bytes <= 96 * MIB; bytes *= 2)
+            add_row("g.db", ranks, bytes, ranks * ring_us(ranks, (double)bytes, 0, 900),
+                    ", gpus = 1, busbw_gbs = 300, gpus_per_node = ranks, nodes = 1");
+    const char *const command = "tutti calibrate --machine ideal --set node.gpus=4 --db g.db";
+    CHECK_CONTAINS(shell("%s", command)->out, "node.rate");
+    CHECK_NEAR(fitted("node.rate"), 900, 0.01);
+    query("g.db", "UPDATE points SET gpus = ranks");
+    CHECK(!strstr(shell("%s", command)->out, "node.rate"));
+}
+
 static void check_refused(const char *command, const char *why)
 {
     const transcript *run = shell("cp f.db before; %s --db f.db", command);
@@ -183,6 +197,7 @@ int main(void)
                                           TEST(the_ranking_says_where_it_differs),
                                           TEST(a_twin_is_the_point_that_was_run),
                                           TEST(a_fit_finds_the_rate_and_latency),
+                                          TEST(a_fit_finds_the_rate_of_a_shared_gpu),
                                           TEST(bad_requests_say_why),
                                           TEST(nccl_exchanges_as_fast_in_place),
                                           CU_TEST_INFO_NULL,

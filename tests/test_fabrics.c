@@ -1,6 +1,7 @@
 /* Each kind of node and of network against arithmetic. */
 #include "predicting.h"
 #include "shell.h"
+#include "specimens.h"
 #include "topology.h"
 
 #include <math.h>
@@ -57,6 +58,25 @@ static void rings_use_every_link_of_a_mesh(void)
         in_case("%s", cases[i].layout);
         CHECK_NEAR(bound_us(&ring), hop_bytes(cases[i].ranks) / 3000 / cases[i].share, 1e-3);
     }
+}
+
+static void a_nodes_ranks_may_share_a_bus(void)
+{
+    setup ring = ring_of("4", 4, 1);
+    ring.set[0] = "node.gpus=4";
+    ring.set[1] = "node.rate=3GB/s";
+    CHECK_BOTH_ENGINES(ring, 4 * hop_bytes(4) / 3000, 1e-6);
+
+    /* A switch reads every rank's whole buffer over it, and then writes it. */
+    ring.algorithm = algorithm_named("nvls");
+    ring.set[2] = "nvswitch.reduces=true";
+    CHECK_BOTH_ENGINES(ring, 2.0 * 4 * MIB / 3000, 1e-3);
+
+    /* Each node has its own, and what leaves by a NIC does not cross it. */
+    ring = ring_of("4+4", 8, 1);
+    ring.set[0] = "node.gpus=4";
+    ring.set[1] = "node.rate=3GB/s";
+    CHECK_NEAR(bound_us(&ring), 3 * hop_bytes(8) / 3000, exactly);
 }
 
 static void a_domain_spans_nodes_but_not_racks(void)
@@ -181,6 +201,7 @@ int main(void)
     return run_shell_suite("fabrics", (CU_TestInfo[]){
                                           TEST(gpus_may_share_a_nic),
                                           TEST(rings_use_every_link_of_a_mesh),
+                                          TEST(a_nodes_ranks_may_share_a_bus),
                                           TEST(a_domain_spans_nodes_but_not_racks),
                                           TEST(rails_divide_the_uplinks),
                                           TEST(each_tier_adds_hops_and_has_its_own_uplinks),

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-/* How long a rank sleeps between looks at what is under way. */
+/* How long a rank sleeps between looks at what is under way, where its core has that to do. */
 static const double look_s = 20e-6;
 
 /* A chore that is under way. */
@@ -107,7 +107,9 @@ static bool look(rehearsal *rehearsal, readiness *readiness, double began_s, sta
         readiness_end(readiness, run.chore);
         rehearsal->runs.items[i] = rehearsal->runs.items[--rehearsal->runs.count];
     }
-    if (rehearsal->runs.count == before)
+    if (rehearsal->world->config.backend->has_streams)
+        env->yield();
+    else if (rehearsal->runs.count == before)
         pause_until(env->now_s() + look_s);
     return true;
 }
