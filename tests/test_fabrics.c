@@ -70,7 +70,7 @@ static void a_nodes_ranks_may_share_a_bus(void)
     /* A switch reads every rank's whole buffer over it, and then writes it. */
     ring.algorithm = algorithm_named("nvls");
     ring.set[2] = "nvswitch.reduces=true";
-    CHECK_BOTH_ENGINES(ring, 2.0 * 4 * MIB / 3000, 1e-3);
+    CHECK_BOTH_ENGINES(ring, 2 * 4 * (double)ring.bytes / 3000, 1e-3);
 
     /* Each node has its own, and what leaves by a NIC does not cross it. */
     ring = ring_of("4+4", 8, 1);
