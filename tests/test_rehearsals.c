@@ -55,6 +55,15 @@ static void a_wrong_collective_fails_its_step(void)
     CHECK_CONTAINS(run->out, "failed: wrong elements");
 }
 
+static void a_step_that_cannot_fit_says_how_much_it_needs(void)
+{
+    write_file("w.yaml", "step: {forward: {a: {collective: all_reduce, group: all, size: 512G}, "
+                         "b: {collective: all_gather, group: all, size: 256G}, c: 1us}}");
+    const transcript *run = shell("tutti run w.yaml --backend $BACKEND --gpus-per-node 2");
+    CHECK_CONTAINS(run->out, "# job or operation");
+    CHECK_CONTAINS(run->out, "unsupported: each rank needs up to 1536.0 GiB");
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2 || !put_tutti_on_path() || setenv("BACKEND", argv[1], true))
@@ -63,8 +72,9 @@ int main(int argc, char **argv)
         puts("skipped: it needs a GPU");
         return EXIT_SKIPPED;
     }
-    return run_shell_suite("rehearsals", (CU_TestInfo[]){TEST(the_shipped_steps_are_right),
-                                                         TEST(jobs_run_alone_and_together),
-                                                         TEST(a_wrong_collective_fails_its_step),
-                                                         CU_TEST_INFO_NULL});
+    return run_shell_suite(
+        "rehearsals",
+        (CU_TestInfo[]){TEST(the_shipped_steps_are_right), TEST(jobs_run_alone_and_together),
+                        TEST(a_wrong_collective_fails_its_step),
+                        TEST(a_step_that_cannot_fit_says_how_much_it_needs), CU_TEST_INFO_NULL});
 }

@@ -16,11 +16,15 @@ static int64_t buffer_bytes(const call *call, int rank, buffer buffer)
     return count * type_bytes(call->type);
 }
 
-bool buffers_fit(const call *call, int64_t memory_bytes, int64_t *spare_bytes, status *status)
+int64_t buffers_most_bytes(const call *call)
 {
     const int64_t most =
         call->collective == ALLTOALLV && !call->counts ? 2 * call_bytes(call) : call_bytes(call);
-    const int64_t bytes = call->in_place ? most : 2 * most;
+    return call->in_place ? most : 2 * most;
+}
+
+bool buffers_fit(int64_t bytes, int64_t memory_bytes, int64_t *spare_bytes, status *status)
+{
     *spare_bytes = memory_bytes - bytes;
     return *spare_bytes >= 0 ||
            decline(status, "each rank needs up to %.1f GiB for its buffers, and has %.1f GiB",

@@ -15,8 +15,9 @@ typedef struct buffers {
     uint64_t seed;
 } buffers;
 
-/* Goes by a size that is the same on every rank, so that all of them decline or none does. */
-bool buffers_fit(const call *call, int64_t memory_bytes, int64_t *spare_bytes, status *status);
+/* It is the same on every rank, so that all of them decline or none does. */
+int64_t buffers_most_bytes(const call *call);
+bool buffers_fit(int64_t bytes, int64_t memory_bytes, int64_t *spare_bytes, status *status);
 
 /* Both buffers start `misalignment` elements past an aligned address. They need buffers_free() even
  * after a failure. */

@@ -51,12 +51,10 @@ static int split_world(company *company, tutti_comm *world, status *status)
 }
 
 static bool prepare_role(role *role, tutti_comm **comm, const activity *activity,
-                         int64_t memory_bytes, status *status)
+                         int64_t spare_bytes, status *status)
 {
-    int64_t spare_bytes;
     role->call = activity->call;
     return (!activity->follows_nccl || decline(status, "--algo nccl can only be simulated")) &&
-           buffers_fit(&role->call, memory_bytes, &spare_bytes, status) &&
            outline_agree(comm, &role->call, spare_bytes, &role->cross_rack_bytes, status);
 }
 
@@ -67,11 +65,24 @@ static void give_share(device *part, const device *whole, int parts)
     part->most_lanes = MAX(whole->most_lanes / parts, 1);
 }
 
+static int64_t most_buffer_bytes(const company *company)
+{
+    const activity *activities = &company->workload->activities[company->job->first_activity];
+    int64_t bytes = 0;
+    for (const activity *own = activities; own < activities + company->job->activities; own++)
+        if (!own->computes && (own->call.ranks > 1 || !company->job->is_step))
+            bytes += (1 + side_of(own->grouping, 1)) * buffers_most_bytes(&own->call);
+    return bytes;
+}
+
 /* Agreeing may replace a communicator, and so comes before any buffer is made. */
 static bool prepare_roles(company *company, const device *device, int comms, status *status)
 {
     const job *job = company->job;
-    for (int turn = 0; job && turn < 2 * SIDES * job->activities; turn++) {
+    int64_t spare_bytes;
+    if (!buffers_fit(most_buffer_bytes(company), device->memory_bytes, &spare_bytes, status))
+        return false;
+    for (int turn = 0; turn < 2 * SIDES * job->activities; turn++) {
         const int place = turn / SIDES % job->activities, side = turn % SIDES;
         const activity *activity = &company->workload->activities[job->first_activity + place];
         tutti_comm **comm = &company->comms[activity->grouping][side];
@@ -80,8 +91,7 @@ static bool prepare_roles(company *company, const device *device, int comms, sta
             continue;
         give_share((*comm)->station->device, device, comms);
         if (!(turn < SIDES * job->activities
-                  ? prepare_role(role, comm, activity, device->memory_bytes / job->activities,
-                                 status)
+                  ? prepare_role(role, comm, activity, spare_bytes / job->activities, status)
                   : buffers_create(&role->buffers, (*comm)->station->device, &role->call,
                                    (*comm)->rank, 0, status)))
             return blame(status, "%s", job->is_step ? activity->name : job->name);
@@ -110,7 +120,9 @@ bool company_create(company *company, tutti_comm *world, const workload *workloa
             company->job = job;
     const int comms = split_world(company, world, status);
     return comms &&
-           agree(world, prepare_roles(company, world->station->device, comms, status), status);
+           agree(world,
+                 !company->job || prepare_roles(company, world->station->device, comms, status),
+                 status);
 }
 
 void company_free(company *company, bool went_well)

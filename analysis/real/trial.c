@@ -143,7 +143,8 @@ bool trial_run(tutti_comm **comm, const void *given, void *report, status *statu
         return rehearse(*comm, order, outcome, status);
 
     int64_t spare_bytes;
-    if (!buffers_fit(&order->call, device->memory_bytes, &spare_bytes, status) ||
+    if (!buffers_fit(buffers_most_bytes(&order->call), device->memory_bytes, &spare_bytes,
+                     status) ||
         !outline_agree(comm, &outcome->call, spare_bytes, &outcome->cross_rack_bytes, status))
         return false;
     trial trial = {.order = order, .comm = *comm, .call = &outcome->call};

@@ -77,6 +77,17 @@ static json_t *row_of_collective(const source *source, const job *job, int index
     return row;
 }
 
+/* A step is no one call, so what the flags say of a call does not describe it. */
+static void make_step(json_t *row)
+{
+    set_text(row, "collective", "step");
+    json_object_set_new(row, "bytes", json_integer(0));
+    for (const char *const *column =
+             (const char *[]){"count", "algbw_gbs", "busbw_gbs", "dtype", "op", NULL};
+         *column; column++)
+        json_object_set_new(row, *column, json_null());
+}
+
 static json_t *row_of_step(const source *source, const job *job, const job_result *result)
 {
     outcome part = *source->outcome;
@@ -99,13 +110,9 @@ static json_t *row_of_step(const source *source, const job *job, const job_resul
                     format_size(values[OPTION_ACTIVATIONS]->number).text);
     if (values[OPTION_SCALE]->real != 1)
         text_append(degrees, sizeof degrees, ",scale=%g", values[OPTION_SCALE]->real);
-    set_text(row, "collective", "step");
+    make_step(row);
     set_text(row, "params", degrees);
     set_time(row, "exposed_us", result->exposed_us, part.measured);
-    for (const char *const *column =
-             (const char *[]){"count", "algbw_gbs", "busbw_gbs", "dtype", "op", NULL};
-         *column; column++)
-        json_object_set_new(row, *column, json_null());
     return row;
 }
 
@@ -131,7 +138,7 @@ json_t *rows_create(const point *point, const layout *layout, const outcome *out
     json_t *whole = row_create(point, layout, outcome);
     if (!point->experiment->settings.script || !outcome->measured) {
         if (point->experiment->settings.script)
-            set_text(whole, "collective", "step");
+            make_step(whole);
         return json_pack("[o]", whole);
     }
     const source source = {point, layout, outcome, &outcome->cast, whole};
