@@ -126,7 +126,8 @@ link_place fabric_link_place(const fabric *fabric, int link)
     }
     const inner_link inner = fabric_inner_link(fabric, link);
     if (inner.is_bus)
-        return (link_place){LINK_NVLINK, inner.gpu.node, .cable = -1, "gpus", "bus"};
+        return (link_place){LINK_NVLINK, inner.gpu.node, .cable = -1,
+                            "gpus",      "bus",          .is_bus = true};
     char peer[SWITCH_NAME_BYTES] = "nvswitch";
     if (fabric->machine->is_mesh)
         snprintf(peer, sizeof peer, "gpu%d", inner.which);

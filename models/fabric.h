@@ -104,6 +104,7 @@ typedef struct link_place {
     int node;  /* or -1 between switches */
     int cable; /* of several that ECMP keeps apart; else -1 */
     char source[SWITCH_NAME_BYTES], target[SWITCH_NAME_BYTES];
+    bool is_bus;
 } link_place;
 
 link_place fabric_link_place(const fabric *fabric, int link);

@@ -24,11 +24,17 @@ static bool cross(const fabric *fabric, path *path, int link)
     return fabric->bytes_per_us[link] > 0;
 }
 
+static void cross_bus(const fabric *fabric, gpu_address from, gpu_address to, path *path)
+{
+    if (from.node == to.node)
+        cross(fabric, path, fabric_bus(fabric, from.node));
+}
+
 static bool cross_nvlink(const fabric *fabric, gpu_address from, gpu_address to, path *path)
 {
     if (from.node == to.node && from.place == to.place)
         return true;
-    cross(fabric, path, fabric_bus(fabric, from.node));
+    cross_bus(fabric, from, to, path);
     if (fabric->machine->is_mesh)
         return cross(fabric, path, fabric_nvlink(fabric, from, to.place));
     return cross(fabric, path, fabric_nvlink(fabric, from, LINK_OUT)) &&
@@ -150,7 +156,7 @@ bool fabric_switch_path(const fabric *fabric, int head, const int *ranks, int co
     double latest_us = 0;
     for (int i = 0; i < count; i++) {
         path->latency_us = before_legs_us;
-        cross(fabric, path, fabric_bus(fabric, fabric->gpus[ranks[i]].node));
+        cross_bus(fabric, fabric->gpus[head], fabric->gpus[ranks[i]], path);
         if (!cross(fabric, path,
                    fabric_nvlink(fabric, fabric->gpus[ranks[i]], multicasts ? LINK_IN : LINK_OUT)))
             return time_out(fabric, ranks[i], ranks[!i], " through the NVSwitch", status);

@@ -138,7 +138,7 @@ static void a_fit_finds_the_rate_and_latency(void)
     run = shell(
         "tutti calibrate --machine ideal --fit nic.rate,nic.latency,nic.flush,ll.step --db e.db");
     CHECK_CONTAINS(run->out, "undetermined: nic.flush can make up for it");
-    CHECK_CONTAINS(run->out, "1us  undetermined: no row depends on it");
+    CHECK_CONTAINS(run->out, "0us  undetermined: no row depends on it");
     CHECK_NEAR(fitted("nic.latency") + fitted("nic.flush"), 7, 0.03);
 }
 
@@ -152,8 +152,24 @@ static void a_fit_finds_the_rate_of_a_shared_gpu(void)
     const char *const command = "tutti calibrate --machine ideal --set node.gpus=4 --db g.db";
     CHECK_CONTAINS(shell("%s", command)->out, "node.rate");
     CHECK_NEAR(fitted("node.rate"), 900, 0.01);
-    query("g.db", "UPDATE points SET gpus = ranks");
+    query("g.db", "UPDATE points SET gpus = ranks WHERE ranks = 3");
     CHECK(!strstr(shell("%s", command)->out, "node.rate"));
+}
+
+/* The ranks share a GPU, but each is a node, so nothing goes within one. */
+static void a_fit_adds_no_cost_that_no_row_bears_out(void)
+{
+    create_store("h.db");
+    for (int64_t bytes = 12 * MIB; bytes <= 96 * MIB; bytes *= 2)
+        add_row("h.db", 2, bytes, ring_us(2, (double)bytes, 0, 5), ", gpus = 1, busbw_gbs = 5");
+    for (const char *const *flags =
+             (const char *[]){"", "--fit nic.rate,node.rate,nvlink.rate", NULL};
+         *flags; flags++) {
+        CHECK_EQUAL(shell("tutti calibrate --machine ideal --db h.db %s", *flags)->exit_status, 0);
+        CHECK_NEAR(fitted("nic.rate"), 5, 0.01);
+        CHECK_CONTAINS(shell("cat calibrated.yaml")->out, "node.rate: unlimited");
+        CHECK_CONTAINS(shell("cat calibrated.yaml")->out, "nvlink.rate: unlimited");
+    }
 }
 
 static void check_refused(const char *command, const char *why)
@@ -198,6 +214,7 @@ int main(void)
                                           TEST(a_twin_is_the_point_that_was_run),
                                           TEST(a_fit_finds_the_rate_and_latency),
                                           TEST(a_fit_finds_the_rate_of_a_shared_gpu),
+                                          TEST(a_fit_adds_no_cost_that_no_row_bears_out),
                                           TEST(bad_requests_say_why),
                                           TEST(nccl_exchanges_as_fast_in_place),
                                           CU_TEST_INFO_NULL,

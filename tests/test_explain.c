@@ -45,6 +45,12 @@ static void it_points_at_crowded_uplinks(void)
                    "Or --placement block");
 }
 
+static void it_tells_a_shared_bus_from_the_nvlinks(void)
+{
+    CHECK_CONTAINS(explain("--nodes 1 --algo ring --size 256M --set node.rate=10GB/s"),
+                   "Set by 100% node.rate");
+}
+
 static void a_plan_can_be_read(void)
 {
     CHECK_CONTAINS(explain("--layout 3 --algo ring --collective broadcast --channels 1 --size 1K "
@@ -113,6 +119,7 @@ int main(void)
     return run_shell_suite("explain", (CU_TestInfo[]){
                                           TEST(the_shares_are_those_of_arithmetic),
                                           TEST(it_points_at_crowded_uplinks),
+                                          TEST(it_tells_a_shared_bus_from_the_nvlinks),
                                           TEST(a_plan_can_be_read),
                                           TEST(simulated_and_real_traces_have_one_form),
                                           CU_TEST_INFO_NULL,

@@ -77,6 +77,10 @@ static void a_nodes_ranks_may_share_a_bus(void)
     ring.set[0] = "node.gpus=4";
     ring.set[1] = "node.rate=3GB/s";
     CHECK_NEAR(bound_us(&ring), 3 * hop_bytes(8) / 3000, exactly);
+
+    /* Nor does what leaves by NVLink. */
+    ring.set[2] = "nvlink.nodes=2";
+    CHECK_NEAR(bound_us(&ring), 3 * hop_bytes(8) / 3000, exactly);
 }
 
 static void a_domain_spans_nodes_but_not_racks(void)

@@ -191,15 +191,20 @@ static bool find_misfits(void *context, const double *unknowns, int sets, double
 
 /* ---- The fit ---- */
 
-/* The most that a node's ranks were seen to send between them, where they shared a GPU; else 0. */
+/* The most that a node's ranks were seen to send between them; 0 unless they always shared a GPU.
+ */
 static double shared_gbs(const twins *twins)
 {
     double most = 0;
     for (size_t i = 0; i < json_array_size(twins->rows); i++) {
         const json_t *row = json_array_get(twins->rows, i);
-        if (row_number(row, "gpus") > 0 && row_number(row, "gpus") < row_number(row, "ranks"))
-            most = fmax(most, row_number(row, "busbw_gbs") * row_number(row, "ranks") /
-                                  row_number(row, "nodes"));
+        const double gpus = row_number(row, "gpus"), ranks = row_number(row, "ranks"),
+                     nodes = row_number(row, "nodes");
+        if (ranks == nodes)
+            continue;
+        if (gpus == 0 || gpus >= ranks)
+            return 0;
+        most = fmax(most, row_number(row, "busbw_gbs") * ranks / nodes);
     }
     return most;
 }
@@ -242,6 +247,18 @@ static bool choose_start(fitter *fitter, status *status)
            reject(status, "the machine costs nothing; name parameters with --fit");
 }
 
+/* A cost that the machine lacked, and that no row bears out, was only a guess to start from. */
+static void drop_idle_guesses(calibration *calibration)
+{
+    for (int i = 0; i < calibration->count; i++) {
+        const int parameter = calibration->parameters[i];
+        if (!calibration->estimates[i].has_effect &&
+            !machine_has_cost(&calibration->before, parameter))
+            machine_set(&calibration->after, parameter, calibration->before.values[parameter],
+                        &(status){0});
+    }
+}
+
 bool calibrate(calibration *calibration, const twins *twins, FILE *remarks, status *status)
 {
     fitter fitter = {.twins = twins, .calibration = calibration, .remarks = remarks};
@@ -262,6 +279,7 @@ bool calibrate(calibration *calibration, const twins *twins, FILE *remarks, stat
     for (int i = 0; i < calibration->count; i++)
         unknowns[i] = calibration->estimates[i].value;
     calibration->after = machine_at(&fitter, unknowns, FINAL_DIGITS);
+    drop_idle_guesses(calibration);
     return score(&fitter, &fitter.fitted, &calibration->after, &calibration->fitted.after,
                  status) &&
            score(&fitter, &fitter.held_out, &calibration->after, &calibration->held_out.after,

@@ -97,8 +97,9 @@ static void print_costs(const prediction *prediction, FILE *out)
                                                             : "mostly in the GPUs' steps");
     for (int kind = 0; kind < COUNT_OF(links); kind++) {
         causes[5 + kind].share = shares[COST_NVLINKS + kind];
-        snprintf(causes[5 + kind].name, sizeof causes[0].name, "%s, as on %s", links[kind],
-                 name_of(&prediction->busiest[kind].place).text);
+        const link_place *place = &prediction->busiest[kind].place;
+        snprintf(causes[5 + kind].name, sizeof causes[0].name, "%s, as on %s",
+                 place->is_bus ? "node.rate" : links[kind], name_of(place).text);
     }
     print_causes(causes, COUNT_OF(causes), out);
 }
