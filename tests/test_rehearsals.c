@@ -1,5 +1,6 @@
 /* test_rehearsals BACKEND: the scenarios of steps and jobs, run for real. */
 #include "check.h"
+#include "real/turns.h"
 #include "runs.h"
 
 #include <stdio.h>
@@ -62,6 +63,35 @@ static void a_step_that_cannot_fit_says_how_much_it_needs(void)
     const transcript *run = shell("tutti run w.yaml --backend $BACKEND --gpus-per-node 2");
     CHECK_CONTAINS(run->out, "# job or operation");
     CHECK_CONTAINS(run->out, "unsupported: each rank needs up to 1536.0 GiB");
+
+    write_file("w.yaml", "jobs: {small: {nodes: 1, collective: all_reduce, size: 1K}, "
+                         "huge: {nodes: 1, collective: all_reduce, size: 512G}}");
+    CHECK_CONTAINS(shell("tutti run w.yaml --backend $BACKEND --gpus-per-node 2")->out,
+                   "huge: each rank needs up to 1024.0 GiB");
+}
+
+/* The order of three collectives: the second waits for the first, and the third for 5 us. */
+static int order_after(const double seen_ends_us[4])
+{
+    static workload workload = {.jobs = {{.ranks = 2, .pipeline = 1, .tensor = 1, .expert = 1}}};
+    chore chores[] = {{.activity = NO_ACTIVITY, .pause_us = 5},
+                      {.waits = 0},
+                      {.first_wait = 0, .waits = 1},
+                      {.first_wait = 1, .waits = 1}};
+    const schedule schedule = {&workload, {chores, COUNT_OF(chores)}, {(int[]){1, 0}, 2}};
+    turns turns = {0};
+    CHECK(turns_list(&turns, &schedule, seen_ends_us, 0, &(status){0}));
+    int digits = 0;
+    for (int i = 0; i < turns.count; i++)
+        digits = 10 * digits + turns.items[i].chore;
+    free(turns.items);
+    return digits;
+}
+
+static void collectives_start_as_they_were_seen_to_be_ready(void)
+{
+    CHECK_EQUAL(order_after((double[]){0, 0, 0, 0}), 123);
+    CHECK_EQUAL(order_after((double[]){5, 1000, 1001, 1002}), 132);
 }
 
 int main(int argc, char **argv)
@@ -76,5 +106,6 @@ int main(int argc, char **argv)
         "rehearsals",
         (CU_TestInfo[]){TEST(the_shipped_steps_are_right), TEST(jobs_run_alone_and_together),
                         TEST(a_wrong_collective_fails_its_step),
+                        TEST(collectives_start_as_they_were_seen_to_be_ready),
                         TEST(a_step_that_cannot_fit_says_how_much_it_needs), CU_TEST_INFO_NULL});
 }

@@ -171,7 +171,9 @@ static bool visit_buffers(company *company, uint64_t seed, activity_result *resu
 static bool time_and_check(rehearsal *rehearsal, uint64_t seed, int repeats,
                            activity_result *results, status *status)
 {
-    return visit_buffers(&rehearsal->company, seed | 1, results, status) &&
+    return turns_list(&rehearsal->turns, &rehearsal->schedule, rehearsal->ends_us,
+                      rehearsal->world->rank, status) &&
+           visit_buffers(&rehearsal->company, seed | 1, results, status) &&
            time_steps(rehearsal, EVERY_JOB, repeats, status) &&
            visit_buffers(&rehearsal->company, 0, results, status);
 }
@@ -246,7 +248,6 @@ bool rehearse(tutti_comm *world, const trial_order *order, outcome *outcome, sta
         schedule_create(&rehearsal->schedule, &order->workload, status) &&
         ((rehearsal->ends_us = calloc((size_t)rehearsal->schedule.chores.count, sizeof(double))) ||
          out_of_memory(status)) &&
-        turns_list(&rehearsal->turns, &rehearsal->schedule, world->rank, status) &&
         company_create(&rehearsal->company, world, &order->workload, status) &&
         measure(rehearsal, order, &outcome->workload, status);
     company_free(&rehearsal->company, outcome->measured);

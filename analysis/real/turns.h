@@ -9,11 +9,13 @@
 
 typedef struct turn {
     int chore;
-    double start_us; /* were collectives all but free */
+    double start_us; /* as expected */
 } turn;
 
 typedef ARRAY(turn) turns;
 
-/* Lists the collectives that the rank takes part in. The items need freeing even after a failure.
+/* Lists the rank's collectives as they became ready in an earlier step. All ranks must give the
+ * same ends of its chores, or zeros if there was none. The items need freeing even after a failure.
  */
-bool turns_list(turns *turns, const schedule *schedule, int rank, status *status);
+bool turns_list(turns *turns, const schedule *schedule, const double *seen_ends_us, int rank,
+                status *status);

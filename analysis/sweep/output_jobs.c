@@ -14,8 +14,9 @@ static void print_job_heading(output *output, json_t *row, bool simulated)
     json_object_set_new(whole, "ranks", json_null());
     const row_words heading = output_heading(whole);
     json_decref(whole);
+    const char *engine = row_text(row, "engine");
     fprintf(output->file, "%s# %s%s%s%s\n#\n", output->rows ? "\n" : "", heading.text,
-            simulated ? "; " : "", row_text(row, "engine"), simulated ? " engine" : "");
+            *engine ? "; " : "", engine, *engine ? " engine" : "");
     fprintf(output->file, JOB_COLUMNS, "# job or operation", "collective", "group", "ranks", "size",
             "algo", "calls", "time (us)", "alone (us)", "slowdown",
             simulated ? "exposed (us)" : "exposed (us)  #wrong");
