@@ -80,8 +80,11 @@ static bool prepare_roles(company *company, const device *device, int comms, sta
 {
     const job *job = company->job;
     int64_t spare_bytes;
-    if (!buffers_fit(most_buffer_bytes(company), device->memory_bytes, &spare_bytes, status))
-        return company->workload->job_count > 1 && blame(status, "%s", job->name);
+    if (!buffers_fit(most_buffer_bytes(company), device->memory_bytes, &spare_bytes, status)) {
+        if (company->workload->job_count > 1)
+            status_prefix(status, "%s", job->name);
+        return false;
+    }
     for (int turn = 0; turn < 2 * SIDES * job->activities; turn++) {
         const int place = turn / SIDES % job->activities, side = turn % SIDES;
         const activity *activity = &company->workload->activities[job->first_activity + place];
