@@ -9,7 +9,7 @@ static bool explain_point(const experiment *experiment, timeline *timeline, bool
                           status *status)
 {
     const point point = experiment_point(experiment, 0);
-    if (wants_plan && (experiment->settings.workload_spec || experiment->trace))
+    if (wants_plan && (experiment->source || experiment->trace))
         return reject(status, "--plan is for a lone collective, without --trace");
     return wants_plan ? list_plans(&point, &timeline->trace, stdout, status)
                       : explain(&point, stdout, status) && timeline_write(timeline, status);

@@ -1,6 +1,8 @@
 /* Checking --trace before a point is simulated or run, and writing the trace afterwards. */
 #include "timeline.h"
 
+#include "spec/workload_source.h"
+
 static const out_kind trace_file = {"a trace", TRACE_MARKER, .is_editable = false};
 
 bool timeline_prepare(timeline *timeline, flags *flags, bool needs_ranks, status *status)
@@ -14,7 +16,7 @@ bool timeline_prepare(timeline *timeline, flags *flags, bool needs_ranks, status
     if (!trace_create(&timeline->trace, ranks, status) ||
         (path && !out_check(&timeline->out, flags, OPTION_TRACE, path, &trace_file, status)))
         return false;
-    if (!path || settings->workload_spec)
+    if (!path || source_of(settings))
         return true;
     if (strcmp(settings_text(settings, OPTION_ENGINE), "fast") == 0)
         return reject(status, "--trace: only the exact engine follows every step");

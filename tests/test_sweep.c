@@ -117,6 +117,7 @@ static void every_option_is_in_the_key(void)
         [OPTION_MACHINE] = {"dgx-h100", "ideal", ""},
         [OPTION_TOPOLOGY] = {"a.conf", "b.conf", ""},
         [OPTION_LAYOUT] = {"2+3", "3+2", ""},
+        [OPTION_GPUS] = {"8", "16", ""},
         [OPTION_NODES] = {"1", "2", ""},
         [OPTION_GPUS_PER_NODE] = {"2", "4", ""},
         [OPTION_NODES_PER_RACK] = {"2", "4", ""},
@@ -162,7 +163,8 @@ static void every_option_is_in_the_key(void)
                "    .parameters = {{.name = \"radix\", .initial = 2, .least = 2, .most = 8}});\n");
     char missed[512] = "";
     for (option_id id = 0; id < OPTION_COUNT; id++) {
-        const bool is_input = option_applies(id, COMMAND_SIM) && !options[id].single;
+        const bool is_input = option_applies(id, COMMAND_SIM) && !options[id].single &&
+                              id != OPTION_REPLAY && id != OPTION_RECORDED_TIMES;
         if (cases[id].first ? !keys_differ(cases[id].common, id, cases[id].first, cases[id].second)
                             : is_input)
             text_append(missed, sizeof missed, "--%s ", options[id].name);
@@ -180,6 +182,7 @@ static void the_key_ignores_spelling_and_unused_options(void)
     CHECK(!keys_differ("", OPTION_TOLERANCE, "5", "5.0%"));
     CHECK(!keys_differ("engine: exact", OPTION_TOLERANCE, "1", "5"));
     CHECK(!keys_differ("", OPTION_CORES, "1", "2"));
+    CHECK(strcmp(key_of("", OPTION_GPUS, "16").text, key_of("", OPTION_NODES, "2").text) == 0);
     CHECK(!keys_differ("", OPTION_NO_VERIFY, "false", "true"));
     CHECK(strcmp(key_of("", OPTION_GPUS_PER_NODE, "8").text, key_of("", OPTION_NODES, "1").text) ==
           0);

@@ -200,16 +200,15 @@ static bool print_heading(const evaluator *evaluator, const point *point, const 
                           FILE *out, status *status)
 {
     json_t *row = row_create(point, &evaluator->layout, outcome);
-    if (row && point->experiment->settings.workload_spec) {
+    if (row && point->experiment->source) {
         json_object_set_new(row, "collective", json_string("workload"));
         json_object_del(row, "root");
     }
     if (row)
         fprintf(out, "# %s%s%s\n\n",
-                point->experiment->settings.workload_spec
-                    ? ""
-                    : format_size_for_people(row_number(row, "bytes")).text,
-                point->experiment->settings.workload_spec ? "" : " ", output_heading(row).text);
+                point->experiment->source ? ""
+                                          : format_size_for_people(row_number(row, "bytes")).text,
+                point->experiment->source ? "" : " ", output_heading(row).text);
     const bool printed = row || out_of_memory(status);
     json_decref(row);
     return printed;

@@ -1,8 +1,8 @@
 /* Makes the rows of a workload's jobs and collectives from its outcome. */
 #include "job_rows.h"
 
+#include "numbers.h"
 #include "text.h"
-#include "units.h"
 
 #include <stdio.h>
 
@@ -69,7 +69,7 @@ static json_t *row_of_collective(const job_row_source *source, const job *job, i
     part.wrong = result->wrong;
     json_t *row = row_of_part(source, job, &part, alone_us);
     const call *call = &part.call;
-    json_object_set_new(row, "calls", json_integer(result->calls));
+    json_object_set_new(row, "calls", json_integer(divide_up(result->calls, MAX(job->steps, 1))));
     json_object_set_new(row, "root",
                         collective_has_root(call->collective) ? json_integer(call->root)
                                                               : json_null());
@@ -80,12 +80,12 @@ static json_t *row_of_collective(const job_row_source *source, const job *job, i
     if (given)
         text_append(by_nccl, sizeof by_nccl, ":%s", given->name);
     set_text(row, "chosen_by", spec->follows_nccl ? by_nccl : given ? NULL : "auto");
-    if (job->is_step) {
+    if (job->steps) {
         if (result->straddles_domains)
             row_add_note(row, result_of(source, job)->recommendation);
         set_text(row, "operation", spec->name);
         set_text(row, "communicator", spec_comms(source->workload, spec)->name);
-        set_time(row, "exposed_us", result->exposed_us, part.measured);
+        set_time(row, "exposed_us", result->exposed_us / job->steps, part.measured);
     }
     return row;
 }
@@ -105,7 +105,7 @@ static json_t *row_of_step(const job_row_source *source, const job *job, const j
 {
     outcome part = *source->outcome;
     part.call = (call){.ranks = job->ranks};
-    part.time_us = result->time_us;
+    part.time_us = result->time_us / job->steps;
     part.error_percent = result->error_percent;
     part.cross_rack_bytes = part.wrong = 0;
     for (int i = job->first_spec; i < job->first_spec + job->specs; i++) {
@@ -114,23 +114,13 @@ static json_t *row_of_step(const job_row_source *source, const job *job, const j
         part.call.proof =
             weaker_proof(part.call.proof, source->outcome->workload_result.specs[i].call.proof);
     }
-    json_t *row = row_of_part(source, job, &part, result->alone_us);
-    const parallelism by = job->parallelism;
-    char degrees[160];
-    snprintf(degrees, sizeof degrees,
-             "tensor=%d,pipeline=%d,data=%d,expert=%d,microbatches=%d,layers=%d", by.tensor,
-             by.pipeline, job->ranks / by.tensor / by.pipeline, by.expert, by.microbatches,
-             by.layers);
-    const value *const *values = source->point->values;
-    if (by.pipeline > 1)
-        text_append(degrees, sizeof degrees, ",activations=%s",
-                    format_size(values[OPTION_ACTIVATIONS]->number).text);
-    if (values[OPTION_SCALE]->real != 1)
-        text_append(degrees, sizeof degrees, ",scale=%g", values[OPTION_SCALE]->real);
+    part.cross_rack_bytes /= job->steps;
+    json_t *row = row_of_part(source, job, &part, result->alone_us / job->steps);
     make_step(row);
-    set_text(row, "params", degrees);
+    set_text(row, "params", *job->params ? job->params : NULL);
+    row_add_note(row, job->note);
     row_add_note(row, result_of(source, job)->recommendation);
-    set_time(row, "exposed_us", result->exposed_us, part.measured);
+    set_time(row, "exposed_us", result->exposed_us / job->steps, part.measured);
     return row;
 }
 
@@ -138,7 +128,7 @@ static bool add_job(const job_row_source *source, int index, json_t *rows)
 {
     const job *job = &source->workload->jobs.items[index];
     const job_result *result = &source->outcome->workload_result.jobs[index];
-    if (!job->is_step)
+    if (!job->steps)
         return json_array_append_new(
                    rows, row_of_collective(source, job, job->first_spec,
                                            result->alone_us / job->parallelism.layers)) == 0;
@@ -155,8 +145,8 @@ static bool add_job(const job_row_source *source, int index, json_t *rows)
 json_t *rows_create(const point *point, const layout *layout, const outcome *outcome)
 {
     json_t *whole = row_create(point, layout, outcome);
-    if (!point->experiment->settings.workload_spec || !outcome->measured) {
-        if (point->experiment->settings.workload_spec)
+    if (!point->experiment->source || !outcome->measured) {
+        if (point->experiment->source)
             make_step(whole);
         return json_pack("[o]", whole);
     }

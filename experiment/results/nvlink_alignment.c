@@ -82,6 +82,6 @@ void find_misalignments(const point *point, const fabric *fabric, const workload
                         const workload_result *result)
 {
     for (int job = 0; job < workload->jobs.count; job++)
-        if (workload->jobs.items[job].is_step)
+        if (workload->jobs.items[job].steps)
             check_step(point, fabric, workload, job, result);
 }

@@ -4,12 +4,14 @@
 #include "load/plugin_proof.h"
 #include "numbers.h"
 #include "point.h"
+#include "workload_source.h"
 #include "workload_spec.h"
 
 #include <stdio.h>
 #include <string.h>
 
-static const option_id shape_options[] = {OPTION_LAYOUT, OPTION_NODES, OPTION_GPUS_PER_NODE,
+static const option_id shape_options[] = {OPTION_LAYOUT,         OPTION_GPUS,
+                                          OPTION_NODES,          OPTION_GPUS_PER_NODE,
                                           OPTION_NODES_PER_RACK, OPTION_TOPOLOGY};
 
 bool experiment_gives_shape(const experiment *experiment)
@@ -27,6 +29,9 @@ static const char *initial_of(const experiment *experiment, option_id id)
     if (experiment->command == COMMAND_VERIFY && option->verify_default &&
         !(is_shape_option && experiment_gives_shape(experiment)))
         return option->verify_default;
+    const workload_source *source = experiment->source;
+    if (id == OPTION_ALGO && source && source->algorithm && experiment->command != COMMAND_RUN)
+        return source->algorithm;
     return id == OPTION_NAME ? "default" : option->initial;
 }
 
@@ -38,6 +43,7 @@ static bool fill_in_defaults(experiment *experiment, status *status)
             settings_clear(settings, (int)id);
         experiment->given[id] = settings->lists[id].count > 0;
     }
+    experiment->source = source_of(settings);
     for (option_id id = 0; id < OPTION_COUNT; id++) {
         const char *initial = initial_of(experiment, id);
         if (option_applies(id, experiment->command) && !experiment->given[id] && initial &&
@@ -131,16 +137,6 @@ static bool check_names_differ(const value_list *algorithms, status *status)
     return true;
 }
 
-static bool check_workload_spec(const experiment *experiment, status *status)
-{
-    const workload_spec *workload_spec = experiment->settings.workload_spec;
-    for (option_id id = OPTION_TENSOR; id <= OPTION_SCALE; id++)
-        if (experiment->given[id] &&
-            !(workload_spec && (workload_spec->step.count || id == OPTION_SCALE)))
-            return reject(status, "--%s is for a scenario that has a step", options[id].name);
-    return true;
-}
-
 static bool check_options_are_used(const experiment *experiment, status *status)
 {
     const settings *settings = &experiment->settings;
@@ -171,7 +167,8 @@ bool experiment_create(experiment *experiment, command command, settings *settin
 {
     *experiment = (struct experiment){.command = command, .settings = *settings};
     *settings = (struct settings){0};
-    if (!fill_in_defaults(experiment, status) || !check_workload_spec(experiment, status) ||
+    if (!fill_in_defaults(experiment, status) ||
+        !source_check(&experiment->settings, experiment->given, status) ||
         !check_options_are_used(experiment, status) || !read_no_verify(experiment, status) ||
         !check_names_differ(&experiment->settings.lists[OPTION_ALGO], status) ||
         (command == COMMAND_VERIFY && !add_parameter_limits(&experiment->settings, status)))

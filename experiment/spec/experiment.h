@@ -7,11 +7,12 @@
 typedef struct experiment {
     enum command command;
     struct settings settings;
-    bool given[OPTION_COUNT]; /* by the user, not by default */
-    int points;               /* including those that only repeat another */
-    struct trace *trace;      /* of its one point, or NULL */
-    int launched_ranks;       /* that mpirun or the like started, or 0 */
-    bool skips_proofs;        /* by --no-verify or TUTTI_VERIFY */
+    const struct workload_source *source; /* NULL for lone collectives */
+    bool given[OPTION_COUNT];             /* by the user, not by default */
+    int points;                           /* including those that only repeat another */
+    struct trace *trace;                  /* of its one point, or NULL */
+    int launched_ranks;                   /* that mpirun or the like started, or 0 */
+    bool skips_proofs;                    /* by --no-verify or TUTTI_VERIFY */
 } experiment;
 
 /* Takes over `settings`, fills in the defaults, and drops what the command has no use for.

@@ -4,6 +4,7 @@
 #include "load/plugin_proof.h"
 #include "numbers.h"
 #include "sim.h"
+#include "workload_source.h"
 #include "workload_spec.h"
 
 #include <stdlib.h>
@@ -70,17 +71,15 @@ static void follow_required_shape(point *point, const required_shape *required_s
     }
 }
 
-static void ignore_unused_workload_options(point *point, const workload_spec *workload_spec)
+static void ignore_unused_workload_options(point *point)
 {
-    for (int id = OPTION_TENSOR; id <= OPTION_SCALE; id++)
-        if (!workload_spec || (!workload_spec->step.count && id != OPTION_SCALE))
-            ignore(point, id);
-    if (!workload_spec)
+    const workload_source *source = point->experiment->source;
+    for (option_id id = 0; id < OPTION_COUNT; id++)
+        if (source ? source_decides(id) && !source->uses(&point->experiment->settings, id)
+                   : is_workload_option(id))
+            ignore(point, (int)id);
+    if (!source)
         return;
-    const option_id own[] = {OPTION_COLLECTIVE, OPTION_SIZE, OPTION_ROOT};
-    for (int i = 0; i < COUNT_OF(own); i++)
-        if (!workload_spec_leaves(workload_spec, own[i]))
-            ignore(point, (int)own[i]);
     ignore(point, OPTION_COUNTS);
     ignore(point, OPTION_REGISTER);
     ignore(point, OPTION_IN_PLACE);
@@ -91,8 +90,8 @@ static void ignore_unused_options(point *point)
 {
     if (number_or(point, OPTION_ENGINE, ENGINE_AUTO) == ENGINE_EXACT)
         ignore(point, OPTION_TOLERANCE);
-    ignore_unused_workload_options(point, point->experiment->settings.workload_spec);
-    if (point->experiment->settings.workload_spec)
+    ignore_unused_workload_options(point);
+    if (point->experiment->source)
         return;
     const collective collective = point->call.collective;
     if (!collective_has_root(collective))
@@ -148,40 +147,69 @@ bool point_names_plugin(const point *point)
     return names_one;
 }
 
-/* A schedule or a file of counts is for some number of ranks, which is used if no shape is given.
- */
+/* How many nodes or ranks the point's workload has of its own, or 0. */
+static int source_nodes(const point *point)
+{
+    const workload_source *source = point->experiment->source;
+    return source && source->nodes ? source->nodes(point) : 0;
+}
+
+static int source_ranks(const point *point)
+{
+    const workload_source *source = point->experiment->source;
+    return source->ranks ? source->ranks(point) : 0;
+}
+
+/* Spreads the ranks evenly over the fewest nodes. */
+static void fit_shape(shape *shape, int ranks)
+{
+    while (ranks % shape->gpus_per_node)
+        shape->gpus_per_node--;
+    shape->nodes = ranks / shape->gpus_per_node;
+}
+
+/* The user has not said how large the cluster is. A schedule, a file of counts or a trace is for
+ * some number of ranks, and jobs and a topology have their nodes. */
+static void choose_nodes(point *point, int fixed_ranks, shape *shape)
+{
+    const experiment *experiment = point->experiment;
+    if (source_nodes(point)) {
+        shape->nodes = source_nodes(point);
+    } else if (fixed_ranks && (experiment->source || !experiment_gives_shape(experiment))) {
+        ignore(point, OPTION_LAYOUT);
+        point->is_repeat |=
+            !experiment->given[OPTION_PLACEMENT] && shape->placement != PLACEMENT_BLOCK;
+        fit_shape(shape, fixed_ranks);
+    } else if (point->values[OPTION_TOPOLOGY]) {
+        shape->nodes = point->values[OPTION_TOPOLOGY]->topology->nodes.count;
+    }
+}
+
 static shape shape_of(point *point, int fixed_ranks)
 {
+    const experiment *experiment = point->experiment;
     const machine *machine = &point->machine;
+    const bool *given = experiment->given;
     shape shape = {.nodes = (int)number_or(point, OPTION_NODES, 1),
                    .gpus_per_node = (int)number_or(point, OPTION_GPUS_PER_NODE, machine->gpus),
                    .nodes_per_rack =
                        (int)number_or(point, OPTION_NODES_PER_RACK, machine->nodes_per_rack),
                    .placement = (placement)point->values[OPTION_PLACEMENT]->number,
                    .seed = point->values[OPTION_SEED]->number};
-    const workload_spec *workload_spec = point->experiment->settings.workload_spec;
-    const int nodes_of_jobs = workload_spec && !point->experiment->given[OPTION_NODES]
-                                  ? workload_spec_nodes(workload_spec)
-                                  : 0;
-    shape.nodes = nodes_of_jobs ? nodes_of_jobs : shape.nodes;
-    if (point->experiment->launched_ranks) {
-        const bool *given = point->experiment->given;
+    const int gpus = (int)number_or(point, OPTION_GPUS, 0);
+    if (experiment->launched_ranks) {
         shape.nodes *= given[OPTION_NODES];
         shape.gpus_per_node *= given[OPTION_GPUS_PER_NODE];
         shape.nodes_per_rack *= given[OPTION_NODES_PER_RACK];
-    } else if (fixed_ranks && !workload_spec && !experiment_gives_shape(point->experiment)) {
-        ignore(point, OPTION_LAYOUT);
-        point->is_repeat |=
-            !point->experiment->given[OPTION_PLACEMENT] && shape.placement != PLACEMENT_BLOCK;
-        while (fixed_ranks % shape.gpus_per_node)
-            shape.gpus_per_node--;
-        shape.nodes = fixed_ranks / shape.gpus_per_node;
+    } else if (gpus) { /* point_check_gpus() declines a last node that is not full */
+        shape.gpus_per_node = MIN(shape.gpus_per_node, gpus);
+        shape.nodes = (int)divide_up(gpus, shape.gpus_per_node);
+    } else if (!given[OPTION_NODES] && !given[OPTION_LAYOUT]) {
+        choose_nodes(point, fixed_ranks, &shape);
     }
     if (point->values[OPTION_TOPOLOGY]) {
         ignore(point, OPTION_FABRIC);
         shape.topology = point->values[OPTION_TOPOLOGY]->topology;
-        if (shape.nodes && !nodes_of_jobs && !point->experiment->given[OPTION_NODES])
-            shape.nodes = shape.topology->nodes.count;
     }
     shape.text = point->values[OPTION_LAYOUT] ? point->values[OPTION_LAYOUT]->text : NULL;
     return shape;
@@ -214,7 +242,7 @@ point point_of(const experiment *experiment, const choices *choices)
                           .channels = (int)values[OPTION_CHANNELS]->number,
                           .chunk_bytes = values[OPTION_CHUNK]->number,
                           .skips_proof = experiment->skips_proofs};
-    if (required_shape->ranks && !experiment->settings.workload_spec)
+    if (required_shape->ranks && !experiment->source)
         follow_required_shape(&point, required_shape, &bytes);
     ignore_unused_options(&point);
     ignore_unused_parameters(&point);
@@ -225,7 +253,9 @@ point point_of(const experiment *experiment, const choices *choices)
     call->type = (data_type)number_or(&point, OPTION_DTYPE, TYPE_FLOAT32);
     call->op = (reduction)number_or(&point, OPTION_OP, OP_SUM);
     call->counts = values[OPTION_COUNTS] ? values[OPTION_COUNTS]->counts : NULL;
-    point.shape = shape_of(&point, call->counts ? call->counts->ranks : required_shape->ranks);
+    point.shape = shape_of(&point, experiment->source ? source_ranks(&point)
+                                   : call->counts     ? call->counts->ranks
+                                                      : required_shape->ranks);
     call->ranks = experiment->launched_ranks
                       ? experiment->launched_ranks
                       : (int)number_or(&point, OPTION_LAYOUT,
@@ -238,6 +268,20 @@ point experiment_point(const experiment *experiment, int index)
 {
     const choices choices = experiment_choices(experiment, index);
     return point_of(experiment, &choices);
+}
+
+bool point_check_gpus(const point *point, status *status)
+{
+    const int gpus = (int)number_or(point, OPTION_GPUS, point->call.ranks),
+              in_node = point->shape.gpus_per_node;
+    if (gpus == point->call.ranks)
+        return true;
+    if (point->experiment->launched_ranks)
+        return decline(status, "--gpus is %d, but %d ranks were launched", gpus, point->call.ranks);
+    return decline(status,
+                   "--gpus %d does not fill nodes of %d GPUs; give %d or %d, or --gpus-per-node, "
+                   "or --layout for uneven nodes",
+                   gpus, in_node, point->call.ranks - in_node, point->call.ranks);
 }
 
 static fabric_kind point_fabric_kind(const point *point)
@@ -282,8 +326,12 @@ bool point_effective_value(const point *point, const call *call, option_id optio
     const struct value *given = point->values[option];
     const shape *shape = &point->shape;
     switch (option) {
+    case OPTION_GPUS: /* which the next two spell out, unless it is declined */
+        return set_number(value, option, given ? given->number : 0,
+                          !point_check_gpus(point, &(status){0}));
     case OPTION_NODES:
-        return set_number(value, option, shape->nodes, shape->nodes && !shape->text);
+        return set_number(value, option, shape->nodes,
+                          shape->nodes && !shape->text && point_check_gpus(point, &(status){0}));
     case OPTION_GPUS_PER_NODE:
         return set_number(value, option, shape->gpus_per_node,
                           shape->gpus_per_node && !shape->text);
@@ -318,11 +366,11 @@ parameter_list point_parameters(const point *point, const call *call)
 {
     const settings *settings = &point->experiment->settings;
     parameter_list list = {0};
-    for (int i = 0; settings->workload_spec && i < MAX_PARAMETERS; i++)
+    for (int i = 0; point->experiment->source && i < MAX_PARAMETERS; i++)
         if (point->values[FIRST_PARAMETER + i])
             list.items[list.count++] = (struct named_parameter){
                 settings->parameter_names[i], (int)point->values[FIRST_PARAMETER + i]->number};
-    for (int i = 0; !settings->workload_spec && call->algorithm && i < TUTTI_MOST_PARAMETERS; i++)
+    for (int i = 0; !point->experiment->source && call->algorithm && i < TUTTI_MOST_PARAMETERS; i++)
         if (call->algorithm->parameters[i].name)
             list.items[list.count++] = (struct named_parameter){call->algorithm->parameters[i].name,
                                                                 call_parameter(call, i)};

@@ -23,6 +23,9 @@ typedef struct choices {
 choices experiment_choices(const experiment *experiment, int index);
 point point_of(const experiment *experiment, const choices *choices);
 
+/* Declines a point whose --gpus do not fill its nodes. */
+bool point_check_gpus(const point *point, status *status);
+
 /* Gives the call those of the point's parameters that its algorithm has. */
 void point_set_parameters(const point *point, call *call);
 

@@ -13,6 +13,8 @@
 
 /* Pairs of options that say the same thing in different ways, so only one may be given. */
 static const option_id exclusive_options[][2] = {
+    {OPTION_GPUS, OPTION_NODES},
+    {OPTION_LAYOUT, OPTION_GPUS},
     {OPTION_LAYOUT, OPTION_NODES},
     {OPTION_LAYOUT, OPTION_GPUS_PER_NODE},
     {OPTION_LAYOUT, OPTION_NODES_PER_RACK},

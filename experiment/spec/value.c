@@ -9,6 +9,7 @@
 #include "numbers.h"
 #include "plan/algorithms.h"
 #include "plan/view.h"
+#include "replay_source.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -142,6 +143,12 @@ static bool read_topology(const option *option, value *value, status *status)
     return true;
 }
 
+static bool read_recording(const option *option, value *value, status *status)
+{
+    (void)option;
+    return (value->recording = recording_load(value->text, &value->digest, status));
+}
+
 static bool read_faults(const option *option, value *value, status *status)
 {
     (void)option;
@@ -199,6 +206,11 @@ static void free_topology(value *value)
     topology_free(value->topology);
 }
 
+static void free_recording(value *value)
+{
+    recording_free(value->recording);
+}
+
 static void free_faults(value *value)
 {
     free(value->faults);
@@ -224,6 +236,7 @@ static const struct {
     [VALUE_COUNTS] = {read_counts, hash_source, free_counts, true},
     [VALUE_LAYOUT] = {read_layout, hash_source, NULL, false},
     [VALUE_TOPOLOGY] = {read_topology, hash_source, free_topology, true},
+    [VALUE_RECORDING] = {read_recording, hash_source, free_recording, true},
     [VALUE_SCHEDULED_SIGNAL] = {read_scheduled_signal, hash_source, NULL, false},
     [VALUE_FAULTS] = {read_faults, hash_source, free_faults, true},
     [VALUE_ASSIGNMENT] = {NULL, hash_source, NULL, false},
@@ -297,6 +310,7 @@ bool value_is_large(const option *option)
 bool value_is_path(const option *option, const char *text)
 {
     return option->kind == VALUE_COUNTS || option->kind == VALUE_TOPOLOGY ||
+           option->kind == VALUE_RECORDING ||
            (option->kind == VALUE_ALGORITHM && is_algorithm_file(text)) ||
            (option->kind == VALUE_MACHINE && name_index(text, machine_preset_name) < 0);
 }

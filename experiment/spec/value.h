@@ -13,7 +13,7 @@
 typedef struct value {
     value_kind kind;
     char *text;      /* owned: as it was typed, but a choice has its proper spelling */
-    uint64_t digest; /* of the file that gave an algorithm, counts or a topology; else 0 */
+    uint64_t digest; /* of the file that gave the value, or 0 */
     union {
         int64_t number; /* a count, a size, a switch, the index of a choice, or a layout's ranks */
         double real;    /* a ratio, a percentage, or a time in microseconds */
@@ -25,6 +25,7 @@ typedef struct value {
         struct machine *machine;                  /* owned */
         struct counts *counts;                    /* owned */
         struct topology *topology;                /* owned */
+        struct recording *recording;              /* owned */
         struct faults *faults;                    /* owned */
         struct scheduled_signal scheduled_signal; /* whose `signal` is not set */
     };

@@ -7,7 +7,7 @@
 #include "progress_report.h"
 #include "results/link_loads.h"
 #include "results/nvlink_alignment.h"
-#include "spec/workload_builder.h"
+#include "spec/workload_source.h"
 #include "verify/verify.h"
 
 #include <stdio.h>
@@ -51,12 +51,13 @@ void outcome_create(outcome *outcome, const evaluator *evaluator, const point *p
 {
     *outcome =
         (struct outcome){.call = point->call, .backend = command_name(point->experiment->command)};
+    const workload_source *source = point->experiment->source;
+    status *status = &outcome->status;
     if (!evaluator->view)
-        outcome->status = evaluator->view_status;
-    else if (point->experiment->settings.workload_spec &&
-             !(point_workload(point, &evaluator->layout, &outcome->workload, &outcome->status) &&
-               workload_result_create(&outcome->workload_result, &outcome->workload,
-                                      &outcome->status)))
+        *status = evaluator->view_status;
+    else if (point_check_gpus(point, status) && source &&
+             !(source->build(point, &evaluator->layout, &outcome->workload, status) &&
+               workload_result_create(&outcome->workload_result, &outcome->workload, status)))
         outcome_free(outcome);
 }
 

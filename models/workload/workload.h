@@ -68,8 +68,9 @@ typedef struct job {
     char name[LABEL_BYTES];
     int first_rank, ranks, nodes;
     double start_us;
-    bool is_step; /* otherwise it repeats one collective */
+    int steps; /* that its operations make up, or 0 if it repeats one collective */
     struct parallelism parallelism;
+    char params[256], note[512]; /* for the row of a step; either may be empty */
 
     int first_spec, specs; /* filled in by the workload */
 } job;

@@ -1,59 +1,28 @@
 /* Gives a workload spec the point's values and ranks, and adds its jobs to the graph. */
-#include "workload_builder.h"
+#include "scenario_source.h"
 
-#include "numbers.h"
 #include "workload_spec.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static const value *value_for(const point *point, const workload_spec_item *item, option_id option)
-{
-    return item_value(item, option) ? item_value(item, option) : point->values[option];
-}
-
-static int64_t number_for(const point *point, const workload_spec_item *item, option_id option)
-{
-    const value *value = value_for(point, item, option);
-    return value ? value->number : 0;
-}
-
-static double scale_of(const point *point)
-{
-    return point->values[OPTION_SCALE]->real;
-}
-
-/* The spec's call already has its ranks. The point's algorithm serves the collectives that it has.
- */
-static void fill_call(const point *point, const workload_spec_item *item, collective collective,
-                      int64_t bytes, operation_spec *spec)
-{
-    const value *algorithm = value_for(point, item, OPTION_ALGO);
-    const bool serves = item_value(item, OPTION_ALGO) || !algorithm->algorithm ||
-                        algorithm_writer(algorithm->algorithm, collective);
-    call *call = &spec->call;
-    *call = (struct call){
-        .collective = collective,
-        .ranks = call->ranks,
-        .root = collective_has_root(collective) ? (int)number_for(point, item, OPTION_ROOT) : 0,
-        .type = (data_type)number_for(point, item, OPTION_DTYPE),
-        .op = (reduction)number_for(point, item, OPTION_OP),
-        .seed = point->call.seed,
-        .algorithm = serves ? algorithm->algorithm : NULL,
-        .protocol = (protocol)number_for(point, item, OPTION_PROTO),
-        .channels = (int)number_for(point, item, OPTION_CHANNELS),
-        .chunk_bytes = number_for(point, item, OPTION_CHUNK),
-        .skips_proof = point->call.skips_proof};
-    point_set_parameters(point, call);
-    spec->follows_nccl = value_is_nccl(algorithm);
-    call_set_bytes(call, (int64_t)fmin((double)bytes * scale_of(point), (double)TIB));
-}
-
+/* An item's own keys take the place of the point's options. */
 static void fill_item_call(const point *point, const workload_spec_item *item, operation_spec *spec)
 {
-    fill_call(point, item, (collective)number_for(point, item, OPTION_COLLECTIVE),
-              number_for(point, item, OPTION_SIZE), spec);
+    struct point own = *point;
+    int64_t numbers[OPTION_COUNT] = {0};
+    for (option_id id = 0; id < OPTION_COUNT; id++) {
+        own.values[id] = item_value(item, id) ? item_value(item, id) : point->values[id];
+        numbers[id] = own.values[id] && source_decides(id) ? own.values[id]->number : 0;
+    }
+    call *call = &spec->call;
+    point_fill_call(&own, (collective)numbers[OPTION_COLLECTIVE], (data_type)numbers[OPTION_DTYPE],
+                    numbers[OPTION_SIZE], spec);
+    call->op = (reduction)numbers[OPTION_OP];
+    call->root = collective_has_root(call->collective) ? (int)numbers[OPTION_ROOT] : 0;
+    /* An algorithm that the item names is kept, to be declined if it lacks the collective. */
+    if (item_value(item, OPTION_ALGO))
+        call->algorithm = item_value(item, OPTION_ALGO)->algorithm;
 }
 
 static bool fill_line(const point *point, const workload_spec_item *item, const job *job,
@@ -61,7 +30,7 @@ static bool fill_line(const point *point, const workload_spec_item *item, const 
 {
     *line = item->line;
     memcpy(line->spec.name, item->name, sizeof line->spec.name);
-    line->spec.compute_us *= scale_of(point);
+    line->spec.compute_us *= point_scale(point);
     if (line->spec.kind == OPERATION_COMPUTE)
         return true;
     if (grouping_spans_stages(line->grouping) && line->section != UPDATE &&
@@ -81,10 +50,24 @@ static step_line activations_line(const point *point, section section)
                       .grouping = section == FORWARD ? TO_NEXT_STAGE : TO_STAGE_BEFORE};
     snprintf(line.spec.name, sizeof line.spec.name, "%s.activations",
              section == FORWARD ? "forward" : "backward");
-    fill_call(point, &(workload_spec_item){0}, BROADCAST, point->values[OPTION_ACTIVATIONS]->number,
-              &line.spec);
+    point_fill_call(point, BROADCAST, point->call.type, point->values[OPTION_ACTIVATIONS]->number,
+                    &line.spec);
     line.spec.call.root = section == BACKWARD;
     return line;
+}
+
+static void describe_step(const point *point, job *job)
+{
+    const parallelism by = job->parallelism;
+    snprintf(job->params, sizeof job->params,
+             "tensor=%d,pipeline=%d,data=%d,expert=%d,microbatches=%d,layers=%d", by.tensor,
+             by.pipeline, job->ranks / by.tensor / by.pipeline, by.expert, by.microbatches,
+             by.layers);
+    if (by.pipeline > 1)
+        text_append(job->params, sizeof job->params, ",activations=%s",
+                    format_size(point->values[OPTION_ACTIVATIONS]->number).text);
+    if (point_scale(point) != 1)
+        text_append(job->params, sizeof job->params, ",scale=%g", point_scale(point));
 }
 
 static bool add_step_job(const point *point, job job, workload *workload, status *status)
@@ -100,8 +83,9 @@ static bool add_step_job(const point *point, job job, workload *workload, status
             status,
             "%d ranks are not a multiple of --tensor %d times --pipeline %d times --expert %d",
             job.ranks, by.tensor, by.pipeline, by.expert);
-    job.is_step = true;
+    job.steps = 1;
     job.parallelism = by;
+    describe_step(point, &job);
     step_line *lines = calloc((size_t)step->count + 2, sizeof *lines);
     bool added = lines || out_of_memory(status);
     int count = 0;
@@ -125,7 +109,7 @@ static bool add_collective_job(const point *point, const workload_spec_item *ite
            workload_add_repeats(workload, spec, item->repeats, status);
 }
 
-bool point_workload(const point *point, const layout *layout, workload *workload, status *status)
+static bool build(const point *point, const layout *layout, workload *workload, status *status)
 {
     const workload_spec *spec = point->experiment->settings.workload_spec;
     if (!spec->jobs.count)
@@ -138,7 +122,7 @@ bool point_workload(const point *point, const layout *layout, workload *workload
         const workload_spec_item *item = &spec->jobs.items[i];
         job job = {.first_rank = rank,
                    .nodes = (int)item_value(item, OPTION_NODES)->number,
-                   .start_us = item->start_us * scale_of(point)};
+                   .start_us = item->start_us * point_scale(point)};
         memcpy(job.name, item->name, sizeof job.name);
         for (const int end = node + job.nodes; node < end; node++)
             job.ranks += layout->node_ranks[node];
@@ -149,3 +133,31 @@ bool point_workload(const point *point, const layout *layout, workload *workload
     }
     return true;
 }
+
+static bool uses(const settings *settings, option_id option)
+{
+    const workload_spec *spec = settings->workload_spec;
+    switch (option) {
+    case OPTION_TENSOR:
+    case OPTION_PIPELINE:
+    case OPTION_EXPERT:
+    case OPTION_MICROBATCHES:
+    case OPTION_LAYERS:
+    case OPTION_ACTIVATIONS:
+        return spec->step.count;
+    case OPTION_COLLECTIVE:
+    case OPTION_SIZE:
+    case OPTION_ROOT:
+        return workload_spec_leaves(spec, option);
+    default:
+        return option == OPTION_SCALE || option == OPTION_DTYPE || option == OPTION_OP;
+    }
+}
+
+static int nodes(const point *point)
+{
+    return workload_spec_nodes(point->experiment->settings.workload_spec);
+}
+
+const workload_source scenario_source = {"a scenario's step or jobs", .uses = uses, .nodes = nodes,
+                                         .build = build};
