@@ -53,6 +53,7 @@ typedef struct workload_op {
     int spec; /* with NO_SPEC it only takes `delay_us`, and joins its dependencies */
     int comms;
     double delay_us;
+    double compute_factor; /* if not 0, it computes for that many times its spec's `compute_us` */
     int microbatch, layer; /* labels for a timeline, or -1 */
 
     int job, op_class, first_dependency, dependencies; /* filled in by the workload */
@@ -141,9 +142,16 @@ static inline bool operation_communicates(const workload *workload, int operatio
     return spec && spec->kind != OPERATION_COMPUTE;
 }
 
+static inline double operation_compute_factor(const workload *workload, int operation)
+{
+    const double factor = workload->operations.items[operation].compute_factor;
+    return factor > 0 ? factor : 1;
+}
+
 /* The length of a delay or of computing, on healthy GPUs. */
 static inline double operation_local_us(const workload *workload, int operation)
 {
     const operation_spec *spec = operation_spec_of(workload, operation);
-    return spec ? spec->compute_us : workload->operations.items[operation].delay_us;
+    return spec ? spec->compute_us * operation_compute_factor(workload, operation)
+                : workload->operations.items[operation].delay_us;
 }
