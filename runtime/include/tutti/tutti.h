@@ -37,8 +37,9 @@ TUTTI_API const char *tutti_error(void);
 
 typedef enum tutti_backend { TUTTI_BACKEND_DEFAULT, TUTTI_HOST, TUTTI_CUDA } tutti_backend;
 
-/* Between nodes. The default is verbs if every rank has an RDMA device, and else TCP. */
-typedef enum tutti_net { TUTTI_NET_DEFAULT, TUTTI_VERBS, TUTTI_TCP } tutti_net;
+/* Between nodes. The default is libfabric (OFI) if every rank has an EFA or Slingshot NIC, else
+ * verbs if every rank has an InfiniBand or RoCE port, and else TCP. */
+typedef enum tutti_net { TUTTI_NET_DEFAULT, TUTTI_VERBS, TUTTI_TCP, TUTTI_OFI } tutti_net;
 
 /* A field left at zero takes the parent's value, else the environment's, else the default. But
  * `blocking` and `share` are as given. */
@@ -80,7 +81,8 @@ typedef struct tutti_id {
     char text[128];
 } tutti_id;
 
-/* Rank 0's process makes an id and passes it to the others. It serves for one communicator. */
+/* Any process makes an id and passes it to the ranks. It need not be a rank, but must keep running
+ * until they are set up. An id serves for one communicator. */
 TUTTI_API tutti_result tutti_id_create(tutti_id *id);
 
 /* These four give a communicator at once, with TUTTI_IN_PROGRESS. Poll it or wait on it. Whenever
@@ -105,6 +107,12 @@ TUTTI_API tutti_result tutti_comm_split(tutti_comm **child, tutti_comm *parent, 
 TUTTI_API tutti_result tutti_comm_shrink(tutti_comm **child, tutti_comm *parent,
                                          tutti_group excluded, const tutti_options *options);
 
+/* Every rank of the parent calls this, and keeps its number in a child of `ranks`. The new ranks
+ * call tutti_comm_create() with the id that any one rank of the parent got for them beforehand. */
+TUTTI_API tutti_result tutti_comm_grow(tutti_comm **child, tutti_comm *parent, int ranks,
+                                       const tutti_options *options);
+TUTTI_API tutti_result tutti_comm_grow_id(tutti_comm *parent, tutti_id *id);
+
 /* TUTTI_IN_PROGRESS during set-up, a split, a registration or finalize, or while an operation has
  * yet to reach its CUDA stream. Otherwise TUTTI_OK, or how the communicator has failed. */
 TUTTI_API tutti_result tutti_comm_poll(tutti_comm *comm);
@@ -128,6 +136,10 @@ TUTTI_API tutti_result tutti_comm_destroy(tutti_comm *comm);
 TUTTI_API int tutti_comm_rank(tutti_comm *comm);
 TUTTI_API int tutti_comm_size(tutti_comm *comm);
 TUTTI_API const tutti_view *tutti_comm_view(tutti_comm *comm);
+
+/* The bytes that it holds on its GPU or, on the host, for its messages and scratch. Communicators
+ * that share give the same number. It is -1 until set-up is done. */
+TUTTI_API int64_t tutti_comm_memory(tutti_comm *comm);
 
 /* The ranks that a failure is blamed on. They last as long as the communicator. */
 TUTTI_API tutti_group tutti_comm_culprits(tutti_comm *comm);
