@@ -137,6 +137,11 @@ struct backend {
     /* Copies between the backend's memory and the process's own, in either direction. */
     bool (*copy)(device *device, void *to, const void *from, size_t bytes, status *status);
 
+    /* Copies whole grains with the executor's own loads and stores, and returns when that is done.
+     * By multicast, it loads the sum of the node's floats and stores to all. NULL on the host. */
+    bool (*copy_in_kernel)(device *device, void *to, const void *from, size_t bytes,
+                           bool by_multicast, status *status);
+
     /* Fills in the task's program and what is loaded, which needs unloading even after a failure.
      */
     bool (*load)(device *device, const tutti_plan *plan, task *task, status *status);

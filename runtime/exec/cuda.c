@@ -119,7 +119,7 @@ static bool cuda_reaches(device *device, const char *bus_id)
  * be waiting for that very launch, so all are loaded now. */
 static bool load_kernels(status *status)
 {
-    cudaError_t error = cudaSuccess;
+    cudaError_t error = cudaFuncGetAttributes(&(struct cudaFuncAttributes){0}, kernel_copying());
     for (int i = 0; !error && i < TYPE_COUNT * OP_COUNT; i++)
         error = cudaFuncSetAttribute(
             kernel_for((data_type)(i / OP_COUNT), (reduction)(i % OP_COUNT)),
@@ -207,6 +207,7 @@ const backend cuda_backend = {
     .drop_multicast = cuda_drop_multicast,
     .export_dma_buf = cuda_export_dma_buf,
     .copy = cuda_copy,
+    .copy_in_kernel = cuda_copy_in_kernel,
     .load = cuda_load,
     .unload = cuda_unload,
     .examine = cuda_examine,

@@ -126,6 +126,7 @@ const work_entry *plan_on_gpu(gpu *gpu, const task *task, cudaStream_t stream, b
                               status *status);
 
 void gpu_track(gpu *gpu);
+void gpu_free_multicast(gpu *gpu);
 void cuda_close(device *device);
 bool cuda_allocate(device *device, size_t bytes, void **memory, status *status);
 void cuda_release(device *device, void *memory);
@@ -146,6 +147,8 @@ bool cuda_start(device *device, const task *task, void *stream, capture_refcount
 bool cuda_is_replaying(device *device);
 bool cuda_check(device *device, status *status);
 bool cuda_copy(device *device, void *to, const void *from, size_t bytes, status *status);
+bool cuda_copy_in_kernel(device *device, void *to, const void *from, size_t bytes,
+                         bool by_multicast, status *status);
 int cuda_export_dma_buf(device *device, void *memory, size_t bytes);
 bool cuda_build_multicast(device *device, multicast_stage stage, const memory_handle *notes,
                           memory_handle *own, status *status);

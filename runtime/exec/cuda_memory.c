@@ -82,7 +82,7 @@ static gpu *take_unused(void)
 static void free_gpu(gpu *gpu)
 {
     const device_guard device_guard = gpu_enter(gpu->index);
-    cuda_drop_multicast(&gpu->device);
+    gpu_free_multicast(gpu);
     for (int i = gpu->allocations.count - 1; i >= 0; i--)
         free_allocation(&gpu->allocations.items[i]);
     for (int i = 0; i < EVENTS && gpu->events[i]; i++)
@@ -276,6 +276,24 @@ bool cuda_copy(device *device, void *to, const void *from, size_t bytes, status 
         cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu->setup_stream), "copy",
                 status) &&
         cuda_ok(cudaStreamSynchronize(gpu->setup_stream), "copy", status);
+    gpu_leave(device_guard);
+    return copied;
+}
+
+/* One block fits beside any of Tutti's kernels, which leave some multiprocessors free. */
+bool cuda_copy_in_kernel(device *device, void *to, const void *from, size_t bytes,
+                         bool by_multicast, status *status)
+{
+    const gpu *gpu = (struct gpu *)device;
+    const dim3 blocks = {1, 1, 1}, threads = {256, 1, 1};
+    size_t grains = bytes / GRAIN_BYTES;
+    void *arguments[] = {&to, &from, &grains, &by_multicast};
+    const device_guard device_guard = gpu_enter(gpu->index);
+    const bool copied =
+        cuda_ok(
+            cudaLaunchKernel(kernel_copying(), blocks, threads, arguments, 0, gpu->setup_stream),
+            "launch a copy", status) &&
+        cuda_ok(cudaStreamSynchronize(gpu->setup_stream), "copy in a kernel", status);
     gpu_leave(device_guard);
     return copied;
 }

@@ -71,11 +71,18 @@ bool cuda_build_multicast(device *device, multicast_stage stage, const memory_ha
                                        : bind_memory(gpu, status);
 }
 
+/* Unmapping may wait for running kernels, so the memory stays until the close. */
 void cuda_drop_multicast(device *device)
 {
-    gpu *gpu = (struct gpu *)device;
-    multicast_object *multicast = gpu->multicast;
+    const multicast_object *multicast = ((gpu *)device)->multicast;
     device->multicast_buffer = (multicast_buffer){0};
+    if (multicast)
+        fd_passing_withdraw(multicast->all.claim);
+}
+
+void gpu_free_multicast(gpu *gpu)
+{
+    multicast_object *multicast = gpu->multicast;
     if (!multicast)
         return;
     if (multicast->is_bound)
@@ -83,5 +90,4 @@ void cuda_drop_multicast(device *device)
     mapping_free(&multicast->all);
     mapping_free(&multicast->own);
     free(multicast);
-    gpu->multicast = NULL;
 }

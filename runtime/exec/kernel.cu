@@ -1,5 +1,6 @@
 /* The CUDA executor. One launch runs a whole collective. Each thread block runs from one to
  * KERNEL_MAX_LANES lanes, which share nothing but the multiprocessor. */
+#include "kernel_access_check.cuh"
 #include "kernel_convert.cuh"
 #include "kernel_ll.cuh"
 

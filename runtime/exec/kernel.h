@@ -41,6 +41,9 @@ int kernel_lane_bytes(void);
 /* A kernel(conversion), or NULL for an integer type. */
 const void *kernel_converting(data_type type, bool encodes);
 
+/* A kernel(uint4 *to, const uint4 *from, size_t count, bool by_multicast), for one block. */
+const void *kernel_copying(void);
+
 /* Whether the code that the current GPU runs was compiled for Hopper or later. */
 bool kernel_is_for_hopper(void);
 
