@@ -217,7 +217,7 @@ static void bad_scenarios_say_why(void)
     CHECK_CONTAINS(shell("tutti sim w.yaml --tensor 3")->err,
                    "8 ranks are not a multiple of --tensor 3");
     CHECK_CONTAINS(shell("tutti sim w.yaml --layers 1000000 --microbatches 1000")->err,
-                   "more than 1048576 operations");
+                   "more than 8388608 operations");
 }
 
 static const char *detail_of_step(const char *flags)

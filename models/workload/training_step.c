@@ -45,21 +45,6 @@ int grouping_size(const job *job, grouping grouping)
     return shape_of(job, grouping).size;
 }
 
-/* The groups that begin on `stage`. */
-static comm_set list_groups(const job *job, grouping grouping, int stage)
-{
-    const group_shape shape = shape_of(job, grouping);
-    const int in_stage = job->ranks / job->parallelism.pipeline, ranks = shape.stages * in_stage;
-    const comm_set set = {grouping_name((int)grouping), (int)grouping, ranks / shape.size,
-                          shape.size, .ranks = calloc((size_t)ranks, sizeof(int))};
-    for (int i = 0; set.ranks && i < ranks; i++) {
-        const int group = i / shape.size, place = i % shape.size;
-        set.ranks[i] = job->first_rank + stage * in_stage + group % shape.stride +
-                       (group / shape.stride * shape.size + place) * shape.stride;
-    }
-    return set;
-}
-
 /* ---- Operations ---- */
 
 typedef struct stage_state {
@@ -90,10 +75,14 @@ static bool find_groups(const step_builder *builder, grouping grouping, int stag
     /* A pair belongs to its lower stage. */
     stage = grouping == TO_STAGE_BEFORE ? stage - 1 : MAX(stage, 0);
     int *known = &builder->stages[stage].groups[grouping];
+    const job *job = builder->job;
+    const group_shape shape = shape_of(job, grouping);
+    const int in_stage = job->ranks / job->parallelism.pipeline;
+    const comm_set set = {grouping_name((int)grouping), (int)grouping, .size = shape.size};
     const bool found =
         *known != NO_COMMS ||
-        workload_add_comms(builder->workload, list_groups(builder->job, grouping, stage), known,
-                           builder->status);
+        workload_add_strided_comms(builder->workload, set, job->first_rank + stage * in_stage,
+                                   shape.stages * in_stage, shape.stride, known, builder->status);
     *comms = *known;
     return found;
 }

@@ -19,6 +19,9 @@ void workload_free(workload *workload)
 {
     for (int i = 0; i < workload->comm_sets.count; i++)
         free(workload->comm_sets.items[i].ranks);
+    for (int i = 0; i < workload->counts.count; i++)
+        free(workload->counts.items[i]);
+    free(workload->counts.items);
     free(workload->jobs.items);
     free(workload->comm_sets.items);
     free(workload->specs.items);
@@ -62,14 +65,31 @@ bool workload_add_comms(workload *workload, comm_set set, int *index, status *st
     return out_of_memory(status);
 }
 
+bool workload_add_strided_comms(workload *workload, comm_set set, int first_rank, int ranks,
+                                int stride, int *index, status *status)
+{
+    set.count = ranks / set.size;
+    set.ranks = calloc((size_t)ranks, sizeof(int));
+    for (int i = 0; set.ranks && i < ranks; i++) {
+        const int group = i / set.size, place = i % set.size;
+        set.ranks[i] = first_rank + group % stride + (group / stride * set.size + place) * stride;
+    }
+    return workload_add_comms(workload, set, index, status);
+}
+
 bool workload_add_rank_range(workload *workload, const char *name, int first_rank, int ranks,
                              int *index, status *status)
 {
-    const comm_set set = {name, .count = 1, .size = ranks,
-                          .ranks = calloc((size_t)ranks, sizeof(int))};
-    for (int i = 0; set.ranks && i < ranks; i++)
-        set.ranks[i] = first_rank + i;
-    return workload_add_comms(workload, set, index, status);
+    return workload_add_strided_comms(workload, (comm_set){name, .size = ranks}, first_rank, ranks,
+                                      1, index, status);
+}
+
+bool workload_keep_counts(workload *workload, counts *counts, status *status)
+{
+    if (counts && array_append(&workload->counts, counts))
+        return true;
+    free(counts);
+    return out_of_memory(status);
 }
 
 bool workload_depend_on(workload *workload, int earlier, status *status)

@@ -10,7 +10,10 @@
 #include "index_map.h"
 #include "plan/call.h"
 
-enum { NO_SPEC = -1, NO_CLASS = -1, NO_OPERATION = -1, MAX_OPERATIONS = 1 << 20, LABEL_BYTES = 48 };
+enum { NO_SPEC = -1, NO_CLASS = -1, NO_OPERATION = -1, LABEL_BYTES = 48 };
+
+/* So many take about 1 GB to simulate. */
+enum { MAX_OPERATIONS = 1 << 23 };
 
 /* Disjoint communicators of one size, which run the same operations side by side. */
 typedef struct comm_set {
@@ -71,7 +74,11 @@ typedef struct job {
     double start_us;
     int steps; /* that its operations make up, or 0 if it repeats one collective */
     struct parallelism parallelism;
-    char params[256], note[512]; /* for the row of a step; either may be empty */
+    char params[384], note[512]; /* for the row of a step; either may be empty */
+
+    /* Of a model's step; otherwise zeros. */
+    double tokens, memory_bytes; /* the second is of the fullest GPU */
+    double ideal_us;             /* the model's arithmetic at the GPUs' peak rate */
 
     int first_spec, specs; /* filled in by the workload */
 } job;
@@ -84,6 +91,7 @@ typedef struct workload {
     ARRAY(operation_class) classes;
     ARRAY(workload_op) operations; /* each comes after its dependencies */
     ARRAY(int) dependencies;
+    ARRAY(counts *) counts; /* that its specs' calls point to */
     int dependencies_taken; /* by the operations so far; the rest are the next one's */
     index_map class_numbers;
 } workload;
@@ -98,9 +106,17 @@ bool workload_add_spec(workload *workload, operation_spec spec, status *status);
 /* Takes over `set.ranks`, which came from malloc() and is NULL if that failed. */
 bool workload_add_comms(workload *workload, comm_set set, int *index, status *status);
 
+/* Adds the communicators that `ranks` consecutive ranks fall into. `set` has its name, stream and
+ * size, and the members of each communicator are `stride` ranks apart. */
+bool workload_add_strided_comms(workload *workload, comm_set set, int first_rank, int ranks,
+                                int stride, int *index, status *status);
+
 /* Adds a set of one communicator of consecutive ranks. */
 bool workload_add_rank_range(workload *workload, const char *name, int first_rank, int ranks,
                              int *index, status *status);
+
+/* Takes over an all-to-all-v's counts, which came from malloc() and are NULL if that failed. */
+bool workload_keep_counts(workload *workload, counts *counts, status *status);
 
 /* Makes the operation that is added next wait for an earlier one of its job. NO_OPERATION is
  * ignored. */
