@@ -1,4 +1,5 @@
 /* Creating, splitting and shrinking communicators. */
+#include "bootstrap/bootstrap_relay.h"
 #include "internal.h"
 #include "numbers.h"
 #include "plan/view.h"
@@ -12,7 +13,7 @@ tutti_result tutti_id_create(tutti_id *id)
     status status;
     if (!id)
         return refuse(TUTTI_INVALID, "the id is NULL");
-    if (!unique_id_create_public(&unique_id, &status))
+    if (!unique_id_create_public(&unique_id, &status) || !relay_start(&unique_id, &status))
         return refuse_for(&status);
     *id = unique_id_write(&unique_id);
     return TUTTI_OK;

@@ -135,6 +135,20 @@ const tutti_view *tutti_comm_view(tutti_comm *comm)
     return is_set_up(comm) ? comm->view : NULL;
 }
 
+int64_t tutti_comm_memory(tutti_comm *comm)
+{
+    if (!is_set_up(comm))
+        return -1;
+    worker *worker = comm->worker;
+    worker_lock(worker);
+    const multicast_buffer *multicast_buffer = &worker->device->multicast_buffer;
+    const int64_t bytes = MAX_CONNECTIONS * (int64_t)sizeof(endpoint) + worker->connections.bytes +
+                          worker->queue.scratch_bytes +
+                          (multicast_buffer->all ? multicast_bytes(multicast_buffer) : 0);
+    worker_unlock(worker);
+    return bytes;
+}
+
 tutti_group tutti_comm_culprits(tutti_comm *comm)
 {
     if (!comm)

@@ -14,6 +14,9 @@ static const double check_in_retry_s = 0.05;
 /* The coordinator knows who is missing, but may have to finish a diagnosis first. */
 static const double coordinator_s = DIAGNOSIS_S + 0.2;
 
+/* A relay ends when its root does, whose own report of the cause should come first. */
+static const double root_report_s = 0.25;
+
 static bool allocate_peers(bootstrap *bootstrap, status *status)
 {
     bootstrap->peers = calloc((size_t)bootstrap->control->ranks, sizeof(bootstrap_peer));
@@ -54,7 +57,7 @@ static bool take_listener(int *listener, const unique_id *unique_id, status *sta
         *listener = env->duplicate(unique_id->listener);
         env->close(unique_id->listener);
     } else {
-        return reject(status, "the id has been used, or was not made by rank 0's process");
+        return reject(status, "the id has been used, or was made for another process to be rank 0");
     }
     return *listener != NO_DESCRIPTOR ||
            fail(status, "cannot listen at %s: %s", address_format(&address_of_root).text,
@@ -68,10 +71,12 @@ bool bootstrap_by_unique_id(bootstrap *bootstrap, const unique_id *unique_id, st
     bootstrap->coordinator = unique_id->address;
     bootstrap->coordinator_id = control->id;
     bootstrap->may_listen_later = unique_id->listener == NO_DESCRIPTOR;
-    if (control->rank == 0 && (!allocate_peers(bootstrap, status) ||
-                               !take_listener(bootstrap->listener, unique_id, status)))
+    bootstrap->has_relay = unique_id->listener == LISTENER_OF_RELAY;
+    const bool listens = control->rank == 0 && !bootstrap->has_relay;
+    if ((control->rank == 0 && !allocate_peers(bootstrap, status)) ||
+        (listens && !take_listener(bootstrap->listener, unique_id, status)))
         return false;
-    (control->rank == 0 ? root_begin : send_check_in)(bootstrap);
+    (listens ? root_begin : send_check_in)(bootstrap);
     return true;
 }
 
@@ -204,6 +209,8 @@ bool bootstrap_on_frame(bootstrap *bootstrap, const frame *frame, const void *pa
                          (frame->bytes - sizeof(check_in)) / sizeof(int32_t));
         if (failed && bootstrap->kind == BY_UNIQUE_ID)
             failure_post(control, &((const check_in *)payload)->address, control->id);
+        else if (!failed && is_root && !bootstrap->arrivals.count)
+            root_begin(bootstrap); /* its own check-in is back from the relay */
         else if (!failed && is_root)
             root_admit(bootstrap, frame->from, payload, frame->detail);
         return failed || is_root;
@@ -233,6 +240,12 @@ static double watch_root(bootstrap *bootstrap, double now_s)
         bootstrap->peers[bootstrap->root].state = EXCLUDED;
         find_root(bootstrap);
         return now_s;
+    }
+    if (bootstrap->has_relay && error_means_gone(error)) {
+        control_suspect(bootstrap->control, root_report_s, TUTTI_RANK_LOST, TUTTI_NOBODY,
+                        "the id has been used, or rank 0 or the process that made the id has died "
+                        "or left");
+        return INFINITY;
     }
     if (!error_means_gone(error) ||
         (bootstrap->kind == BY_UNIQUE_ID && !bootstrap->may_listen_later)) {

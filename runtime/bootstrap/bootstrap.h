@@ -2,7 +2,7 @@
  *
  * Ranks check in with a root, which floods the roster once all have. Meanwhile the root has them
  * watch each other in a tree, so that a death is noticed though nobody holds a stream to everyone.
- * A split needs none of this: its child gets the roster from its parent. */
+ * The check-ins may come by way of a relay. A split needs none of this: its child gets the roster from its parent. */
 #pragma once
 
 #include "health/quorum.h"
@@ -32,12 +32,13 @@ typedef struct bootstrap {
     int root;
     ARRAY(int) arrivals;
 
-    /* Who is told when this rank times out: the root, or a split's parent. */
+    /* Who is told when this rank times out: the root or its relay, or a split's parent. */
     struct address coordinator;
     uint64_t coordinator_id, coordinator_sequence;
 
     struct send_stream *to_root; /* until the root has answered */
     bool may_listen_later;       /* so a refusal does not mean that the root has gone */
+    bool has_relay;              /* `to_root` leads to a relay, and the root checks in there too */
     bool is_answered;
     double retry_s, overdue_s;
 } bootstrap;

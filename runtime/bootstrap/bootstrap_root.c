@@ -97,6 +97,8 @@ static void make_roster(bootstrap *bootstrap)
     for (int number = 0; number < control->ranks; number++)
         if (peers[number].state == ARRIVED)
             roster[ranks++] = (roster_entry){peers[number].address, number};
+    if (bootstrap->has_relay)
+        send_stream_post(bootstrap->to_root, (frame){.kind = FRAME_ROSTER}, NULL);
     bootstrap_take_roster(bootstrap, roster, ranks);
     free(roster);
 }
@@ -118,6 +120,13 @@ void root_poll(bootstrap *bootstrap)
 void root_give_up(bootstrap *bootstrap, double timeout_s)
 {
     control_plane *control = bootstrap->control;
+    if (!bootstrap->arrivals.count) {
+        control_fail(control, TUTTI_TIMED_OUT, NULL,
+                     "set-up timed out after %g s: the process that made the id does not answer at "
+                     "%s",
+                     timeout_s, address_format(&bootstrap->coordinator).text);
+        return;
+    }
     rank_list absent = {0};
     for (int number = 0; number < control->ranks; number++)
         if (bootstrap->peers[number].state == ABSENT && !array_append(&absent, number))

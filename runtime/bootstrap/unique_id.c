@@ -60,7 +60,7 @@ bool unique_id_read(unique_id *unique_id, const tutti_id *id, status *status)
     unsigned port;
     int token_start = 0, token_end = 0;
     memcpy(text, id->text, sizeof id->text);
-    sscanf(text, "tutti,%45[0-9a-f.:],%5u,%9d,%n%16" SCNx64 "%16" SCNx64 "%n", host, &port,
+    sscanf(text, "tutti,%45[0-9a-f.:],%5u,%10d,%n%16" SCNx64 "%16" SCNx64 "%n", host, &port,
            &unique_id->listener, &token_start, &unique_id->token.words[0],
            &unique_id->token.words[1], &token_end);
     if (token_end - token_start != 2 * sizeof(token) || port > UINT16_MAX || !is_number(host))

@@ -17,6 +17,9 @@ typedef struct unique_id {
 /* For a rank that knows only that rank 0 listens, and not with which descriptor. */
 enum { LISTENER_ELSEWHERE = INT32_MAX };
 
+/* For an id at whose address a relay listens, and not rank 0: see bootstrap_relay.h. */
+enum { LISTENER_OF_RELAY = -2 };
+
 bool token_draw(token *token, status *status);
 
 /* Listens at `host`, and draws a token. */

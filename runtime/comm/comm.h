@@ -30,9 +30,10 @@ struct tutti_comm {
     ARRAY(gather) gathers;
     bool is_failure_reported; /* to the application */
 
-    /* A shrink's root listens here, so it outlasts the worker's threads. */
+    /* The root of a shrink or a grow listens here, so it outlasts the worker's threads. */
     struct address shrink_address;
     int shrink_listener;
+    uint64_t grows; /* that have begun */
 
     struct signature_check signature_check;
     struct final_check final_check;

@@ -144,6 +144,7 @@ static void a_child_that_shares_costs_next_to_nothing(void)
 {
     tutti_comm *parent = fresh(60);
     sum_unattended(parent);
+    CHECK_BETWEEN(tutti_comm_memory(parent), MIB, GIB);
     const resources alone = cost_of_child(parent, false), sharing = cost_of_child(parent, true);
     CHECK(alone.threads > 0 && sharing.threads == 0);
     CHECK(sharing.descriptors <= 1 && sharing.mapped_bytes == 0);

@@ -43,13 +43,18 @@ void keep_in_step(void)
     CHECK_WORKS(tutti_barrier(world, NULL, NULL));
 }
 
-tutti_id shared_id(void)
+tutti_id id_made_by(int maker)
 {
     tutti_id id = {""};
-    if (rank == 0)
+    if (rank == maker)
         CHECK_WORKS(tutti_id_create(&id));
-    CHECK_WORKS(tutti_broadcast(world, &id, &id, sizeof id, TUTTI_UINT8, 0, NULL, NULL));
+    CHECK_WORKS(tutti_broadcast(world, &id, &id, sizeof id, TUTTI_UINT8, maker, NULL, NULL));
     return id;
+}
+
+tutti_id shared_id(void)
+{
+    return id_made_by(0);
 }
 
 tutti_comm *fresh(double timeout_s)

@@ -27,7 +27,8 @@ double now_s(void);
 void pause_s(double seconds);
 void keep_in_step(void);
 
-/* Rank 0's new id, on every rank. */
+/* A new id from one rank of the world, or from rank 0, on every rank. */
+tutti_id id_made_by(int maker);
 tutti_id shared_id(void);
 
 /* A new communicator of all the ranks, which is ready. */

@@ -51,6 +51,62 @@ static void one_thread_drives_several_ranks(void)
     keep_in_step();
 }
 
+/* With five ranks, the last maker is no rank at all. Rank 0 comes first or last. */
+static void any_process_can_make_the_id(void)
+{
+    for (int maker = 0; maker < RANKS; maker++) {
+        const tutti_id id = id_made_by(maker);
+        tutti_comm *comm = NULL;
+        pause_s(rank == maker % 2 ? 0.02 : 0);
+        if (rank < 5 &&
+            CHECK_WORKS(tutti_comm_create(&comm, &id, rank, 5, OPTIONS(.blocking = true))))
+            check_sum(comm, 10);
+        retire(comm);
+    }
+}
+
+static void a_missing_rank_is_named_whoever_made_the_id(void)
+{
+    static const char *const causes[] = {"rank 0 never arrived", "rank 1 never arrived"};
+    for (int missing = 0; missing < COUNT_OF(causes); missing++) {
+        const tutti_id id = id_made_by(5);
+        tutti_comm *comm = NULL;
+        if (rank < 5 && rank != missing)
+            CHECK_GIVES(
+                tutti_comm_create(&comm, &id, rank, 5, OPTIONS(.blocking = true, .timeout_s = 0.5)),
+                TUTTI_TIMED_OUT, causes[missing]);
+        retire(comm);
+    }
+}
+
+/* The parent grows twice, and rank 2 gets each id. */
+static void new_ranks_join_a_communicator_that_grows(void)
+{
+    tutti_comm *parent, *child;
+    CHECK_WORKS(tutti_comm_split(&parent, world, rank < 3 ? 0 : TUTTI_NO_COLOR, 0,
+                                 OPTIONS(.blocking = true)));
+    for (int ranks = 4; ranks <= RANKS; ranks += 2) {
+        tutti_id id = {""};
+        if (rank == 2)
+            CHECK_WORKS(tutti_comm_grow_id(parent, &id));
+        CHECK_WORKS(tutti_broadcast(world, &id, &id, sizeof id, TUTTI_UINT8, 2, NULL, NULL));
+        pause_s(rank == 0 ? 0.02 : 0);
+        child = NULL;
+        if (parent) {
+            CHECK_GIVES(tutti_comm_grow(&child, parent, 3, NULL), TUTTI_INVALID, "cannot grow");
+            CHECK_WORKS(tutti_comm_grow(&child, parent, ranks, NULL));
+        } else if (rank < ranks) {
+            CHECK_WORKS(tutti_comm_create(&child, &id, rank, ranks, OPTIONS(.blocking = true)));
+        }
+        if (child && CHECK_EQUAL(tutti_comm_rank(child), rank))
+            check_sum(child, ranks * (ranks - 1) / 2);
+        retire(child);
+    }
+    if (parent)
+        check_sum(parent, 3);
+    retire(parent);
+}
+
 static void finalize_waits_for_everyone(void)
 {
     tutti_comm *comm = fresh(60);
@@ -100,6 +156,7 @@ static void check_set_up_fails(int own_rank, int ranks, int channels, const char
 static void ranks_that_disagree_on_set_up_are_named(void)
 {
     check_set_up_fails(rank == 5 ? 2 : rank, RANKS, 0, "two ranks say that they are rank 2");
+    check_set_up_fails(rank == 5 ? 0 : rank, RANKS, 0, "two ranks say that they are rank 0");
     check_set_up_fails(rank, RANKS + (rank == 4), 0, "rank 4 says that there are 7 ranks");
     check_set_up_fails(rank, RANKS, rank == 1 ? 2 : 1, "the options of rank 1 differ");
 }
@@ -119,12 +176,17 @@ static void bad_arguments_are_refused(void)
     CHECK_WORKS(tutti_comm_create(&comm, &id, 0, 1, OPTIONS(.blocking = true)));
     check_sum(comm, rank);
     CHECK_WORKS(tutti_comm_destroy(comm));
-    CHECK_GIVES(tutti_comm_create(&comm, &id, 0, 1, NULL), TUTTI_INVALID, "the id has been used");
+    CHECK_GIVES(tutti_comm_create(&comm, &id, 0, 1, OPTIONS(.blocking = true)), TUTTI_RANK_LOST,
+                "the id has been used");
+    CHECK_WORKS(tutti_comm_destroy(comm));
 }
 
 CU_TestInfo setting_up[] = {
     TEST(create_returns_before_the_others_start),
     TEST(one_thread_drives_several_ranks),
+    TEST(any_process_can_make_the_id),
+    TEST(a_missing_rank_is_named_whoever_made_the_id),
+    TEST(new_ranks_join_a_communicator_that_grows),
     TEST(finalize_waits_for_everyone),
     TEST(the_view_does_not_depend_on_who_arrives_first),
     TEST(ranks_that_disagree_on_set_up_are_named),
