@@ -2,7 +2,8 @@
  *
  * Ranks check in with a root, which floods the roster once all have. Meanwhile the root has them
  * watch each other in a tree, so that a death is noticed though nobody holds a stream to everyone.
- * The check-ins may come by way of a relay. A split needs none of this: its child gets the roster from its parent. */
+ * The check-ins may come by way of a relay. A split needs none of this: its child gets the roster
+ * from its parent. */
 #pragma once
 
 #include "health/quorum.h"

@@ -1,4 +1,4 @@
-/* A communicator's state, its registered buffers, and its end. */
+/* A communicator's state, and its end. */
 #include "layer.h"
 
 #include <sched.h>
@@ -8,15 +8,13 @@
 /* The pause between polls of a child, whose parent must not stay locked while it is set up. */
 static const useconds_t nap_us = 200;
 
-static ncclResult_t refuse_null(const char *name)
-{
-    return report_error(ncclInvalidArgument, "%s was given NULL", name);
-}
-
 ncclResult_t comm_admit(ncclComm_t comm, const char *name)
 {
     if (!comm)
         return refuse_null(name);
+    if (comm->is_revoked)
+        return report_error(ncclInvalidUsage,
+                            "%s is too late: after ncclCommRevoke, shrink or destroy", name);
     if (comm->is_finalized)
         return report_error(ncclInvalidArgument, "%s is too late: ncclCommFinalize has been called",
                             name);
@@ -32,6 +30,10 @@ ncclResult_t comm_admit(ncclComm_t comm, const char *name)
 static void release(ncclComm_t comm)
 {
     pthread_mutex_destroy(&comm->lock);
+    for (ncclWindow_t next; comm->windows; comm->windows = next) {
+        next = comm->windows->next;
+        free(comm->windows);
+    }
     free(comm->children.items);
     free(comm->operators.items);
     free(comm);
@@ -78,8 +80,8 @@ ncclResult_t comm_state(ncclComm_t comm, bool waits)
     }
     if (state == ncclInProgress || comm->reports_children)
         return state;
-    /* Once its own work is over, a finalized communicator ignores its peers' failures. */
-    if (comm->is_finalized && !latest.comm)
+    /* Once its own work is over or revoked, a communicator ignores its peers' failures. */
+    if (comm->is_revoked || (comm->is_finalized && !latest.comm))
         return ncclSuccess;
     if (comm->is_finalized)
         return translate(waits ? tutti_wait(latest, TUTTI_DEFAULT_TIMEOUT) : tutti_test(latest));
@@ -105,29 +107,6 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
     return ncclSuccess;
 }
 
-static ncclResult_t answer_query(ncclComm_t comm, int *answer, int (*query)(tutti_comm *))
-{
-    if (!comm || !answer)
-        return refuse_null("a query");
-    *answer = query ? query(comm->comm) : comm->device;
-    return *answer < 0 ? translate(TUTTI_TOO_EARLY) : ncclSuccess;
-}
-
-ncclResult_t ncclCommCount(ncclComm_t comm, int *count)
-{
-    return answer_query(comm, count, tutti_comm_size);
-}
-
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank)
-{
-    return answer_query(comm, rank, tutti_comm_rank);
-}
-
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device)
-{
-    return answer_query(comm, device, NULL);
-}
-
 /* Unlike Tutti's, NCCL's waits for no other rank. */
 ncclResult_t ncclCommFinalize(ncclComm_t comm)
 {
@@ -139,6 +118,22 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm)
         comm->reports_children = false;
     }
     return group_add((api_call){.comm = comm, AWAIT_COMM}, admission);
+}
+
+/* Tutti's abort stops the work, and leaves the communicator to be shrunk or destroyed. */
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags)
+{
+    if (!comm)
+        return ncclSuccess;
+    if (flags)
+        return report_error(ncclInvalidArgument, "ncclCommRevoke has no flag %d", flags);
+    if (comm->is_finalized || atomic_exchange(&comm->is_revoked, true))
+        return report_error(ncclInvalidArgument,
+                            "ncclCommRevoke is too late: it or ncclCommFinalize has been called");
+    comm->users++;
+    const ncclResult_t result = translate(tutti_comm_abort(comm->comm));
+    comm->users--;
+    return result;
 }
 
 static ncclResult_t end(ncclComm_t comm)
@@ -170,60 +165,4 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
     while (comm->users)
         sched_yield();
     return end(comm);
-}
-
-/* ---- Buffers ---- */
-
-ncclResult_t ncclMemAlloc(void **buffer, size_t bytes)
-{
-    return translate(tutti_buffer_allocate(buffer, bytes, gpu_backend));
-}
-
-ncclResult_t ncclMemFree(void *buffer)
-{
-    return translate(tutti_buffer_free(buffer, gpu_backend));
-}
-
-/* It is only a hint, and one rank's own. Tutti can use only what all ranks register together. */
-ncclResult_t ncclCommRegister(ncclComm_t comm, void *buffer, size_t bytes, void **handle)
-{
-    (void)bytes;
-    if (!handle)
-        return refuse_null("ncclCommRegister");
-    *handle = buffer;
-    return comm_admit(comm, "ncclCommRegister");
-}
-
-ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle)
-{
-    (void)handle;
-    return comm ? ncclSuccess : refuse_null("ncclCommDeregister");
-}
-
-/* A window's handle is its buffer, or the communicator if it is not symmetric and so of no use. */
-ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t bytes,
-                                    ncclWindow_t *window, int flags)
-{
-    const bool is_symmetric = flags & NCCL_WIN_COLL_SYMMETRIC;
-    ncclResult_t result =
-        window ? comm_admit(comm, "ncclCommWindowRegister") : refuse_null("ncclCommWindowRegister");
-    if (!result && is_symmetric) {
-        comm->reports_children = false;
-        result = translate(tutti_comm_register(comm->comm, buffer, bytes));
-    }
-    if (window)
-        *window = is_error(result) ? NULL : is_symmetric ? buffer : (void *)comm;
-    return group_add((api_call){.comm = comm, AWAIT_COMM}, result);
-}
-
-ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window)
-{
-    if (!comm)
-        return refuse_null("ncclCommWindowDeregister");
-    if (!window || (void *)window == comm)
-        return ncclSuccess;
-    comm->users++;
-    const ncclResult_t result = translate(tutti_comm_deregister(comm->comm, window));
-    comm->users--;
-    return result;
 }

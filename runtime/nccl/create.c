@@ -1,5 +1,5 @@
-/* Creating, splitting and shrinking communicators. Each call starts at once, and the end of its
- * group waits for it. */
+/* Creating, splitting, shrinking and growing communicators. Each call starts at once, and the end
+ * of its group waits for it. */
 #include "layer.h"
 #include "numbers.h"
 
@@ -19,19 +19,35 @@ enum { MAX_CTAS = 64 };
 #define HAS_FIELD(config, field) \
     ((config)->size >= offsetof(ncclConfig_t, field) + sizeof(config)->field)
 
+/* By the names of NCCL's own networks, and of the plugin for libfabric. */
+static ncclResult_t read_net(ncclComm_t comm, const char *name)
+{
+    static const struct {
+        const char *name;
+        tutti_net net;
+    } nets[] = {{"IB", TUTTI_VERBS},
+                {"Socket", TUTTI_TCP},
+                {"Libfabric", TUTTI_OFI},
+                {"AWS Libfabric", TUTTI_OFI},
+                {"OFI", TUTTI_OFI}};
+    for (int i = 0; name && i < COUNT_OF(nets); i++)
+        if (strcasecmp(name, nets[i].name) == 0)
+            comm->net = nets[i].net;
+    return !name || comm->net
+               ? ncclSuccess
+               : report_error(ncclInvalidUsage,
+                              "Tutti has the networks IB, Libfabric and Socket, not '%.40s'", name);
+}
+
 static ncclResult_t read_config(ncclComm_t comm, const ncclConfig_t *config)
 {
     if (config->magic != NCCL_CONFIG_MAGIC)
         return report_error(ncclInvalidArgument, "the config is not from NCCL_CONFIG_INITIALIZER");
     const int share = HAS_FIELD(config, splitShare) ? config->splitShare : NCCL_UNSET;
-    const char *net = HAS_FIELD(config, netName) ? config->netName : NULL;
     if ((config->blocking != NCCL_UNSET && (unsigned)config->blocking > 1) ||
         (share != NCCL_UNSET && (unsigned)share > 1))
         return report_error(ncclInvalidArgument,
                             "a config's blocking and splitShare must be 0 or 1");
-    if (net && strcasecmp(net, "IB") != 0 && strcasecmp(net, "Socket") != 0)
-        return report_error(ncclInvalidUsage, "Tutti has the networks IB and Socket, not '%.40s'",
-                            net);
     const int max_ctas = HAS_FIELD(config, maxCTAs) ? config->maxCTAs : NCCL_UNSET;
     if (max_ctas != NCCL_UNSET && max_ctas < 1)
         return report_error(ncclInvalidArgument, "a config's maxCTAs is %d; it must be at least 1",
@@ -39,8 +55,7 @@ static ncclResult_t read_config(ncclComm_t comm, const ncclConfig_t *config)
     comm->max_ctas = max_ctas == NCCL_UNSET ? 0 : MIN(max_ctas, MAX_CTAS);
     comm->blocking = config->blocking != 0;
     comm->shares_with_children = share == 1;
-    comm->net = !net ? TUTTI_NET_DEFAULT : strcasecmp(net, "IB") == 0 ? TUTTI_VERBS : TUTTI_TCP;
-    return ncclSuccess;
+    return read_net(comm, HAS_FIELD(config, netName) ? config->netName : NULL);
 }
 
 /* Allocates a handle that has no libtutti communicator yet. */
@@ -138,6 +153,40 @@ ncclResult_t ncclCommInitAll(ncclComm_t *comms, int count, const int *devices)
         comms[begun] = NULL;
     }
     return result;
+}
+
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *id)
+{
+    const ncclResult_t admission = comm_admit(comm, "ncclCommGetUniqueId");
+    return admission ? admission : translate(tutti_comm_grow_id(comm->comm, (tutti_id *)id));
+}
+
+static ncclResult_t begin_to_grow(ncclComm_t *child, ncclComm_t parent, int ranks, int rank,
+                                  const ncclConfig_t *config)
+{
+    *child = NULL;
+    ncclResult_t result =
+        rank == -1 ? comm_admit(parent, "ncclCommGrow")
+                   : report_error(ncclInvalidArgument,
+                                  "ncclCommGrow: a rank of the parent must give -1, not %d", rank);
+    result = result ? result : open_comm(child, config, parent);
+    if (!result) {
+        ncclComm_t fresh = *child;
+        fresh->net = config ? fresh->net : parent->net;
+        result = translate(
+            tutti_comm_grow(&fresh->comm, parent->comm, ranks,
+                            TUTTI_OPTIONS(.net = fresh->net, .max_blocks = fresh->max_ctas)));
+    }
+    return keep_if_begun(child, result);
+}
+
+/* The parent's ranks work out the id for themselves, and a new rank has no parent. */
+ncclResult_t ncclCommGrow(ncclComm_t parent, int ranks, const ncclUniqueId *id, int rank,
+                          ncclComm_t *child, ncclConfig_t *config)
+{
+    const ncclResult_t begun = parent && child ? begin_to_grow(child, parent, ranks, rank, config)
+                                               : begin(child, ranks, id, rank, config);
+    return group_add((api_call){.comm = child ? *child : NULL, AWAIT_COMM}, begun);
 }
 
 /* The child's handle stays NULL until it is ready, which its parent's state tells. */

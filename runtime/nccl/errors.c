@@ -11,9 +11,9 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char last_error[1024];
 
-static bool wants_warnings(void)
+static bool asks_for_warnings(const char *variable)
 {
-    const char *level = getenv("NCCL_DEBUG");
+    const char *level = getenv(variable);
     return level && *level && strcasecmp(level, "version") != 0 && strcasecmp(level, "none") != 0;
 }
 
@@ -23,7 +23,7 @@ void note_error(const char *format, ...)
     va_start(arguments, format);
     pthread_mutex_lock(&lock);
     vsnprintf(last_error, sizeof last_error, format, arguments);
-    if (wants_warnings())
+    if (asks_for_warnings("NCCL_DEBUG") || asks_for_warnings("TUTTI_LOG"))
         fprintf(stderr, "tutti (as NCCL): %s\n", last_error);
     pthread_mutex_unlock(&lock);
     va_end(arguments);
@@ -72,8 +72,9 @@ const char *ncclGetErrorString(ncclResult_t result)
                                         "invalid argument",
                                         "invalid usage",
                                         "a rank or the network failed",
-                                        "in progress"};
-    return (unsigned)result <= ncclInProgress ? names[result] : "unknown result";
+                                        "in progress",
+                                        "timed out"};
+    return (unsigned)result <= ncclTimeout ? names[result] : "unknown result";
 }
 
 ncclResult_t ncclGetVersion(int *version)
@@ -84,21 +85,7 @@ ncclResult_t ncclGetVersion(int *version)
     return ncclSuccess;
 }
 
-ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags)
+/* The variables are read for each message, so there is nothing to reload. */
+void ncclResetDebugInit(void)
 {
-    (void)comm, (void)flags;
-    return report_error(ncclInvalidUsage, "Tutti does not support ncclCommRevoke; shrink with "
-                                          "NCCL_SHRINK_ABORT, or abort");
-}
-
-ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void *requirements, void *created)
-{
-    (void)requirements;
-    return ncclDevCommDestroy(comm, created);
-}
-
-ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const void *created)
-{
-    (void)comm, (void)created;
-    return report_error(ncclInvalidUsage, "Tutti does not support NCCL's device-side API");
 }

@@ -20,13 +20,19 @@ typedef struct pending_child {
     ncclComm_t comm, *slot;
 } pending_child;
 
+struct ncclWindow {
+    void *buffer;
+    bool is_symmetric; /* and so registered with libtutti */
+    struct ncclWindow *next;
+};
+
 struct ncclComm {
     tutti_comm *comm;
     int device;
     int max_ctas; /* or 0 */
     tutti_net net;
     bool blocking, shares_with_children; /* the second is NCCL's splitShare */
-    atomic_bool is_ready, is_finalized;
+    atomic_bool is_ready, is_finalized, is_revoked;
     atomic_bool has_pending_call, has_graphs; /* so work may be under way that is not the latest */
     atomic_int users;                         /* calls in progress, which an abort must outlast */
 
@@ -36,12 +42,14 @@ struct ncclComm {
     atomic_bool reports_children; /* their state stands for its own, until its next call */
     ncclResult_t children_error;
     ARRAY(scaled_sum) operators;
+    ncclWindow_t windows;
 };
 
 /* ---- errors.c. Each notes the message of an error, and returns it. ---- */
 
 __attribute__((format(printf, 1, 2))) void note_error(const char *format, ...);
 #define report_error(result, ...) (note_error(__VA_ARGS__), (ncclResult_t)(result))
+#define refuse_null(name) report_error(ncclInvalidArgument, "%s was given NULL", name)
 
 ncclResult_t translate(tutti_result result);
 ncclResult_t check_gpu(const char *cause);

@@ -5,12 +5,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #ifdef WITH_CUDA
 #include <nccl.h>
+#define HAS_NCCL_2_30 (NCCL_VERSION_CODE >= 23000)
 typedef cudaStream_t stream;
 #else
 #include "abi.h"
+#define HAS_NCCL_2_30 1
 typedef void *stream;
 #define NCCL_CONFIG_INITIALIZER                                                                    \
     {                                                                                              \
@@ -52,14 +57,19 @@ static void copy(void *to, const void *from, size_t bytes)
 }
 
 /* Element i of rank r's input is 1,000,000 r + i. */
-static void set_up(void)
+static void fill_inputs(void)
 {
-    CHECK_WORKS(ncclCommInitAll(comms, RANKS, (int[RANKS]){0}));
     FOR_RANKS (r) {
         for (int i = 0; i < ROOM; i++)
             seen[i] = (float)(1000000 * r + i);
         copy(in[r], seen, sizeof seen);
     }
+}
+
+static void set_up(void)
+{
+    CHECK_WORKS(ncclCommInitAll(comms, RANKS, (int[RANKS]){0}));
+    fill_inputs();
 }
 
 static void tear_down(ncclComm_t *all)
@@ -253,8 +263,164 @@ static void survivors_shrink_after_an_abort(void)
     tear_down(comms);
 }
 
-int main(void)
+static void a_revoked_communicator_can_be_shrunk(void)
 {
+    ncclComm_t survivors[RANKS] = {0};
+    set_up();
+    CHECK_GIVES(ncclCommRevoke(comms[0], 1), ncclInvalidArgument, "no flag 1");
+    FOR_RANKS (r)
+        CHECK(!ncclCommRevoke(comms[r], 0) && !settled(comms[r]));
+    CHECK_GIVES(sum(comms[0], 0, ncclSum), ncclInvalidUsage, "after ncclCommRevoke");
+    TOGETHER(r == 1 ? ncclSuccess : ncclCommShrink(comms[r], &(int){1}, 1, &survivors[r], NULL, 0));
+    TOGETHER(r == 1 ? ncclSuccess : sum(survivors[r], r, ncclSum));
+    CHECK(holds(2, 0, 2000000, 2));
+    tear_down(survivors);
+    tear_down(comms);
+}
+
+/* A process that is no rank makes the id, and stays until `*stay` is closed. */
+static pid_t start_maker(ncclUniqueId *id, int *stay)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    const pid_t maker = fork();
+    if (maker == 0) {
+        dup2(ends[1], STDIN_FILENO);
+        close(ends[0]);
+        execl("/proc/self/exe", "test_nccl", "id", NULL);
+        _exit(1);
+    }
+    close(ends[1]);
+    CHECK_EQUAL(read(*stay = ends[0], id, sizeof *id), sizeof *id);
+    return maker;
+}
+
+static int be_the_maker(void)
+{
+    ncclUniqueId id;
+    return ncclGetUniqueId(&id) || write(STDIN_FILENO, &id, sizeof id) != sizeof id ||
+           read(STDIN_FILENO, &id, 1) != 0;
+}
+
+static void end_maker(pid_t maker, int stay)
+{
+    int how = -1;
+    close(stay);
+    CHECK(waitpid(maker, &how, 0) == maker && how == 0);
+}
+
+static void the_maker_of_an_id_is_needed_only_for_set_up(void)
+{
+    ncclUniqueId id;
+    int stay;
+    pid_t maker = start_maker(&id, &stay);
+    fill_inputs();
+    TOGETHER(ncclCommInitRank(&comms[RANKS - 1 - r], RANKS, id, RANKS - 1 - r));
+    end_maker(maker, stay);
+    TOGETHER(sum(comms[r], r, ncclSum));
+    CHECK(holds(0, 0, 3000000, 3));
+    tear_down(comms);
+
+    maker = start_maker(&id, &stay);
+    end_maker(maker, stay);
+    FOR_RANKS (r)
+        CHECK_GIVES(ncclCommInitRank(&comms[r], RANKS, id, r), ncclRemoteError,
+                    "the process that made the id has died or left");
+    tear_down(comms);
+}
+
+/* A program built with an older header has a shorter config, and with a newer one a longer. */
+static void a_config_may_have_any_size(void)
+{
+    struct {
+        ncclConfig_t known;
+        char later[256];
+    } config = {NCCL_CONFIG_INITIALIZER};
+    ncclUniqueId id;
+    memset(config.later, 1, sizeof config.later);
+    config.known.netName = "carrier pigeon";
+    config.known.size = sizeof config;
+    CHECK_WORKS(ncclGetUniqueId(&id));
+    CHECK_GIVES(ncclCommInitRankConfig(&comms[0], 1, id, 0, &config.known), ncclInvalidUsage,
+                "not 'carrier pigeon'");
+    config.known.size = offsetof(ncclConfig_t, cgaClusterSize);
+    CHECK_WORKS(ncclCommInitRankConfig(&comms[0], 1, id, 0, &config.known));
+    CHECK_WORKS(ncclCommDestroy(comms[0]));
+}
+
+#if HAS_NCCL_2_30
+static void a_communicator_grows(void)
+{
+    ncclComm_t parents[RANKS] = {0};
+    ncclUniqueId id;
+    fill_inputs();
+    CHECK_WORKS(ncclCommInitAll(parents, 2, (int[2]){0}));
+    CHECK_WORKS(ncclCommGetUniqueId(parents[1], &id));
+    CHECK_GIVES(ncclCommGrow(parents[0], RANKS, NULL, 0, &comms[0], NULL), ncclInvalidArgument,
+                "must give -1");
+    TOGETHER(ncclCommGrow(parents[r], RANKS, r ? &id : NULL, parents[r] ? -1 : r, &comms[r], NULL));
+    tear_down(parents);
+    TOGETHER(ncclAllGather(in[r], out[r], COUNT, ncclFloat32, comms[r], streams[r]));
+    CHECK(holds(0, 2, 2000000, 1) && holds(2, 1, 1000000, 1));
+    tear_down(comms);
+}
+
+static void memory_and_windows_can_be_asked_about(void)
+{
+    uint64_t before, after, suspendable;
+    ncclWindow_t window;
+    void *buffer;
+    set_up();
+    CHECK_WORKS(ncclCommMemStats(comms[0], ncclStatGpuMemTotal, &before));
+    TOGETHER(sum(comms[r], r, ncclSum));
+    CHECK_WORKS(ncclCommMemStats(comms[0], ncclStatGpuMemTotal, &after));
+    CHECK_WORKS(ncclCommMemStats(comms[0], ncclStatGpuMemSuspend, &suspendable));
+    CHECK(before > 0 && after > before && suspendable == 0);
+
+    CHECK_WORKS(ncclCommWindowRegister(comms[1], in[1], sizeof seen, &window, 0));
+    CHECK(!ncclWinGetUserPtr(comms[1], window, &buffer) && buffer == in[1]);
+    CHECK_GIVES(ncclWinGetUserPtr(comms[0], window, &buffer), ncclInvalidArgument, "no such");
+    CHECK_WORKS(ncclCommWindowDeregister(comms[1], window));
+    tear_down(comms);
+}
+#endif
+
+#ifndef WITH_CUDA /* NCCL declares these for C++ only, or from 2.31 */
+ncclResult_t ncclPutSignal(void);
+
+static void properties_say_that_there_is_no_device_api(void)
+{
+    /* NCCL 2.29.2's struct ends before nLsaTeams. */
+    ncclCommProperties_t properties = {offsetof(ncclCommProperties_t, nLsaTeams), NCCL_CONFIG_MAGIC,
+                                       .deviceApiSupport = true, .nLsaTeams = 77};
+    set_up();
+    CHECK_WORKS(ncclCommQueryProperties(comms[2], &properties));
+    CHECK(properties.rank == 2 && properties.nRanks == RANKS && !properties.deviceApiSupport);
+    CHECK_EQUAL(properties.nLsaTeams, 77);
+    CHECK_EQUAL(ncclTeamLsa(comms[2]).nRanks * ncclTeamRail(comms[2]).nRanks, RANKS);
+    CHECK_EQUAL(ncclTeamRankToWorld(comms[2], ncclTeamLsa(comms[2]), 0), 2);
+    tear_down(comms);
+}
+
+static void a_refusal_says_why_and_fails_its_group(void)
+{
+    set_up();
+    CHECK_WORKS(ncclGroupStart());
+    CHECK_WORKS(sum(comms[0], 0, ncclProd));
+    CHECK_GIVES(ncclPutSignal(), ncclInvalidUsage, "does not support ncclPutSignal: it has no one");
+    CHECK_EQUAL(ncclGroupEnd(), ncclInvalidUsage);
+    CHECK_GIVES(ncclAllReduceConfig(in[0], out[0], 1, ncclInt8, ncclSum, comms[0], NULL, seen),
+                ncclInvalidUsage, "give ncclAllReduceConfig NULL");
+    TOGETHER(ncclAllReduceConfig(in[r], out[r], COUNT, ncclFloat32, ncclSum, comms[r], NULL, NULL));
+    CHECK(holds(0, 0, 3000000, 3));
+    tear_down(comms);
+}
+#endif
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "id") == 0)
+        return be_the_maker();
     FOR_RANKS (r) {
         if (ncclMemAlloc((void **)&in[r], sizeof seen) ||
             ncclMemAlloc((void **)&out[r], sizeof seen)) {
@@ -267,14 +433,22 @@ int main(void)
 #endif
     }
     setenv("TUTTI_TIMEOUT", "20s", false);
-    return run_suite("nccl", (CU_TestInfo[]){
-                                 TEST(every_operation),
-                                 TEST(groups_nest_and_span_streams),
-                                 TEST(an_error_discards_its_group),
-                                 TEST(a_sum_can_scale_its_input),
-                                 TEST(windows_are_registered_together),
-                                 TEST(a_communicator_that_does_not_block_is_polled),
-                                 TEST(survivors_shrink_after_an_abort),
-                                 CU_TEST_INFO_NULL,
-                             });
+    return run_suite(
+        "nccl", (CU_TestInfo[]) {
+            TEST(every_operation), TEST(groups_nest_and_span_streams),
+                TEST(an_error_discards_its_group), TEST(a_sum_can_scale_its_input),
+                TEST(windows_are_registered_together),
+                TEST(a_communicator_that_does_not_block_is_polled),
+                TEST(survivors_shrink_after_an_abort), TEST(a_revoked_communicator_can_be_shrunk),
+                TEST(the_maker_of_an_id_is_needed_only_for_set_up),
+                TEST(a_config_may_have_any_size),
+#if HAS_NCCL_2_30
+                TEST(a_communicator_grows), TEST(memory_and_windows_can_be_asked_about),
+#endif
+#ifndef WITH_CUDA
+                TEST(properties_say_that_there_is_no_device_api),
+                TEST(a_refusal_says_why_and_fails_its_group),
+#endif
+                CU_TEST_INFO_NULL,
+        });
 }

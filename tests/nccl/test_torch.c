@@ -13,19 +13,14 @@
     "python3 -m torch.distributed.run --master-addr 127.0.0.1 --nproc-per-node 3 " \
     "$SOURCE/tests/nccl/"
 
-static void it_has_what_pytorch_and_nccl_tests_import(void)
+/* Each name of the list, and its alias for profilers, and nothing else. */
+static void it_exports_what_nccl_does(void)
 {
-    const transcript *missing = shell(
-        "nm -D --defined-only $BUILD/nccl/libnccl.so.2 | cut -d' ' -f3 >have; grep -v ^nccl have\n"
-        "for name in AllGather AllReduce AlltoAll Bcast Broadcast CommAbort CommCount "
-        "CommDeregister "
-        "CommDestroy CommFinalize CommGetAsyncError CommInitAll CommInitRank CommInitRankConfig "
-        "CommInitRankScalable CommRegister CommShrink CommSplit CommUserRank CommWindowDeregister "
-        "CommWindowRegister DevCommCreate DevCommDestroy Gather GetErrorString GetLastError "
-        "GetUniqueId GetVersion GroupEnd GroupSimulateEnd GroupStart MemAlloc MemFree Recv "
-        "RedOpCreatePreMulSum RedOpDestroy Reduce ReduceScatter Scatter Send; do\n"
-        "grep -qx nccl$name have || echo $name; done");
-    check_that(!*missing->out, __FILE__, __LINE__, "missing or stray: %s", missing->out);
+    const transcript *difference =
+        shell("nm -D --defined-only --just-symbols $BUILD/nccl/libnccl.so.2 | sort >have\n"
+              "sed '/^#/d; p; s/^/p/' $SOURCE/tests/nccl/functions.txt | sort | diff - have");
+    check_that(!difference->exit_status, __FILE__, __LINE__, "%s%s", difference->out,
+               difference->err);
 }
 
 enum { STEPS = 40 };
@@ -110,9 +105,8 @@ static void ddp_fsdp_and_tensor_parallelism_train_to_nccls_losses(void)
 int main(int argc, char **argv)
 {
     if (argc < 2)
-        return run_shell_suite(
-            "symbols",
-            (CU_TestInfo[]){TEST(it_has_what_pytorch_and_nccl_tests_import), CU_TEST_INFO_NULL});
+        return run_shell_suite("symbols",
+                               (CU_TestInfo[]){TEST(it_exports_what_nccl_does), CU_TEST_INFO_NULL});
     if (system("python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null") != 0) {
         puts("skipped: it needs PyTorch and a GPU");
         return EXIT_SKIPPED;
