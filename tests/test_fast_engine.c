@@ -142,6 +142,39 @@ static void the_engines_agree_on_faults_and_neighbours(void)
                     "--routing ecmp --placement round-robin");
 }
 
+#define NEIGHBOURS "jobs.yaml --nodes-per-rack 4 --oversubscription 4 --placement round-robin "
+
+/* Their rails are alike, and their channels, but a tree's nodes set those of a ring apart. */
+static void neighbours_that_fold_together_keep_the_exact_time(void)
+{
+    write_file("jobs.yaml", "jobs: {first: {nodes: 8, algo: ring, size: 4M, repeat: 2},\n"
+                            "       second: {nodes: 8, algo: tree, size: 2M, repeat: 3}}");
+    check_agreement(NEIGHBOURS "--gpus-per-node 2 --channels 4");
+}
+
+/* The mean time of its calls. */
+static double first_job_us(int repeats, const char *engine)
+{
+    char text[256];
+    snprintf(text, sizeof text,
+             "jobs: {first: {nodes: 6, algo: ring, size: 1M, repeat: %d},\n"
+             "       second: {nodes: 6, collective: alltoall, size: 6M, repeat: %d}}",
+             repeats, repeats);
+    write_file("jobs.yaml", text);
+    snprintf(text, sizeof text,
+             "tutti sim " NEIGHBOURS "--gpus-per-node 2 --channels 2 --routing ecmp --engine %s",
+             engine);
+    const json_t *row = json_array_get(rows_of(text), 0);
+    CHECK_BETWEEN(row_number(row, "error_percent"), 0, 4);
+    return row_number(row, "time_us");
+}
+
+/* The long run has over 100 million steps. */
+static void neighbours_that_repeat_keep_their_pace(void)
+{
+    CHECK_NEAR(first_job_us(100000, "fast"), first_job_us(100, "exact"), 0.03);
+}
+
 /* Its 8,192 rounds are too many to follow. A NIC of the middle sends every chunk up once and down
  * twice, which sets the pace, and the pipeline's filling adds less than a hundredth. */
 static void a_shortened_tree_keeps_its_pace(void)
@@ -251,18 +284,21 @@ static void auto_is_exact_only_where_that_is_quick(void)
 
 int main(void)
 {
-    return run_shell_suite("fast_engine", (CU_TestInfo[]){
-                                              TEST(the_engines_agree_on_uneven_clusters),
-                                              TEST(folding_keeps_the_exact_time),
-                                              TEST(the_engines_agree_on_crowded_ecmp),
-                                              TEST(the_engines_agree_on_a_torus),
-                                              TEST(the_engines_agree_on_generated_plans),
-                                              TEST(the_engines_agree_on_faults_and_neighbours),
-                                              TEST(a_shortened_tree_keeps_its_pace),
-                                              TEST(a_thinned_all_to_all_has_the_whole_loads),
-                                              TEST(thinning_keeps_the_waits_of_other_plans),
-                                              TEST(levels_that_collide_are_followed),
-                                              TEST(auto_is_exact_only_where_that_is_quick),
-                                              CU_TEST_INFO_NULL,
-                                          });
+    return run_shell_suite("fast_engine",
+                           (CU_TestInfo[]){
+                               TEST(the_engines_agree_on_uneven_clusters),
+                               TEST(folding_keeps_the_exact_time),
+                               TEST(the_engines_agree_on_crowded_ecmp),
+                               TEST(the_engines_agree_on_a_torus),
+                               TEST(the_engines_agree_on_generated_plans),
+                               TEST(the_engines_agree_on_faults_and_neighbours),
+                               TEST(neighbours_that_fold_together_keep_the_exact_time),
+                               TEST(neighbours_that_repeat_keep_their_pace),
+                               TEST(a_shortened_tree_keeps_its_pace),
+                               TEST(a_thinned_all_to_all_has_the_whole_loads),
+                               TEST(thinning_keeps_the_waits_of_other_plans),
+                               TEST(levels_that_collide_are_followed),
+                               TEST(auto_is_exact_only_where_that_is_quick),
+                               CU_TEST_INFO_NULL,
+                           });
 }

@@ -18,9 +18,11 @@ typedef struct small_graph {
     int edges[MAX_VERTICES][MAX_VERTICES][LABELS]; /* how many */
 } small_graph;
 
-static uint64_t first_colour(const void *graph, int vertex)
+static void list_vertices(const void *context, coloured_graph *coloured)
 {
-    return (uint64_t)((const small_graph *)graph)->first_colours[vertex];
+    const small_graph *graph = context;
+    for (int i = 0; i < graph->vertices; i++)
+        add_vertex(coloured, (uint64_t)graph->first_colours[i]);
 }
 
 static void list_edges(const void *context, coloured_graph *coloured)
@@ -89,7 +91,7 @@ static void refinement_gives_the_coarsest_stable_colours(void)
         draw_graph(&graph);
         in_case("graph %d", trial);
         const int count = refine_plainly(&graph, expected);
-        const graph_description description = {&graph, graph.vertices, first_colour, list_edges};
+        const graph_description description = {&graph, graph.vertices, list_vertices, list_edges};
         int *colours = refine_colours(&description, count);
         CHECK(colours && memcmp(colours, expected, (size_t)graph.vertices * sizeof(int)) == 0);
         free(colours);

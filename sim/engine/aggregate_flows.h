@@ -14,5 +14,9 @@
 flow_model *aggregate_flows_create(double steps, timing_method method);
 void aggregate_flows_free(flow_model *base);
 
+/* Where messages can settle into other phases than the exact engine's, this fraction of the time
+ * that they lose to each other is in doubt. */
+static const double phase_error = 0.1;
+
 /* How far off the times so far may be, because of bytes that moved at outdated rates. */
 double aggregate_flows_error_percent(const flow_model *base);

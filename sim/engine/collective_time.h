@@ -13,6 +13,7 @@ typedef struct time_estimate {
 typedef struct timing_method {
     enum engine engine;
     double tolerance_percent; /* as in sim_request */
+    double required_percent;  /* the error that the fast engine must reach whatever it costs */
     double effort;            /* the fast engine's limits on its work are multiplied by this */
 } timing_method;
 

@@ -30,6 +30,8 @@ typedef struct colour {
 
 struct coloured_graph {
     vertex *vertices;
+    int added; /* vertices */
+    index_map first_colours;
     uint32_t *first_edges; /* by vertex, and then the number of edges */
     edge *edges;           /* NULL while they are being counted */
     int *members;
@@ -85,17 +87,19 @@ static int dequeue(coloured_graph *graph)
     return -1;
 }
 
+void add_vertex(coloured_graph *graph, uint64_t first_colour)
+{
+    const int own = index_map_get(&graph->first_colours, first_colour);
+    graph->has_memory = graph->has_memory && own >= 0 &&
+                        (own < graph->colours.count || array_append(&graph->colours, (colour){0}));
+    if (graph->has_memory)
+        graph->vertices[graph->added++] = (vertex){own, graph->colours.items[own].end++, 0};
+}
+
 static bool give_first_colours(coloured_graph *graph, const graph_description *description)
 {
-    index_map numbers = {0};
-    for (int i = 0; graph->has_memory && i < description->vertices; i++) {
-        const int own = index_map_get(&numbers, description->first_colour(description->context, i));
-        graph->has_memory =
-            own >= 0 && (own < graph->colours.count || array_append(&graph->colours, (colour){0}));
-        if (graph->has_memory)
-            graph->vertices[i] = (vertex){own, graph->colours.items[own].end++, 0};
-    }
-    index_map_free(&numbers);
+    description->list_vertices(description->context, graph);
+    index_map_free(&graph->first_colours);
     for (int i = 0, first = 0; i < graph->colours.count; i++) {
         graph->colours.items[i].first = first;
         first = graph->colours.items[i].end += first;

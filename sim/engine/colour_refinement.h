@@ -11,12 +11,15 @@ typedef struct graph_description {
     const void *context;
     int vertices;
 
-    /* Any number that stands for the vertex's first colour. Neighbours must differ in it. */
-    uint64_t (*first_colour)(const void *context, int vertex);
+    /* Calls add_vertex() once for each vertex, in order. */
+    void (*list_vertices)(const void *context, coloured_graph *graph);
 
     /* Calls add_edge() once for each edge, in the same order every time. */
     void (*list_edges)(const void *context, coloured_graph *graph);
 } graph_description;
+
+/* Any number can stand for the vertex's first colour. Neighbours must differ in it. */
+void add_vertex(coloured_graph *graph, uint64_t first_colour);
 
 /* Edges have no direction. A label is a hash of the edge's meaning. */
 void add_edge(coloured_graph *graph, int one, int other, uint32_t label);

@@ -48,7 +48,8 @@ static double demand_of(const operation_cost *cost, const link_use *use)
 
 static void add_demands(contention *contention, const operation_cost *cost, int contender)
 {
-    for (const link_use *use = cost->uses.items; use < cost->uses.items + cost->uses.count; use++) {
+    for (const link_use *use = cost->class_uses.items;
+         use < cost->class_uses.items + cost->class_uses.count; use++) {
         link_demand *link = &contention->links[use->link];
         const double demand = demand_of(cost, use);
         link->demand += demand;
@@ -79,7 +80,8 @@ static void find_tight_links(contention *contention, const operation_cost *cost,
     tight_link tightest[TIGHT_LINKS];
     for (int i = 0; i < TIGHT_LINKS; i++)
         tightest[i] = (tight_link){NO_LINK, 1 - slack};
-    for (const link_use *use = cost->uses.items; use < cost->uses.items + cost->uses.count; use++) {
+    for (const link_use *use = cost->class_uses.items;
+         use < cost->class_uses.items + cost->class_uses.count; use++) {
         const link_demand *link = &contention->links[use->link];
         const double demand = demand_of(cost, use), others = link->demand - demand;
         own->exposure = MAX(own->exposure, MIN(others, 1));
@@ -95,7 +97,8 @@ static void find_tight_links(contention *contention, const operation_cost *cost,
 static bool claim_tight_links(contention *contention, const operation_cost *cost, int entry,
                               int contender)
 {
-    for (const link_use *use = cost->uses.items; use < cost->uses.items + cost->uses.count; use++) {
+    for (const link_use *use = cost->class_uses.items;
+         use < cost->class_uses.items + cost->class_uses.count; use++) {
         if (!contention->links[use->link].is_tight)
             continue;
         const int number = index_map_get(&contention->flow_numbers, pair_key(entry, use->link));
@@ -125,8 +128,8 @@ static bool find_claims(contention *contention, int epoch, contender *contenders
                                   contenders[i].entry, i);
     for (int i = 0; i < count; i++) {
         const operation_cost *cost = &entries[contenders[i].entry].epochs[epoch];
-        for (int use = 0; use < cost->uses.count; use++)
-            contention->links[cost->uses.items[use].link] = (link_demand){0};
+        for (int use = 0; use < cost->class_uses.count; use++)
+            contention->links[cost->class_uses.items[use].link] = (link_demand){0};
     }
     return found;
 }
@@ -243,8 +246,8 @@ contention *contention_create(const operation_costs *costs)
     for (int i = 0; i < costs->entries.count * costs->epochs; i++) {
         const operation_cost *cost =
             &costs->entries.items[i / costs->epochs].epochs[i % costs->epochs];
-        for (int use = 0; use < cost->uses.count; use++)
-            rates[cost->uses.items[use].link] = whole_link;
+        for (int use = 0; use < cost->class_uses.count; use++)
+            rates[cost->class_uses.items[use].link] = whole_link;
     }
     network_create(rates, links, NETWORK_PRECISION_US);
     free(rates);

@@ -18,8 +18,8 @@ bool exact_collective_time(const plan_graph *graph, const trace_sink *sink, doub
                            status *status)
 {
     replay replay = whole_replay(graph, sink);
-    replay.stage = "simulating every message";
-    replay.expected_steps = graph_steps(graph);
+    replay.progress =
+        &(replay_progress){"simulating every message", .expected_steps = graph_steps(graph)};
     return graph_network_use((graph_part){.graph = graph}, run_replay, &replay, time_us,
                              sizeof *time_us, status);
 }

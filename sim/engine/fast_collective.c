@@ -65,12 +65,12 @@ static bool follow_messages(const void *engine, void *estimate, status *status)
 {
     const fast_engine *fast = engine;
     const shortened_plan *plan = &fast->plan;
-    replay replay = {.graph = plan->graph,
-                     .mode = is_whole(plan) ? REPLAY_EXACT_SIZES : REPLAY_MEAN_SIZES,
-                     .steps = plan->steps,
-                     .batches = plan->length.batches,
-                     .stage = "following messages",
-                     .expected_steps = plan->steps_run};
+    replay replay = {
+        .graph = plan->graph,
+        .mode = is_whole(plan) ? REPLAY_EXACT_SIZES : REPLAY_MEAN_SIZES,
+        .steps = plan->steps,
+        .batches = plan->length.batches,
+        .progress = &(replay_progress){"following messages", .expected_steps = plan->steps_run}};
     flow_model *flows = aggregate_flows_create(plan->steps_run, fast->method);
     const bool timed = (flows || out_of_memory(status)) && replay_messages(&replay, flows, status);
     if (timed)
@@ -129,7 +129,6 @@ static double time_of_whole_plan(static_times whole, static_times part, double p
  * levels that hold each other up in a full pipeline can do so in more than one pattern. */
 static double phase_percent(const fast_engine *fast, double time_us)
 {
-    const double phase_error = 0.1;
     const static_times *whole = &fast->whole;
     const bool is_sensitive =
         !fast->plan.graph->has_exact_sizes || whole->steady_us > 1.01 * whole->shared_us;

@@ -209,8 +209,9 @@ static void destroy(network_model *base)
     free(model);
 }
 
-network_model *fluid_model_create(const operation_costs *costs, scheduler *scheduler)
+network_model *fluid_model_create(const model_request *request, scheduler *scheduler)
 {
+    const operation_costs *costs = request->costs;
     fluid_model *model = malloc(sizeof *model);
     if (!model)
         return NULL;

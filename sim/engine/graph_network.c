@@ -33,6 +33,18 @@ bool graph_network_create(graph_part part, status *status)
     return true;
 }
 
+bool fabric_network_create(const fabric *fabric, const int *link_copies)
+{
+    double *bytes_per_us = calloc((size_t)fabric->link_count + 1, sizeof *bytes_per_us);
+    if (!bytes_per_us)
+        return false;
+    for (int link = 0; link < fabric->link_count; link++)
+        bytes_per_us[link] = fabric->bytes_per_us[link] * (link_copies ? link_copies[link] : 1);
+    network_create(bytes_per_us, fabric->link_count, NETWORK_PRECISION_US);
+    free(bytes_per_us);
+    return true;
+}
+
 typedef struct network_task {
     graph_part part;
     subprocess_function *work;

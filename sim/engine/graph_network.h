@@ -15,6 +15,10 @@ typedef struct graph_part {
 /* Creates this process's network, with the links that those connections use. */
 bool graph_network_create(graph_part part, status *status);
 
+/* Creates it with all the fabric's links or, if `link_copies` is not NULL, with those of folded
+ * graphs. False when there is no memory. */
+bool fabric_network_create(const fabric *fabric, const int *link_copies);
+
 /* Does the work on this process's network if it has one, which must have those links. Otherwise it
  * does the work on a new network, as run_in_child() does. */
 bool graph_network_use(graph_part part, subprocess_function *work, const void *context,

@@ -44,7 +44,7 @@ static int connection_of(const send_queue *queue)
 static void take_next(send_queue *queue)
 {
     flow_model *model = queue->owner->model;
-    queue->state = queue->crossed == queue->queued ? IDLE : WAITING;
+    queue->state = queue->crossed == queue->queued || queue->owner->is_halted ? IDLE : WAITING;
     if (queue->state == IDLE)
         return;
     const message next = replay_next_message(queue->owner->replay, connection_of(queue));
@@ -76,6 +76,8 @@ static void start_flow(send_queue *queue, int route, double bytes)
 static void advance(void *subject)
 {
     send_queue *queue = subject;
+    if (queue->owner->is_halted)
+        return;
     replay *replay = queue->owner->replay;
     flow_model *model = queue->owner->model;
     const plan_graph *graph = replay->graph;
@@ -86,8 +88,6 @@ static void advance(void *subject)
     const double bytes = queue->bytes * route->inflation;
     const double overhead_bytes = message_overhead_bytes(route, bytes);
 
-    if (queue->owner->is_halted)
-        return;
     if (queue->state == WAITING && overhead_bytes > 0) {
         queue->state = PAYING_OVERHEAD;
         start_flow(queue, route->overhead_route, overhead_bytes);

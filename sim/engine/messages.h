@@ -18,7 +18,7 @@ message_replay *message_replay_start(replay *replay, flow_model *model, callback
 /* As replay_reroute(). Returns false when there is no memory. */
 bool message_replay_reroute(message_replay *messages, const plan_graph *graph);
 
-/* The replay sends nothing more. */
+/* The replay sends nothing more, and may be freed. */
 void message_replay_halt(message_replay *messages);
 
 /* Takes the callback's subject of a flow that a dead link has lost. */

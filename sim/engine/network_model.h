@@ -27,13 +27,19 @@ struct network_model {
     void (*destroy)(network_model *model);
 };
 
+typedef struct model_request {
+    const operation_costs *costs;
+    int job;                                /* or EVERY_JOB */
+    const struct followed_graphs *followed; /* for the aggregate model */
+} model_request;
+
 /* Each returns NULL when there is no memory. */
-typedef network_model *network_model_factory(const operation_costs *costs, scheduler *scheduler);
+typedef network_model *network_model_factory(const model_request *request, scheduler *scheduler);
 
 /* Every message of every collective is a SimGrid flow. */
 network_model_factory exact_model_create;
 
-/* Every message of every collective is followed, in aggregate flows. The costs must have graphs. */
+/* The messages of the collectives that overlap are followed, in aggregate flows. */
 network_model_factory aggregate_model_create;
 
 /* A collective is a steady load on each of its links. */

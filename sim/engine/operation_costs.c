@@ -5,6 +5,7 @@
 #include "graph_hash.h"
 #include "graph_network.h"
 #include "lane_limit.h"
+#include "link_classes.h"
 #include "numbers.h"
 #include "thinning.h"
 
@@ -180,7 +181,8 @@ static bool find_fixed_part(operation_cost *cost, timing_method method, status *
     const unsigned links =
         1 << COST_NVLINKS | 1 << COST_NICS | 1 << COST_TRUNKS | 1 << COST_OVERHEADS;
     time_estimate slowed;
-    method.tolerance_percent = INFINITY; /* the split matters less than the time */
+    method.tolerance_percent = method.required_percent =
+        INFINITY; /* the split matters less than the time */
     if (!time_scaled_collective(timed_graph(cost, ENGINE_FAST), method,
                                 (cost_scaling){links, 2 * prompt_us / bound_us, true}, &slowed,
                                 status))
@@ -194,6 +196,15 @@ static void fold_once(operation_cost *cost)
     if (!cost->has_tried_folding)
         fold_graph(&cost->graph, &cost->folded);
     cost->has_tried_folding = true;
+}
+
+static graph_size measure_graph(const operation_cost *cost)
+{
+    const plan_graph *graph = &cost->graph;
+    const double connections = graph->connections.count + graph->dropped_connections;
+    const double times_more = connections / MAX(graph->connections.count, 1);
+    return (graph_size){connections, times_more * graph_steps(graph),
+                        times_more * graph_steps(timed_graph(cost, ENGINE_FAST))};
 }
 
 /* A workload may take a few times the work of a lone collective. Half of that is spread evenly, and
@@ -217,6 +228,7 @@ static bool time_graph(const operation_costs *costs, timing_method method, opera
     if (cost->graph.thinner)
         method.tolerance_percent = fmax(method.tolerance_percent, THINNING_PERCENT / 2.0);
     const plan_graph *graph = timed_graph(cost, costs->method.engine);
+    cost->size = measure_graph(cost);
     /* The only run of SimGrid that a request needs can do without a child process. */
     const bool is_only_run = is_lone && !costs->will_time_again && !cost->graph.thinner &&
                              (!is_fast || fast_fits_one_network(graph));
@@ -264,6 +276,7 @@ static bool time_once(const operation_costs *costs, timed_graphs *timed, const c
     cost->error_percent = equal->error_percent;
     cost->fixed_us = equal->fixed_us;
     cost->wait_us = equal->wait_us;
+    cost->size = equal->size;
     return true;
 }
 
@@ -277,8 +290,7 @@ static bool time_entry(operation_costs *costs, timed_graphs *timed, const cost_e
         if (costs->method.engine == ENGINE_EXACT || is_lone_collective(costs))
             continue;
         plan_graph_free(&cost->folded);
-        if (!can_follow_messages(costs, INFINITY))
-            plan_graph_free(&cost->graph);
+        plan_graph_free(&cost->graph);
     }
     return true;
 }
@@ -288,9 +300,6 @@ static void add_work(operation_costs *costs, const cost_entry *entry, exact_cost
     operation_cost *cost = &entry->epochs[0];
     if (entry->spec->kind == OPERATION_COMPUTE || cost->timeout.code)
         return;
-    if (!is_lone_collective(costs))
-        costs->steps +=
-            cost->graph.thinner ? INFINITY : entry->operations * graph_steps(&cost->graph);
     if (costs->method.engine == ENGINE_FAST)
         return;
     exact->least_s += entry->operations * exact_least_s(&cost->graph);
@@ -341,21 +350,15 @@ static bool write_and_time_entries(operation_costs *costs, status *status)
     return succeeded;
 }
 
-bool can_follow_messages(const operation_costs *costs, double error_percent)
-{
-    /* A million steps take one to three seconds. */
-    const double usual_steps = 1e7, most_steps = 3e7, poor_percent = 10;
-    const double steps = error_percent > poor_percent ? most_steps : usual_steps;
-    return !is_lone_collective(costs) && costs->steps <= steps * costs->method.effort;
-}
-
 bool operation_costs_find(operation_costs *costs, const fabric *fabric, status *status)
 {
     costs->fabrics[0] = fabric;
     costs->epochs = 1;
     return create_later_fabrics(costs, status) && (list_entries(costs) || out_of_memory(status)) &&
            write_and_time_entries(costs, status) &&
-           choose_engine(&costs->method.engine, (exact_cost){0}, status);
+           choose_engine(&costs->method.engine, (exact_cost){0}, status) &&
+           (costs->method.engine == ENGINE_EXACT || is_lone_collective(costs) ||
+            find_link_classes(costs) || out_of_memory(status));
 }
 
 void operation_costs_free(operation_costs *costs)
@@ -366,6 +369,7 @@ void operation_costs_free(operation_costs *costs)
             plan_graph_free(&epochs[epoch].graph);
             plan_graph_free(&epochs[epoch].folded);
             free(epochs[epoch].uses.items);
+            free(epochs[epoch].class_uses.items);
         }
         free(epochs);
     }

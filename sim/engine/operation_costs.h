@@ -10,14 +10,21 @@ typedef struct link_use {
     double busy_us;
 } link_use;
 
+/* Of the whole plan, even if its graph is thinned. */
+typedef struct graph_size {
+    double connections, steps, folded_steps;
+} graph_size;
+
 typedef struct operation_cost {
     struct status timeout; /* STATUS_OK unless faults keep it from ending */
     double alone_us;       /* with the network to itself */
     double error_percent;
     int64_t cross_rack_bytes;
     ARRAY(link_use) uses;
+    ARRAY(link_use) class_uses; /* for the fast engine: one of each class (link_classes.h) */
+    graph_size size;
 
-    /* These are kept only for a lone collective, and for the models that follow messages. The
+    /* These are kept only for a lone collective, and for the exact engine. The
      * second has no lanes unless the first has been folded. */
     plan_graph graph, folded;
     bool has_tried_folding;
@@ -56,7 +63,6 @@ typedef struct operation_costs {
     bool will_time_again;        /* the caller will time a lone collective again */
 
     int collectives, distinct_collectives; /* operations that communicate, and their entries */
-    double steps; /* that all those operations run; infinite if a graph is thinned */
     int epochs;
     const fabric *fabrics[MAX_FAULTS + 1]; /* by epoch; the first is the caller's */
     fabric later_fabrics[MAX_FAULTS];
@@ -67,10 +73,6 @@ typedef struct operation_costs {
 /* The costs need operation_costs_free() even after a failure. */
 bool operation_costs_find(operation_costs *costs, const fabric *fabric, status *status);
 void operation_costs_free(operation_costs *costs);
-
-/* Whether the fast engine can afford to follow the messages of all a workload's collectives, to be
- * rid of this error. */
-bool can_follow_messages(const operation_costs *costs, double error_percent);
 
 /* Infinite past the last epoch. */
 static inline double epoch_start_us(const operation_costs *costs, int epoch)

@@ -209,6 +209,15 @@ static double writing_us(const replay *replay, const step_costs *costs, lane_sha
                : MAX(lane_us, memory_us);
 }
 
+static void count_step(replay_progress *progress, const step *step)
+{
+    progress->steps += step_weight(step);
+    if (progress->steps < progress->reported_steps + STEPS_BETWEEN_REPORTS)
+        return;
+    progress->reported_steps = progress->steps;
+    progress_report(progress->stage, fmin(progress->steps / progress->expected_steps, 1));
+}
+
 static void run_lane(replay *replay, int index)
 {
     const double slowdown = lane_effect(replay, index).slowdown;
@@ -241,9 +250,8 @@ static void run_lane(replay *replay, int index)
             if (operands[i] >= 0)
                 finish_with(replay, first_end + operands[i], &work);
 
-        replay->steps_run += step_weight(step);
-        if (replay->steps_run % STEPS_BETWEEN_REPORTS < step_weight(step) && replay->stage)
-            progress_report(replay->stage, (double)replay->steps_run / replay->expected_steps);
+        if (replay->progress)
+            count_step(replay->progress, step);
         if (replay->trace_sink)
             trace_step(replay, index, &work, own_us);
         const int64_t batch = together == 1 ? state->at.round : state->at.round / SLICES;
@@ -364,7 +372,6 @@ bool replay_start(replay *replay, status *status)
         replay->program.geometry.pieces_per_message = MAX_BLOCKS;
     replay->runnable = NO_LANE;
     replay->unfinished = 0;
-    replay->steps_run = 0;
     for (int i = lanes - 1; i >= 0; i--) {
         const lane own = lane_of(graph, i), *lane = &own;
         replay->lane_states[i] =
@@ -409,4 +416,5 @@ void replay_free(replay *replay)
     free(replay->slots);
     free(replay->turns);
     free(replay->counts);
+    *replay = (struct replay){0};
 }

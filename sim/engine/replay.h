@@ -26,6 +26,13 @@ typedef struct step_costs {
     double piece_us;
 } step_costs;
 
+/* How far one replay has come, or several together. */
+typedef struct replay_progress {
+    const char *stage;
+    double expected_steps;
+    double steps, reported_steps;
+} replay_progress;
+
 typedef struct replay replay;
 
 typedef struct message {
@@ -48,11 +55,9 @@ struct replay {
     const bool *skips; /* by channel, or NULL */
     double start_us;
     const struct trace_sink *trace_sink; /* or NULL */
-    const char *stage;                   /* what to call its progress, or NULL */
-    double expected_steps;
+    replay_progress *progress;           /* or NULL */
 
     double end_us;
-    int64_t steps_run;
     double *batch_ends_us; /* if not NULL, gets the time at which each batch is over everywhere */
 
     program program;
@@ -70,7 +75,8 @@ struct replay {
     int unfinished;
 };
 
-/* Puts every lane at its start. It needs replay_free() even after a failure. */
+/* Puts every lane at its start. It needs replay_free() even after a failure, which may be repeated.
+ */
 bool replay_start(replay *replay, status *status);
 
 /* Continues with another graph of the same plans, routed around other faults. */

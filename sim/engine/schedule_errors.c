@@ -25,9 +25,12 @@ static void find_spec_errors(const workload *workload, const schedule *schedule,
         specs[i].error_percent = sums_us[i] > 0 ? specs[i].error_percent / sums_us[i] : 0;
 }
 
-bool find_schedule_errors(const workload *workload, const schedule *schedule,
-                          const workload_result *results, double *worst_percent, status *status)
+/* `by_entry` is NULL for all the entries, and `results` may be NULL. */
+static bool find_errors(const operation_costs *costs, const schedule *schedule,
+                        const bool *by_entry, const workload_result *results, double *worst_percent,
+                        status *status)
 {
+    const workload *workload = costs->workload;
     const int count = workload->operations.count;
     double *late_ends_us =
         calloc((size_t)count + (size_t)workload->specs.count + 1, sizeof(double));
@@ -36,8 +39,10 @@ bool find_schedule_errors(const workload *workload, const schedule *schedule,
     for (int i = 0; i < count; i++) {
         const double slip_us = operation_start_us(workload, i, late_ends_us) -
                                operation_start_us(workload, i, schedule->ends_us);
-        late_ends_us[i] =
-            schedule->ends_us[i] < 0 ? -1 : schedule->ends_us[i] + slip_us + schedule->errors_us[i];
+        const bool counts = !by_entry || (operation_communicates(workload, i) &&
+                                          by_entry[operation_entry(costs, i)]);
+        const double error_us = counts ? schedule->errors_us[i] : 0;
+        late_ends_us[i] = schedule->ends_us[i] < 0 ? -1 : schedule->ends_us[i] + slip_us + error_us;
     }
     *worst_percent = 0;
     for (int job = 0; job < workload->jobs.count; job++) {
@@ -52,4 +57,16 @@ bool find_schedule_errors(const workload *workload, const schedule *schedule,
         find_spec_errors(workload, schedule, late_ends_us + count, results->specs);
     free(late_ends_us);
     return true;
+}
+
+bool find_schedule_errors(const operation_costs *costs, const schedule *schedule,
+                          const workload_result *results, double *worst_percent, status *status)
+{
+    return find_errors(costs, schedule, NULL, results, worst_percent, status);
+}
+
+bool find_error_of_entries(const operation_costs *costs, const schedule *schedule,
+                           const bool *by_entry, double *worst_percent, status *status)
+{
+    return find_errors(costs, schedule, by_entry, NULL, worst_percent, status);
 }

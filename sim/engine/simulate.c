@@ -5,16 +5,25 @@
 #include "engine/collective_time.h"
 #include "engine/link_summary.h"
 #include "engine/schedule_errors.h"
+#include "engine/workload_time.h"
 #include "numbers.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* The factor on the fast engine's limits of work. A large tolerance lowers them, and 0 raises them.
- */
-static double effort_for(double tolerance_percent)
+/* Up to this many ranks, the fast engine takes whatever time it needs to reach this error, unless
+ * the tolerance is larger. The error is an estimate, and so leaves a margin below 5%. */
+enum { MAX_ASSURED_RANKS = 2048, ASSURED_PERCENT = 4 };
+
+/* A large tolerance lowers the fast engine's limits of work, and 0 raises them. */
+static timing_method method_for(engine engine, double tolerance_percent, const fabric *fabric)
 {
-    return tolerance_percent >= 10 ? 0.25 : tolerance_percent > 0 ? 1 : 8;
+    const bool is_assured = fabric->layout->ranks <= MAX_ASSURED_RANKS;
+    return (timing_method){engine, tolerance_percent,
+                           is_assured ? fmax(tolerance_percent, ASSURED_PERCENT) : INFINITY,
+                           tolerance_percent >= 10 ? 0.25
+                           : tolerance_percent > 0 ? 1
+                                                   : 8};
 }
 
 /* Doubling every cost would double the time. So if each cost in turn grows by a fraction, the
@@ -25,7 +34,7 @@ static bool find_shares(const operation_costs *costs, sim_result *result, status
 {
     const double factor = 1.1;
     const plan_graph *graph = timed_graph(cost_of(costs, 0, 0), result->engine);
-    const timing_method method = {result->engine, INFINITY, effort_for(INFINITY)};
+    const timing_method method = method_for(result->engine, INFINITY, graph->fabric);
     time_estimate usual = {.time_us = result->time_us};
     double sum = 0;
     if (result->engine == ENGINE_FAST && !time_collective(graph, method, NULL, &usual, status))
@@ -43,28 +52,12 @@ static bool find_shares(const operation_costs *costs, sim_result *result, status
     return true;
 }
 
-/* The fast engine tries the fluid model. If that leaves too much in doubt, it follows the
- * messages, where it can afford to. */
-static bool run_jobs(const operation_costs *costs, int job, job_result *jobs,
-                     const schedule *schedule, status *status)
-{
-    if (costs->method.engine == ENGINE_EXACT)
-        return scheduler_run(costs, EXACT_MODEL, job, jobs, schedule, status);
-    double error_percent = 0;
-    if (!scheduler_run(costs, FLUID_MODEL, job, jobs, schedule, status) ||
-        !find_schedule_errors(costs->workload, schedule, NULL, &error_percent, status))
-        return false;
-    return error_percent <= costs->method.tolerance_percent ||
-           !can_follow_messages(costs, error_percent) ||
-           scheduler_run(costs, AGGREGATE_MODEL, job, jobs, schedule, status);
-}
-
 static bool time_jobs_alone(const operation_costs *costs, const workload_result *results,
                             const schedule *schedule, status *status)
 {
     const workload *workload = costs->workload;
     for (int job = 0; workload->jobs.count > 1 && job < workload->jobs.count; job++) {
-        if (!run_jobs(costs, job, NULL, schedule, status))
+        if (!time_jobs(costs, job, NULL, schedule, status))
             return false;
         results->jobs[job].alone_us = job_time_us(workload, job, schedule->ends_us);
     }
@@ -77,10 +70,10 @@ static bool run_and_summarize(const sim_request *request, const operation_costs 
     const workload *workload = costs->workload;
     const trace_sink *sink = request->trace_sink;
     schedule schedule;
-    bool ran = schedule_create(&schedule, workload, status) &&
+    bool ran = schedule_create(&schedule, costs, status) &&
                time_jobs_alone(costs, results, &schedule, status) &&
-               run_jobs(costs, EVERY_JOB, results->jobs, &schedule, status) &&
-               find_schedule_errors(workload, &schedule, results, &result->error_percent, status);
+               time_jobs(costs, EVERY_JOB, results->jobs, &schedule, status) &&
+               find_schedule_errors(costs, &schedule, results, &result->error_percent, status);
     if (ran)
         workload_summarize(workload, schedule.ends_us, results);
     ran = ran && summarize_traffic(request, costs, schedule.ends_us, results, result, status) &&
@@ -94,9 +87,8 @@ static bool simulate_workload(const sim_request *request, const workload *worklo
                               const workload_result *results, sim_result *result, status *status)
 {
     const trace_sink *step_sink = request->workload ? NULL : request->trace_sink;
-    const timing_method method = {step_sink ? ENGINE_EXACT : request->engine,
-                                  request->tolerance_percent,
-                                  effort_for(request->tolerance_percent)};
+    const timing_method method = method_for(step_sink ? ENGINE_EXACT : request->engine,
+                                            request->tolerance_percent, request->fabric);
     operation_costs costs = {workload, method, .step_sink = step_sink,
                              .will_time_again = request->wants_shares};
     bool simulated = operation_costs_find(&costs, request->fabric, status);

@@ -27,7 +27,8 @@ struct static_replay {
     double *wire_free_us; /* by connection */
     bool skips[MAX_CHANNELS];
     double affordable_steps, replayed_channels; /* the second is a fraction */
-    int longest_repeats;                        /* that have been replayed */
+    replay_progress progress;
+    int longest_repeats; /* that have been replayed */
 };
 
 static bool replay_all(static_replay *own, status *status)
@@ -125,8 +126,10 @@ static bool time_batches(void *context, double *batch_ends_us, status *status)
     own->replay.transmit = send_at_static_rate;
     own->replay.mode = REPLAY_MEAN_SIZES;
     own->replay.batch_ends_us = batch_ends_us;
-    own->replay.stage = "replaying at static rates";
-    own->replay.expected_steps = own->plan->steps_run * own->replayed_channels;
+    own->progress =
+        (replay_progress){"replaying at static rates",
+                          .expected_steps = own->plan->steps_run * own->replayed_channels};
+    own->replay.progress = &own->progress;
     own->longest_repeats = MAX(own->longest_repeats, own->plan->length.repeats);
     return replay_all(own, status);
 }

@@ -138,13 +138,12 @@ def steps(draw: Random, _: Path) -> str:
     return f"{SCENARIOS}/{step} {shape} --nodes-per-rack 2 --pipeline 2 {network(draw)}"
 
 
-def neighbours(draw: Random, scratch: Path) -> str:
-    """Two or three jobs that share uplinks."""
+def jobs(draw: Random, scratch: Path, nodes: list[int], mib: list[int], repeats: list[int]) -> str:
     calls = ["all_reduce, algo: ring", "all_reduce, algo: tree", "all_reduce, algo: hierarchical"]
     calls += ["all_reduce, algo: nvls_tree", "all_gather", "alltoall"]
     lines = ["jobs:"] + [
-        f"  job{job}: {{nodes: {draw.choice([4, 6, 8, 16])}, collective: {draw.choice(calls)}, "
-        f"size: {draw.choice([1, 4, 16, 64])}M, repeat: {draw.choice([1, 2, 6])}}}"
+        f"  job{job}: {{nodes: {draw.choice(nodes)}, collective: {draw.choice(calls)}, "
+        f"size: {draw.choice(mib)}M, repeat: {draw.choice(repeats)}}}"
         for job in range(draw.randint(2, 3))
     ]
     file = scratch / f"jobs-{draw.randrange(10**9)}.yaml"
@@ -159,6 +158,23 @@ def neighbours(draw: Random, scratch: Path) -> str:
     return f"{file} --nodes-per-rack 4 {rest}"
 
 
+def neighbours(draw: Random, scratch: Path) -> str:
+    """Two or three jobs that share uplinks."""
+    return jobs(draw, scratch, [4, 6, 8, 16], [1, 4, 16, 64], [1, 2, 6])
+
+
+def repeats(draw: Random, scratch: Path) -> str:
+    """Neighbours that run for long enough to reach a steady state."""
+    return jobs(draw, scratch, [4, 6, 8], [1, 2, 8], [100, 300, 1000]) + " --channels 2"
+
+
+def long_steps(draw: Random, _: Path) -> str:
+    """Steps with enough microbatches to reach a steady state."""
+    shape = pick(draw, pipeline=[2, 4], scale=[0.03, 0.1], microbatches=[64, 200], layers=[1, 2])
+    cluster = "--nodes 16 --gpus-per-node 1 --nodes-per-rack 2"
+    return f"{SCENARIOS}/moe-step.yaml --expert 4 {shape} {cluster} {network(draw)}"
+
+
 # Each family, and how many of its cases a round of the benchmark has.
 FAMILIES: list[tuple[Callable[[Random, Path], str], int]] = [
     (small, 6),
@@ -170,6 +186,8 @@ FAMILIES: list[tuple[Callable[[Random, Path], str], int]] = [
     (faults, 2),
     (steps, 1),
     (neighbours, 2),
+    (repeats, 1),
+    (long_steps, 1),
 ]
 
 

@@ -117,8 +117,9 @@ def compare(options: argparse.Namespace, cases: dict[str, str]) -> list[Comparis
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tutti", help="the program, such as build/tutti")
-    parser.add_argument("--rounds", type=int, default=62, help="of 21 cases each")
+    parser.add_argument("--rounds", type=int, default=62, help="of 23 cases each")
     parser.add_argument("--first", type=int, default=0, help="the first round")
+    parser.add_argument("--families", default="", help="only these, with commas between")
     parser.add_argument("--limit", type=float, default=30, help="seconds for each exact run")
     parser.add_argument("--exact", type=Path, help="a file that keeps the exact times")
     parser.add_argument("--flags", default="", help="more flags for the fast engine")
@@ -127,6 +128,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         options.exact = options.exact or Path(scratch) / "exact"
         cases = draw_cases(range(options.first, options.first + options.rounds), Path(scratch))
+        if options.families:
+            families = options.families.split(",")
+            cases = {name: cases[name] for name in cases if name.partition("-")[0] in families}
         sys.exit(not report(compare(options, cases), cases))
 
 

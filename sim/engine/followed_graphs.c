@@ -1,0 +1,77 @@
+/* Writes the graphs of the entries that are followed, and folds them together. */
+#include "followed_graphs.h"
+
+#include "folding.h"
+
+#include <stdlib.h>
+
+static bool add_entry(followed_graphs *followed, const operation_costs *costs,
+                      const cost_entry *entry, status *status)
+{
+    const graph_request request = {entry->spec->follows_nccl, .effort = INFINITY};
+    for (int epoch = 0; epoch < costs->epochs; epoch++) {
+        if (!array_append(&followed->graphs, (plan_graph){0}))
+            return out_of_memory(status);
+        plan_graph *graph = &followed->graphs.items[followed->graphs.count - 1];
+        if (!entry->epochs[epoch].timeout.code &&
+            !plan_graph_create(graph, &entry->call, entry->comms, costs->fabrics[epoch], request,
+                               status))
+            return false;
+        free(graph->link_loads);
+        graph->link_loads = NULL;
+    }
+    return true;
+}
+
+static void free_graphs(plan_graph *graphs, int count)
+{
+    for (int i = 0; i < count; i++)
+        plan_graph_free(&graphs[i]);
+    free(graphs);
+}
+
+static void fold_together(followed_graphs *followed, double steps)
+{
+    const int count = followed->graphs.count;
+    plan_graph *folded = calloc((size_t)count, sizeof *folded);
+    if (folded && fold_graphs(followed->graphs.items, count, steps, folded)) {
+        free_graphs(followed->graphs.items, count);
+        followed->graphs.items = folded;
+        followed->graphs.capacity = count;
+    } else {
+        free(folded);
+    }
+}
+
+bool followed_graphs_create(followed_graphs *followed, const operation_costs *costs,
+                            const bool *is_followed, status *status)
+{
+    const cost_entry *entries = costs->entries.items;
+    *followed =
+        (followed_graphs){.by_entry = calloc((size_t)costs->entries.count, sizeof(plan_graph *))};
+    if (!followed->by_entry)
+        return out_of_memory(status);
+    double whole_steps = 0;
+    for (int i = 0; i < costs->entries.count; i++) {
+        if (is_followed[i] && !add_entry(followed, costs, &entries[i], status))
+            return false;
+        whole_steps += is_followed[i] ? entries[i].operations * entries[i].epochs->size.steps : 0;
+    }
+    /* A collective that meets a fault goes on in another graph, which must have the same lanes. */
+    if (costs->epochs == 1)
+        fold_together(followed, whole_steps);
+    for (int i = 0, next = 0; i < costs->entries.count; i++) {
+        if (!is_followed[i])
+            continue;
+        followed->by_entry[i] = &followed->graphs.items[next];
+        next += costs->epochs;
+        followed->steps += entries[i].operations * graph_steps(followed->by_entry[i]);
+    }
+    return true;
+}
+
+void followed_graphs_free(followed_graphs *followed)
+{
+    free_graphs(followed->graphs.items, followed->graphs.count);
+    free(followed->by_entry);
+}
