@@ -39,8 +39,10 @@ static tutti_comm *open_child(const tutti_comm *parent, const config *config, ui
                             ? comm_open(worker, config, id, parent->rank, parent->ranks, status)
                             : open_with_worker(config, &worker->address, worker->recv_streams.token,
                                                id, parent->rank, parent->ranks, status);
-    if (child)
+    if (child) {
         child->control.is_child = true;
+        child->calls_name_algorithms = parent->calls_name_algorithms;
+    }
     return child;
 }
 
@@ -64,13 +66,15 @@ tutti_result comm_wait_if_blocking(tutti_comm *comm, const config *config)
     return config->blocking ? tutti_comm_wait(comm, TUTTI_DEFAULT_TIMEOUT) : TUTTI_IN_PROGRESS;
 }
 
-tutti_result comm_begin(tutti_comm **created, const unique_id *unique_id, int rank, int ranks,
-                        const config *config)
+static tutti_result begin(tutti_comm **created, const unique_id *unique_id, int rank, int ranks,
+                          const config *config, bool calls_name_algorithms)
 {
     status status;
     tutti_comm *comm =
         open_with_worker(config, &unique_id->address, unique_id->token,
                          hash_bytes(&unique_id->token, sizeof(token)), rank, ranks, &status);
+    if (comm)
+        comm->calls_name_algorithms = calls_name_algorithms;
     *created = start(comm,
                      comm && comm_join_voter(comm, NULL, false, &status) &&
                          bootstrap_by_unique_id(&comm->bootstrap, unique_id, &status),
@@ -78,10 +82,16 @@ tutti_result comm_begin(tutti_comm **created, const unique_id *unique_id, int ra
     return *created ? TUTTI_IN_PROGRESS : refuse_for(&status);
 }
 
+tutti_result comm_begin(tutti_comm **created, const unique_id *unique_id, int rank, int ranks,
+                        const config *config)
+{
+    return begin(created, unique_id, rank, ranks, config, false);
+}
+
 tutti_result comm_create(tutti_comm **created, const unique_id *unique_id, int rank, int ranks,
                          const config *config)
 {
-    const tutti_result result = comm_begin(created, unique_id, rank, ranks, config);
+    const tutti_result result = begin(created, unique_id, rank, ranks, config, true);
     return *created ? comm_wait_if_blocking(*created, config) : result;
 }
 
@@ -102,7 +112,8 @@ tutti_result tutti_comm_create(tutti_comm **comm, const tutti_id *id, int rank, 
     status status;
     if (!unique_id_read(&unique_id, id, &status) || !config_read(&config, options, NULL, &status))
         return refuse_for(&status);
-    return comm_create(comm, &unique_id, rank, ranks, &config);
+    const tutti_result result = comm_begin(comm, &unique_id, rank, ranks, &config);
+    return *comm ? comm_wait_if_blocking(*comm, &config) : result;
 }
 
 static tutti_result split(tutti_comm **created, tutti_comm *parent, int color, int key,

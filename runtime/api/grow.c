@@ -72,7 +72,8 @@ tutti_result tutti_comm_grow(tutti_comm **child, tutti_comm *parent, int ranks,
     unique_id unique_id;
     config config;
     worker_lock(parent->worker);
-    const tutti_result result = prepare(parent, ranks, options, &unique_id, &config);
+    tutti_result result = prepare(parent, ranks, options, &unique_id, &config);
     worker_unlock(parent->worker);
-    return result ? result : comm_create(child, &unique_id, parent->rank, ranks, &config);
+    result = result ? result : comm_begin(child, &unique_id, parent->rank, ranks, &config);
+    return *child ? comm_wait_if_blocking(*child, &config) : result;
 }

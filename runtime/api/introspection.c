@@ -26,18 +26,21 @@ comm_info comm_info_of(const tutti_comm *comm)
 {
     worker *worker = comm->worker;
     worker_lock(worker);
-    const comm_info info = {
-        .rank = comm->rank,
-        .ranks = comm->ranks,
-        .view = comm->view,
-        .device = worker->device,
-        .transport = comm->config.transport->name,
-        .nics = worker->connections.proxy ? proxy_network(worker->connections.proxy)->nics : "",
-        .connections = worker->connections.all.count,
-        .connection_bytes = worker->connections.bytes,
-        .max_connections = MAX_CONNECTIONS,
-        .timeout_s = comm->config.timeout_s,
-        .last_ticket = comm->last_ticket};
+    const network *network =
+        worker->connections.proxy ? proxy_network(worker->connections.proxy) : NULL;
+    const comm_info info = {.rank = comm->rank,
+                            .ranks = comm->ranks,
+                            .view = comm->view,
+                            .device = worker->device,
+                            .transport = comm->config.transport->name,
+                            .nics = network ? network->nics : "",
+                            .network = network,
+                            .fallback = comm->peer_access.fault.message,
+                            .connections = worker->connections.all.count,
+                            .connection_bytes = worker->connections.bytes,
+                            .max_connections = MAX_CONNECTIONS,
+                            .timeout_s = comm->config.timeout_s,
+                            .last_ticket = comm->last_ticket};
     worker_unlock(worker);
     return info;
 }

@@ -9,7 +9,8 @@
 
 /* ---- Creating ---- */
 
-/* As tutti_comm_create(), from a config that the caller may have changed after config_read(). */
+/* As tutti_comm_create(), from a config that the caller may have changed after config_read(). The
+ * communicator is ready for calls that name any algorithm. */
 tutti_result comm_create(tutti_comm **created, const unique_id *unique_id, int rank, int ranks,
                          const config *config);
 
@@ -22,8 +23,10 @@ typedef struct comm_info {
     int rank, ranks;
     const tutti_view *view;
     struct device *device;
-    const char *transport; /* the name of what joins the nodes */
-    const char *nics;      /* those that this rank uses, or "" */
+    const char *transport;         /* the name of what joins the nodes */
+    const char *nics;              /* those that this rank uses, or "" */
+    const struct network *network; /* or NULL, if every peer shares memory */
+    const char *fallback;          /* why peer access or multicast failed on this rank, or "" */
     int connections, max_connections;
     int64_t connection_bytes; /* of their slots and mailboxes */
     double timeout_s;

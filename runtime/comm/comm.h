@@ -6,6 +6,7 @@
 #include "health/final_check.h"
 #include "health/liveness.h"
 #include "health/watchdog.h"
+#include "peer_access.h"
 #include "windows.h"
 #include "worker.h"
 
@@ -28,7 +29,9 @@ struct tutti_comm {
     control_plane control;
     struct bootstrap bootstrap;
     ARRAY(gather) gathers;
-    bool is_failure_reported; /* to the application */
+    struct peer_access peer_access;
+    bool is_failure_reported;   /* to the application */
+    bool calls_name_algorithms; /* as those of `tutti run` do, whatever the options say */
 
     /* The root of a shrink or a grow listens here, so it outlasts the worker's threads. */
     struct address shrink_address;
@@ -77,7 +80,6 @@ void comm_fail_worker(tutti_comm *origin, const failure *failure, bool is_found_
 /* ---- The stages of set-up after the bootstrap ---- */
 
 void topology_exchange_begin(tutti_comm *comm);
-void peer_access_begin(tutti_comm *comm, bool reaches_all);
 void topology_exchange_end(tutti_comm *comm, bool shares_memory);
 
 /* ---- Splitting ---- */

@@ -65,10 +65,9 @@ bool cuda_build_multicast(device *device, multicast_stage stage, const memory_ha
                           memory_handle *own, status *status)
 {
     gpu *gpu = (struct gpu *)device;
-    return stage == MULTICAST_ANNOUNCE ? true
-           : stage == MULTICAST_CREATE ? create(gpu, own, status)
-           : stage == MULTICAST_ENTER  ? enter(gpu, &notes[0], status)
-                                       : bind_memory(gpu, status);
+    return stage == MULTICAST_CREATE  ? create(gpu, own, status)
+           : stage == MULTICAST_ENTER ? enter(gpu, &notes[0], status)
+                                      : bind_memory(gpu, status);
 }
 
 /* Unmapping may wait for running kernels, so the memory stays until the close. */

@@ -10,14 +10,8 @@
 enum { MULTICAST_CHANNELS = 16, MULTICAST_SLOT_BYTES = 128 << 10 };
 
 /* The stages of building a multicast buffer. No rank may start one until all have finished the one
- * before. In the first, ranks only say whether they can multicast. */
-typedef enum multicast_stage {
-    MULTICAST_ANNOUNCE,
-    MULTICAST_CREATE,
-    MULTICAST_ENTER,
-    MULTICAST_BIND,
-    MULTICAST_STAGES
-} multicast_stage;
+ * before. */
+typedef enum multicast_stage { MULTICAST_CREATE, MULTICAST_ENTER, MULTICAST_BIND } multicast_stage;
 
 typedef struct multicast_buffer {
     int ranks, place; /* of the node, and this one's among them */
