@@ -5,6 +5,7 @@ project(Tutti VERSION 1.0.0 LANGUAGES C CXX
 option(TUTTI_SIMGRID "Build the simulator, if SimGrid is installed" ON)
 option(TUTTI_CUDA "Build the CUDA backend, if nvcc is installed" ON)
 option(TUTTI_VERBS "Build the verbs transport, if rdma-core and hwloc are installed" ON)
+option(TUTTI_OFI "Build the libfabric transport, if libfabric and hwloc are installed" ON)
 option(TUTTI_PMIX "Start under mpirun and srun, if PMIx is installed" ON)
 option(TUTTI_COMMAND "Build the tutti command, and not only the libraries" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_TESTS "Build the tests and examples, with the command" ${PROJECT_IS_TOP_LEVEL})
