@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "help.h"
 #include "spec/scenario.h"
+#include "spec/workload_source.h"
 #include "units.h"
 
 #include <getopt.h>
@@ -136,8 +137,13 @@ static bool read_scenario(flags *flags, command command, status *status)
 {
     settings stronger = flags->settings;
     flags->settings = (settings){0};
-    const bool read = scenario_read(&flags->settings, flags->scenario, status) &&
-                      settings_override(&flags->settings, &stronger, status);
+    bool read = scenario_read(&flags->settings, flags->scenario, status);
+    /* A workload's scenario that is simulated with NCCL's choices is run with Tutti's own. */
+    const value_list *algorithms = &flags->settings.lists[OPTION_ALGO];
+    if (command == COMMAND_RUN && source_of(&flags->settings) && algorithms->count == 1 &&
+        algorithms->items[0].algorithm_choice == ALGO_NCCL)
+        settings_clear(&flags->settings, OPTION_ALGO);
+    read = read && settings_override(&flags->settings, &stronger, status);
     settings_free(&stronger);
     if (read && flags->settings.workload_spec && !option_applies(OPTION_SCALE, command) &&
         command != COMMAND_REPORT)

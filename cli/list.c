@@ -1,10 +1,11 @@
-/* `tutti list` prints the algorithms, the machines or their parameters. */
+/* `tutti list` prints the algorithms, the machines, their parameters, or the models. */
 #include "commands.h"
 #include "machine/machine.h"
 #include "numbers.h"
 #include "plan/algorithms.h"
 #include "plan/call.h"
 #include "text.h"
+#include "training/model_config.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -38,11 +39,26 @@ static void list_parameters(void)
         printf("%-20s %s\n", machine_parameter_name(i), machine_parameter_help(i));
 }
 
+static void list_models(void)
+{
+    for (int i = 0; model_preset_name(i); i++) {
+        transformer model;
+        transformer_load(&model, model_preset_name(i), &(uint64_t){0}, &(status){0});
+        printf("%-16s %.4g billion parameters, %d layers of width %d", model_preset_name(i),
+               transformer_parameters(&model) / 1e9, model.layers, model.hidden);
+        if (model.experts)
+            printf(", %d of %d experts for each token", model.active_experts, model.experts);
+        putchar('\n');
+    }
+}
+
 static const struct {
     const char *name;
     void (*print)(void);
-} lists[] = {
-    {"algos", list_algorithms}, {"machines", list_machines}, {"parameters", list_parameters}};
+} lists[] = {{"algos", list_algorithms},
+             {"machines", list_machines},
+             {"parameters", list_parameters},
+             {"models", list_models}};
 
 static const char *list_name(int index)
 {
@@ -51,7 +67,8 @@ static const char *list_name(int index)
 
 int list_main(int argc, char **argv)
 {
-    const int usage_status = print_usage_unless_one(argc, argv, "list algos|machines|parameters");
+    const int usage_status =
+        print_usage_unless_one(argc, argv, "list algos|machines|parameters|models");
     if (usage_status >= 0)
         return usage_status;
     int index;

@@ -1,8 +1,10 @@
-/* `tutti tune` finds the best settings for each size, and writes a tuning table. */
+/* `tutti tune` finds the best settings for each size, and writes a tuning table. With
+ * --model, it finds the best layouts. */
 #include "tune/tune.h"
 #include "commands.h"
 #include "flags.h"
 #include "out.h"
+#include "tune/layouts.h"
 
 #include <stdlib.h>
 
@@ -29,6 +31,8 @@ static int act(command command, flags *flags)
     recommendation recommendation = {0};
     out out;
     status failure = {0}, status;
+    if (flags->settings.lists[OPTION_MODEL].count)
+        return tune_layouts(&flags->settings, stdout, &status) ? 0 : report_error(&status);
     const bool tuned = out_choose(&out, flags, command, &tuning_table, &status) &&
                        tune_prepare(&experiment, &flags->settings, &status) &&
                        tune(&experiment, stdout, &recommendation, &failure, &status) &&

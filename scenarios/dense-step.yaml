@@ -10,6 +10,7 @@ nodes: 1024
 nodes_per_rack: 16
 oversubscription: 4
 dtype: bfloat16
+algo: nccl # as most jobs run; `tutti run` takes auto in its place
 
 tensor: 8
 pipeline: 8 # which leaves 128 for data parallelism

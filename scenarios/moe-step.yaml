@@ -11,6 +11,7 @@ nodes: 1024
 nodes_per_rack: 16
 oversubscription: 4
 dtype: bfloat16
+algo: nccl # as most jobs run; `tutti run` takes auto in its place
 
 expert: 32 # one on each GPU of four nodes
 pipeline: 16 # which leaves 512 for data parallelism, and 16 copies of each expert

@@ -7,7 +7,7 @@
 
 typedef struct transcript {
     int exit_status;
-    char out[1 << 20], err[1 << 13];
+    char out[1 << 22], err[1 << 13];
 } transcript;
 
 /* Runs a shell command. The transcript lasts until the next call. */

@@ -283,7 +283,7 @@ static void a_row_has_its_error_and_tolerance(void)
     CHECK_CONTAINS(table, " exact\n");
     CHECK_CONTAINS(table, " fast ±0.4%\n");
     CHECK_CONTAINS(table, " fast ±13%\n");
-    CHECK_CONTAINS(shell("%s --format csv", sweep)->out, ",0.31\n");
+    CHECK_CONTAINS(shell("%s --format csv", sweep)->out, ",0.31,");
 
     write_file("step.yaml",
                "tolerance: 3\nengine: fast\n"

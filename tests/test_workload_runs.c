@@ -30,6 +30,21 @@ static void the_shipped_steps_are_right(void)
     check_shipped_step("dense-step.yaml --tensor 2", 9);
 }
 
+static void a_model_runs_with_every_kind_of_group(void)
+{
+    static const char *const layouts[] = {
+        "gpt2 --tensor 2 --pipeline 2 --virtual-stages 2 --schedule zero-bubble --precision fp8",
+        "mixtral-8x7b --context 2 --expert 2 --expert-skew 1.5 --zero 3 --shard 2"};
+    for (int i = 0; i < COUNT_OF(layouts); i++) {
+        char command[512];
+        snprintf(command, sizeof command,
+                 "tutti run --backend $BACKEND --gpus 4 --global-batch 2 --scale 0.001 --iters 1 "
+                 "--model %s",
+                 layouts[i]);
+        check_all_right(command, 10);
+    }
+}
+
 /* Three stages make the middle one a member of two pairs each way. Two points need two graphs. */
 static void a_long_step_runs_in_a_sweep(void)
 {
@@ -134,6 +149,7 @@ int main(int argc, char **argv)
     return run_shell_suite(
         "workload_runs",
         (CU_TestInfo[]){TEST(the_shipped_steps_are_right), TEST(jobs_run_alone_and_together),
+                        TEST(a_model_runs_with_every_kind_of_group),
                         TEST(a_long_step_runs_in_a_sweep), TEST(a_wrong_collective_fails_its_step),
                         TEST(collectives_start_as_they_were_seen_to_be_ready),
                         TEST(a_step_that_cannot_fit_says_how_much_it_needs), CU_TEST_INFO_NULL});

@@ -121,16 +121,21 @@ static bool print_critical_path(const workload *workload, const workload_result 
             last = i;
     const job *job = &workload->jobs.items[last];
     const double time_us = result->jobs[last].time_us;
-    cause *causes = calloc(1 + (size_t)job->specs, sizeof *causes);
+    enum { COMPUTING, IDLING, FIRST_SPEC };
+    cause *causes = calloc(FIRST_SPEC + (size_t)job->specs, sizeof *causes);
     if (!causes)
         return out_of_memory(status);
-    causes[0] = (cause){1 - result->jobs[last].exposed_us / time_us, "computing"};
+    const double idle = result->jobs[last].idle_us / time_us;
+    causes[COMPUTING] = (cause){result->jobs[last].compute_us / time_us, "computing"};
+    causes[IDLING] = job->parallelism.pipeline > 1
+                         ? (cause){idle, "the pipeline's bubble"}
+                         : (cause){idle, "idling, for the host or for other ranks"};
     for (int i = 0; i < job->specs; i++) {
-        causes[1 + i].share = result->specs[job->first_spec + i].exposed_us / time_us;
-        snprintf(causes[1 + i].name, sizeof causes[0].name, "%s",
+        causes[FIRST_SPEC + i].share = result->specs[job->first_spec + i].exposed_us / time_us;
+        snprintf(causes[FIRST_SPEC + i].name, sizeof causes[0].name, "%s",
                  spec_label(workload, &workload->specs.items[job->first_spec + i]));
     }
-    print_causes(causes, 1 + job->specs, out);
+    print_causes(causes, FIRST_SPEC + job->specs, out);
     free(causes);
     for (int i = 0; workload->jobs.count > 1 && i < workload->jobs.count; i++)
         fprintf(out, LABEL "%s takes %.2f times as long as alone%s\n", i ? "" : "Jobs",
@@ -201,7 +206,9 @@ static bool print_heading(const evaluator *evaluator, const point *point, const 
 {
     json_t *row = row_create(point, &evaluator->layout, outcome);
     if (row && point->experiment->source) {
-        json_object_set_new(row, "collective", json_string("workload"));
+        json_object_set_new(
+            row, "collective",
+            json_string(*row_text(row, "model") ? row_text(row, "model") : "workload"));
         json_object_del(row, "root");
     }
     if (row)
@@ -225,6 +232,38 @@ static void print_notes(const outcome *outcome, FILE *out)
         if (*outcome->workload_result.jobs[job].recommendation)
             fprintf(out, LABEL "%s: %s\n", "Groups", outcome->workload.jobs.items[job].name,
                     outcome->workload_result.jobs[job].recommendation);
+    for (int job = 0; job < outcome->workload.jobs.count; job++)
+        if (*outcome->workload.jobs.items[job].note)
+            fprintf(out, LABEL "%s\n", "Note", outcome->workload.jobs.items[job].note);
+}
+
+static void print_model(const job *job, double time_us, FILE *out)
+{
+    fprintf(out, LABEL "%s\n", "Layout", job->params);
+    if (job->tokens > 0)
+        fprintf(out, LABEL "%.0f tokens/s, MFU %.1f%%\n", "Rate", 1e6 * job->tokens / time_us,
+                100 * job->ideal_us / time_us);
+    fprintf(out, LABEL "%s on the fullest GPU\n", "Memory",
+            format_size_for_people(job->memory_bytes).text);
+}
+
+/* A lone job of several steps is given by the step. */
+static void print_time(const outcome *outcome, const sim_result *result, FILE *out)
+{
+    const workload *workload = &outcome->workload;
+    const int steps = workload->jobs.count == 1 ? MAX(workload->jobs.items[0].steps, 1) : 1;
+    const double time_us = workload->jobs.count == 1
+                               ? outcome->workload_result.jobs[0].time_us / steps
+                               : result->time_us,
+                 bound_us = result->bound_us / steps;
+    if (workload->jobs.count == 1 && workload->jobs.items[0].memory_bytes > 0)
+        print_model(workload->jobs.items, time_us, out);
+    fprintf(out, LABEL "%s", "Time",
+            describe_time((bounded_time){time_us, result->error_percent}).text);
+    if (bound_us > 0)
+        fprintf(out, ", which is %.2f times the %s that its busiest link needs", time_us / bound_us,
+                format_time(bound_us).text);
+    fprintf(out, "%s%s\n", *outcome->caveat ? "; " : "", outcome->caveat);
 }
 
 static bool print_recommendation(const point *point, const sim_result *result, FILE *out,
@@ -275,12 +314,7 @@ static bool print_all(const explained_point *explained, FILE *out, status *statu
     if (!is_workload)
         print_choice(point, &result->call, explained->evaluator->view, out);
     print_notes(outcome, out);
-    fprintf(out, LABEL "%s", "Time",
-            describe_time((bounded_time){result->time_us, result->error_percent}).text);
-    if (result->bound_us > 0)
-        fprintf(out, ", which is %.2f times the %s that its busiest link needs",
-                result->time_us / result->bound_us, format_time(result->bound_us).text);
-    fprintf(out, "%s%s\n", *outcome->caveat ? "; " : "", outcome->caveat);
+    print_time(outcome, result, out);
     if (result->time_us == 0)
         return true;
     if (!is_workload && isfinite(faults_next_us(point->values[OPTION_FAULT]->faults, 0)))

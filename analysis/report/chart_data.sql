@@ -87,8 +87,16 @@ SELECT 'steps', experiment, 'workload', job, 0, constants,
 FROM job_rows WHERE collective = 'step'
 UNION ALL
 SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
-    'computing', 'computing', 0, -time_us, (time_us - exposed_us) / 1000, NULL, NULL
+    'computing', 'computing', 0, -time_us, coalesce(compute_us, time_us - exposed_us) / 1000, NULL, NULL
 FROM job_rows WHERE collective = 'step'
+UNION ALL
+SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
+    iif(params LIKE '%pipeline=%', 'pipeline bubble', 'idle'), '', 0, -bubble_us, bubble_us / 1000, NULL, NULL
+FROM job_rows WHERE bubble_us > 0
+UNION ALL
+SELECT 'mfu', experiment, 'workload', job, 0, constants,
+    iif(setting = '', job, substr(setting, 3)), '', 0, id, 100 * mfu, NULL, NULL
+FROM job_rows WHERE mfu > 0
 UNION ALL
 SELECT 'exposed', experiment, 'workload', job || setting, step.id, step.constants,
     part.operation, '', 0, -avg(part.exposed_us), avg(part.exposed_us) / 1000, NULL, NULL
@@ -110,6 +118,7 @@ DELETE FROM chart_data WHERE (chart, experiment, collective, panel) IN (
         WHEN 'exposed' THEN false
         WHEN 'slowdown' THEN false
         WHEN 'bars' THEN count(*) = 1
+        WHEN 'mfu' THEN count(*) = 1
         WHEN 'steps' THEN count(*) = 1
         -- Settings that a search or `auto` chose leave a map mostly empty.
         WHEN 'chunks' THEN count(DISTINCT x) = 1 OR count(*) = count(DISTINCT x)

@@ -18,7 +18,7 @@ static const axis size = {"Size", SIZES}, chunk = {"Chunk", SIZES}, nodes = {"No
                   crossing = {"Traffic between racks, in multiples of the size", FROM_ZERO},
                   measured = {"Measured time", TIMES}, simulated = {"Simulated time", TIMES},
                   ratio = {"Simulated time over measured", RATIOS}, none = {"", FROM_ZERO},
-                  milliseconds = {"Time (ms)", FROM_ZERO},
+                  milliseconds = {"Time (ms)", FROM_ZERO}, utilisation = {"MFU (%)", FROM_ZERO},
                   slowdown = {"Time over that of the job alone", FROM_ZERO};
 
 static const chart charts[] = {
@@ -39,6 +39,7 @@ static const chart charts[] = {
      "These are the first channel's connections between nodes, counted each way. Nodes are "
      "numbered in the job's order."},
     {"steps", "A step's time", BARS, &milliseconds, &none, ""},
+    {"mfu", "Model FLOPs utilisation", BARS, &utilisation, &none, ""},
     {"exposed", "The critical path", BARS, &milliseconds, &none,
      "A collective counts only while no computing hides it."},
     {"slowdown", "Slowdown by neighbours", BARS, &slowdown, &none, ""},

@@ -110,19 +110,31 @@ FROM (
 WHERE place = 1;
 CREATE INDEX temp.winners_by_experiment ON winners (experiment);
 
+-- Each name=value in the params of a workload's jobs, and whether some of the job's rows lack it.
+CREATE TEMP TABLE job_params AS
+SELECT experiment, job, params, part.value AS part,
+    count(*) OVER (PARTITION BY experiment, job, part.value) < variants AS differs
+FROM (SELECT experiment, job, params, count(*) OVER (PARTITION BY experiment, job) AS variants
+        FROM described WHERE job IS NOT NULL AND operation IS NULL AND params IS NOT NULL GROUP BY 1, 2, 3),
+    json_each('[' || replace(json_quote(params), ',', '","') || ']') AS part
+ORDER BY experiment, job, params, part.key;
+CREATE INDEX temp.job_params_by_row ON job_params (experiment, job, params);
+
 -- A row for each job of a workload: its newest. Its `setting` is what sets it apart from the others.
 CREATE TEMP TABLE job_rows AS
 SELECT *,
     iif(min(nodes) OVER alike < max(nodes) OVER alike, printf(', %,d nodes', nodes), '')
         || iif(min(backend) OVER alike < max(backend) OVER alike, ', ' || backend, '')
-        || iif(min(algo) OVER alike < max(algo) OVER alike, ', ' || algo, '')
+        || iif(min(asked) OVER alike < max(asked) OVER alike, ', ' || asked, '')
         || iif(min(bytes) OVER alike < max(bytes) OVER alike, ', ' || size_in_words(bytes), '')
-        || iif(min(params) OVER alike < max(params) OVER alike, ', ' || params, '')
+        || iif(min(model) OVER alike < max(model) OVER alike, ', ' || model, '')
+        || coalesce((SELECT group_concat(', ' || part, '') FROM job_params AS own WHERE differs
+            AND (own.experiment, own.job, own.params) = (newest.experiment, newest.job, newest.params)), '')
         || iif(min(engine) OVER alike < max(engine) OVER alike, ', ' || engine || ' engine', '')
         || iif(proof IS 'unproved', ', unproved', '') || conditions AS setting,
     iif(count(*) OVER (PARTITION BY experiment, command) > 1, 'all the jobs', job) AS jobs_label
-FROM (SELECT *, max(id) FROM described WHERE job IS NOT NULL AND operation IS NULL
-    GROUP BY experiment, command, job)
+FROM (SELECT *, max(id), coalesce(algo, chosen_by) AS asked FROM described WHERE job IS NOT NULL AND operation IS NULL
+    GROUP BY experiment, command, job) AS newest
 WINDOW alike AS (PARTITION BY experiment, job);
 
 CREATE TEMP TABLE experiments AS

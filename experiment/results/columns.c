@@ -74,7 +74,14 @@
     COLUMN(alone_us, REAL, false, 0)                                                             \
     COLUMN(slowdown, REAL, false, 0)                                                             \
     COLUMN(proof, TEXT, true, proof_extent_name(call->proof.extent))                             \
-    COLUMN(error_percent, REAL, measured &&simulated, outcome->error_percent)
+    COLUMN(error_percent, REAL, measured &&simulated, outcome->error_percent)                    \
+    COLUMN(model, TEXT, true, text_of(point, OPTION_MODEL))                                      \
+    /* A step's row gets the next five from job_rows.c. */                                       \
+    COLUMN(compute_us, REAL, false, 0)                                                           \
+    COLUMN(bubble_us, REAL, false, 0)                                                            \
+    COLUMN(tokens_per_s, REAL, false, 0)                                                         \
+    COLUMN(mfu, REAL, false, 0)                                                                  \
+    COLUMN(memory_bytes, INTEGER, false, 0)
 
 #define AS_DEFINITION(name, type, ...) {#name, #type},
 const column_definition result_columns[] = {FOR_EACH_COLUMN(AS_DEFINITION){NULL, NULL}};

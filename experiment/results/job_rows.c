@@ -4,6 +4,7 @@
 #include "numbers.h"
 #include "text.h"
 
+#include <math.h>
 #include <stdio.h>
 
 typedef struct job_row_source {
@@ -14,9 +15,9 @@ typedef struct job_row_source {
     json_t *whole; /* the row that the point would have as a lone collective */
 } job_row_source;
 
-static void set_time(json_t *row, const char *column, double time_us, bool is_known)
+static void set_real(json_t *row, const char *column, double number, bool is_known)
 {
-    json_object_set_new(row, column, is_known ? json_real(time_us) : json_null());
+    json_object_set_new(row, column, is_known ? json_real(number) : json_null());
 }
 
 static void set_text(json_t *row, const char *column, const char *text)
@@ -50,8 +51,8 @@ static json_t *row_of_part(const job_row_source *source, const job *job, outcome
          *column; column++)
         json_object_set_new(row, *column, json_null());
     const bool has_both = part->measured && alone_us > 0;
-    set_time(row, "alone_us", alone_us, has_both);
-    set_time(row, "slowdown", part->time_us / alone_us, has_both);
+    set_real(row, "alone_us", alone_us, has_both);
+    set_real(row, "slowdown", part->time_us / alone_us, has_both);
     return row;
 }
 
@@ -85,7 +86,7 @@ static json_t *row_of_collective(const job_row_source *source, const job *job, i
             row_add_note(row, result_of(source, job)->recommendation);
         set_text(row, "operation", spec->name);
         set_text(row, "communicator", spec_comms(source->workload, spec)->name);
-        set_time(row, "exposed_us", result->exposed_us / job->steps, part.measured);
+        set_real(row, "exposed_us", result->exposed_us / job->steps, part.measured);
     }
     return row;
 }
@@ -117,10 +118,21 @@ static json_t *row_of_step(const job_row_source *source, const job *job, const j
     part.cross_rack_bytes /= job->steps;
     json_t *row = row_of_part(source, job, &part, result->alone_us / job->steps);
     make_step(row);
+    const value *asked = source->point->values[OPTION_ALGO];
+    set_text(row, "algo",
+             asked->algorithm && !value_is_nccl(asked) ? asked->algorithm->name : NULL);
     set_text(row, "params", *job->params ? job->params : NULL);
     row_add_note(row, job->note);
     row_add_note(row, result_of(source, job)->recommendation);
-    set_time(row, "exposed_us", result->exposed_us / job->steps, part.measured);
+    set_real(row, "exposed_us", result->exposed_us / job->steps, part.measured);
+    set_real(row, "compute_us", result->compute_us / job->steps, part.measured);
+    set_real(row, "bubble_us", result->idle_us / job->steps, part.measured);
+    set_real(row, "tokens_per_s", 1e6 * job->tokens / part.time_us,
+             part.measured && job->tokens > 0);
+    set_real(row, "mfu", job->ideal_us / part.time_us, part.measured && job->tokens > 0);
+    if (job->memory_bytes > 0)
+        json_object_set_new(row, "memory_bytes",
+                            json_integer((json_int_t)fmin(job->memory_bytes, 0x1p62)));
     return row;
 }
 

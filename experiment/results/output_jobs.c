@@ -9,7 +9,8 @@
 static void print_job_heading(output *output, json_t *row, bool simulated)
 {
     json_t *whole = json_copy(row);
-    json_object_set_new(whole, "collective", json_string("workload"));
+    json_object_set_new(whole, "collective",
+                        json_string(*row_text(row, "model") ? row_text(row, "model") : "workload"));
     json_object_set_new(whole, "root", json_null());
     json_object_set_new(whole, "chosen_by", json_null());
     json_object_set_new(whole, "ranks", json_null());
@@ -29,6 +30,26 @@ static size_text cell_of(const json_t *row, const char *column, int decimals)
     if (json_is_number(json_object_get(row, column)))
         snprintf(cell.text, sizeof cell.text, "%.*f", decimals, row_number(row, column));
     return cell;
+}
+
+static void print_step_figures(const json_t *row, FILE *file)
+{
+    const double time_us = row_number(row, "time_us");
+    if (!json_is_number(json_object_get(row, "compute_us")) || time_us == 0)
+        return;
+    fprintf(file, "# %.1f%% computing, %.1f%% exposed communication, %.1f%% %s",
+            100 * row_number(row, "compute_us") / time_us,
+            100 * row_number(row, "exposed_us") / time_us,
+            100 * row_number(row, "bubble_us") / time_us,
+            strstr(row_text(row, "params"), "pipeline=") ? "pipeline bubble" : "idle");
+    if (row_number(row, "tokens_per_s") > 0)
+        fprintf(file, "; %.0f tokens/s (%.0f a GPU), MFU %.1f%%", row_number(row, "tokens_per_s"),
+                row_number(row, "tokens_per_s") / row_number(row, "ranks"),
+                100 * row_number(row, "mfu"));
+    if (row_number(row, "memory_bytes") > 0)
+        fprintf(file, "; %s on the fullest GPU",
+                format_size_for_people(row_number(row, "memory_bytes")).text);
+    fputc('\n', file);
 }
 
 void output_job_row(output *output, json_t *row)
@@ -61,6 +82,7 @@ void output_job_row(output *output, json_t *row)
                 100 * row_number(row, "exposed_us") / MAX(row_number(row, "time_us"), 1e-9),
                 row_text(row, "params"));
     fputc('\n', output->file);
+    print_step_figures(row, output->file);
     if (!is_part && *row_text(row, "detail") && strcmp(row_text(row, "status"), "ok") == 0 &&
         (simulated || *row_text(row, "proof")))
         fprintf(output->file, "# %s\n", row_text(row, "detail"));

@@ -191,10 +191,7 @@ bool experiment_check_one_point(const experiment *experiment, const char *what, 
     for (int i = 0; i < SETTING_COUNT; i++)
         if (experiment->settings.lists[i].count > 1 && first.values[i])
             return reject(status, "%s is for one point, so give one value for --%s", what,
-                          options[i < OPTION_COUNT      ? i
-                                  : i < FIRST_PARAMETER ? OPTION_SET
-                                                        : OPTION_PARAM]
-                              .name);
+                          setting_name(i));
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "plan/call.h"
 #include "plan/view.h"
 #include "settings.h"
+#include "training/transformer.h"
 
 #define DEFINE_CHOICES(function, ...)                           \
     static const char *function(int index)                      \
@@ -20,6 +21,18 @@
 DEFINE_CHOICES(backend_name, "auto", "cuda", "host")
 DEFINE_CHOICES(engine_choice, "auto", "exact", "fast")
 DEFINE_CHOICES(format_choice, "table", "json", "csv")
+
+/* These are in the order of their constants in training/training.h. */
+DEFINE_CHOICES(number_format_name, "bf16", "fp16", "fp8")
+DEFINE_CHOICES(recompute_name, "none", "selective", "full")
+DEFINE_CHOICES(attention_name, "flash", "plain")
+DEFINE_CHOICES(kernels_name, "auto", "transformer-engine", "pytorch")
+DEFINE_CHOICES(overlap_name, "auto", "on", "off")
+DEFINE_CHOICES(schedule_name, "auto", "1f1b", "interleaved", "zero-bubble")
+
+static const choice_alias switch_aliases[] = {{"true", "on"}, {"false", "off"}, {NULL, NULL}};
+static const choice_alias number_format_aliases[] = {
+    {"bfloat16", "bf16"}, {"float16", "fp16"}, {"float8", "fp8"}, {NULL, NULL}};
 
 static const char *algo_choice(int index)
 {
@@ -56,6 +69,7 @@ enum {
     FOR_CLUSTERS = FOR_SHAPES | FOR_MATCHED_ROWS,
     FOR_ENGINES = COMMAND_SIM | COMMAND_TUNE | COMMAND_EXPLAIN | FOR_MATCHED_ROWS,
     FOR_WORKLOADS = COMMAND_SIM | COMMAND_RUN | COMMAND_EXPLAIN,
+    FOR_MODELS = FOR_WORKLOADS | COMMAND_TUNE,
     FOR_FABRICS = FOR_ENGINES | COMMAND_LAUNCH,
     FOR_ROWS = FOR_EXPERIMENTS | FOR_STORE_READERS,
 };
@@ -102,26 +116,92 @@ const option options[OPTION_COUNT] = {
     [OPTION_RECORDED_TIMES] = {"recorded-times", "false",
                                "of a replay: collectives take as long as they did in the trace",
                                .kind = VALUE_SWITCH, .commands = FOR_WORKLOADS},
-    [OPTION_TENSOR] = {"tensor", "1", "of a scenario's step: ranks in a tensor-parallel group",
-                       .kind = VALUE_COUNT, 1, MAX_RANKS, .commands = FOR_WORKLOADS},
+    [OPTION_MODEL] =
+        {"model", NULL,
+         "a model to train: a preset (tutti list models) or a Hugging Face config.json",
+         .kind = VALUE_MODEL, .commands = FOR_MODELS},
+    [OPTION_SEQUENCE] = {"sequence", "auto",
+                         "of a model: tokens in a sequence; auto is 4096, or the model's limit",
+                         .kind = VALUE_COUNT, 1, 1 << 24, .has_auto = true, .commands = FOR_MODELS},
+    [OPTION_GLOBAL_BATCH] = {"global-batch", "auto", "sequences in a step; auto is 512",
+                             .kind = VALUE_COUNT, 1, 1 << 24, .has_auto = true,
+                             .commands = FOR_MODELS},
+    [OPTION_MICRO_BATCH] = {"micro-batch", "1", "sequences in a microbatch", .kind = VALUE_COUNT, 1,
+                            1 << 16, .commands = FOR_MODELS},
+    [OPTION_PRECISION] = {"precision", "bf16", "of the layers' matrix products",
+                          .kind = VALUE_CHOICE, .choices = number_format_name,
+                          .aliases = number_format_aliases, .commands = FOR_MODELS},
+    [OPTION_ATTENTION] = {"attention", "flash", "plain writes the scores to memory",
+                          .kind = VALUE_CHOICE, .choices = attention_name, .commands = FOR_MODELS},
+    [OPTION_FP32_GRADIENTS] = {"fp32-gradients", "false",
+                               "keep and reduce gradients in 32 bits, not 16", .kind = VALUE_SWITCH,
+                               .commands = FOR_MODELS},
+    [OPTION_ZERO] = {"zero", "1",
+                     "shard nothing (0), the optimizer (1), gradients too (2), or weights too (3)",
+                     .kind = VALUE_COUNT, 0, 3, .commands = FOR_MODELS},
+    [OPTION_SHARD] = {"shard", "auto", "ranks that share one copy of those; auto is all that can",
+                      .kind = VALUE_COUNT, 1, MAX_RANKS, .has_auto = true, .commands = FOR_MODELS},
+    [OPTION_PREFETCH] = {"prefetch", "1", "layers whose weights ZeRO 3 gathers ahead",
+                         .kind = VALUE_COUNT, 0, MAX_LAYERS, .commands = FOR_MODELS},
+    [OPTION_BUCKET] = {"bucket", "auto",
+                       "bytes of gradients that are reduced together, in whole layers",
+                       .kind = VALUE_SIZE, 1, TIB, .has_auto = true, .commands = FOR_MODELS},
+    [OPTION_RECOMPUTE] = {"recompute", "none", "what the backward pass computes again",
+                          .kind = VALUE_CHOICE, .choices = recompute_name, .commands = FOR_MODELS},
+    [OPTION_SEQUENCE_PARALLEL] = {"sequence-parallel", "on",
+                                  "a tensor group splits the tokens between its products",
+                                  .kind = VALUE_SWITCH, .commands = FOR_MODELS},
+    [OPTION_KERNELS] = {"kernels", "auto",
+                        "whose kernels run; auto is pytorch with --zero 3 or plain attention",
+                        .kind = VALUE_CHOICE, .choices = kernels_name, .commands = FOR_MODELS},
+    [OPTION_TENSOR_OVERLAP] =
+        {"tensor-overlap", "auto",
+         "products overlap their own collectives; auto is on with transformer-engine",
+         .kind = VALUE_CHOICE, .choices = overlap_name, .aliases = switch_aliases,
+         .commands = FOR_MODELS},
+    [OPTION_EXPERT_SKEW] = {"expert-skew", "1",
+                            "the tokens of an expert group's busiest rank, over the mean",
+                            .kind = VALUE_RATIO, .commands = FOR_MODELS},
+    [OPTION_EXPERT_TENSOR] =
+        {"expert-tensor", "auto",
+         "ranks that split each expert; auto is --tensor for wide experts, else 1",
+         .kind = VALUE_COUNT, 1, MAX_RANKS, .has_auto = true, .commands = FOR_MODELS},
+    [OPTION_SCHEDULE] = {"schedule", "auto", "of the pipeline; auto interleaves any virtual stages",
+                         .kind = VALUE_CHOICE, .choices = schedule_name, .commands = FOR_MODELS},
+    [OPTION_FIRST_LAYERS] = {"first-layers", NULL,
+                             "layers beside the embedding (default: an equal share, rounded down)",
+                             .kind = VALUE_COUNT, 0, MAX_LAYERS, .commands = FOR_MODELS},
+    [OPTION_LAST_LAYERS] = {"last-layers", NULL, "layers beside the head (default: likewise)",
+                            .kind = VALUE_COUNT, 0, MAX_LAYERS, .commands = FOR_MODELS},
+    [OPTION_VIRTUAL_STAGES] = {"virtual-stages", "auto",
+                               "chunks of layers on each stage; auto is 1, or 2 to interleave",
+                               .kind = VALUE_COUNT, 1, MAX_LAYERS, .has_auto = true,
+                               .commands = FOR_MODELS},
+    [OPTION_CONTEXT] = {"context", "1", "ranks that split each sequence", .kind = VALUE_COUNT, 1,
+                        MAX_RANKS, .commands = FOR_MODELS},
+    [OPTION_TENSOR] = {"tensor", "1",
+                       "of a model or a scenario's step: ranks in a tensor-parallel group",
+                       .kind = VALUE_COUNT, 1, MAX_RANKS, .commands = FOR_MODELS},
     [OPTION_PIPELINE] = {"pipeline", "1", "its stages", .kind = VALUE_COUNT, 1, MAX_RANKS,
-                         .commands = FOR_WORKLOADS},
+                         .commands = FOR_MODELS},
     [OPTION_EXPERT] = {"expert", "1", "ranks in an expert-parallel group", .kind = VALUE_COUNT, 1,
-                       MAX_RANKS, .commands = FOR_WORKLOADS},
-    [OPTION_MICROBATCHES] = {"microbatches", "1", "that go through the stages", .kind = VALUE_COUNT,
-                             1, MAX_POINTS, .commands = FOR_WORKLOADS},
+                       MAX_RANKS, .commands = FOR_MODELS},
+    [OPTION_MICROBATCHES] = {"microbatches", "1",
+                             "of a scenario's step: how many go through the stages",
+                             .kind = VALUE_COUNT, 1, MAX_POINTS, .commands = FOR_WORKLOADS},
     [OPTION_LAYERS] = {"layers", "1", "on each stage", .kind = VALUE_COUNT, 1, MAX_POINTS,
                        .commands = FOR_WORKLOADS},
     [OPTION_ACTIVATIONS] = {"activations", "0",
                             "bytes that a rank passes to the next stage, and back",
                             .kind = VALUE_SIZE, 0, TIB, .commands = FOR_WORKLOADS},
-    [OPTION_SCALE] = {"scale", "1", "multiplies the sizes and times of a step or of jobs",
-                      .kind = VALUE_RATIO, .commands = FOR_WORKLOADS},
+    [OPTION_SCALE] = {"scale", "1", "multiplies a workload's sizes and times", .kind = VALUE_RATIO,
+                      .commands = FOR_WORKLOADS},
     [OPTION_COLLECTIVE] = {"collective", "all_reduce", "what to do, or all", .kind = VALUE_CHOICE,
                            .choices = collective_name, .verify_default = "all",
                            .commands = FOR_ROWS},
     [OPTION_ALGO] = {"algo", "auto",
-                     "a name, all, nccl, nccl:NAME, or a .c, .so or MSCCL .xml file",
+                     "a name, all, nccl (usual for --model and --replay), nccl:NAME, or a .c, .so "
+                     "or MSCCL .xml file",
                      .kind = VALUE_ALGORITHM, .choices = algo_choice, .verify_default = "all",
                      .commands = FOR_ROWS},
     [OPTION_SIZE] = {"size", "1K..256M", "bytes, as in nccl-tests' size column", .kind = VALUE_SIZE,

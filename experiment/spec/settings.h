@@ -27,6 +27,14 @@ typedef struct settings {
     const char *beside;                  /* a file in whose folder relative paths start, or NULL */
 } settings;
 
+/* The name of the flag that gives a list its values. */
+static inline const char *setting_name(int setting)
+{
+    return option_name(setting < OPTION_COUNT      ? setting
+                       : setting < FIRST_PARAMETER ? OPTION_SET
+                                                   : OPTION_PARAM);
+}
+
 /* Adds the items of a comma-separated list, with ranges spelled out. */
 bool settings_add(settings *settings, option_id option, const char *text, status *status);
 

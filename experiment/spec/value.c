@@ -10,6 +10,7 @@
 #include "plan/algorithms.h"
 #include "plan/view.h"
 #include "replay_source.h"
+#include "training/model_config.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -143,6 +144,15 @@ static bool read_topology(const option *option, value *value, status *status)
     return true;
 }
 
+static bool read_model(const option *option, value *value, status *status)
+{
+    (void)option;
+    const int preset = name_index(value->text, model_preset_name);
+    return (preset < 0 || set_text(value, model_preset_name(preset), status)) &&
+           ((value->model = malloc(sizeof *value->model)) || out_of_memory(status)) &&
+           transformer_load(value->model, value->text, &value->digest, status);
+}
+
 static bool read_recording(const option *option, value *value, status *status)
 {
     (void)option;
@@ -206,6 +216,11 @@ static void free_topology(value *value)
     topology_free(value->topology);
 }
 
+static void free_model(value *value)
+{
+    free(value->model);
+}
+
 static void free_recording(value *value)
 {
     recording_free(value->recording);
@@ -236,6 +251,7 @@ static const struct {
     [VALUE_COUNTS] = {read_counts, hash_source, free_counts, true},
     [VALUE_LAYOUT] = {read_layout, hash_source, NULL, false},
     [VALUE_TOPOLOGY] = {read_topology, hash_source, free_topology, true},
+    [VALUE_MODEL] = {read_model, hash_source, free_model, true},
     [VALUE_RECORDING] = {read_recording, hash_source, free_recording, true},
     [VALUE_SCHEDULED_SIGNAL] = {read_scheduled_signal, hash_source, NULL, false},
     [VALUE_FAULTS] = {read_faults, hash_source, free_faults, true},
@@ -312,5 +328,6 @@ bool value_is_path(const option *option, const char *text)
     return option->kind == VALUE_COUNTS || option->kind == VALUE_TOPOLOGY ||
            option->kind == VALUE_RECORDING ||
            (option->kind == VALUE_ALGORITHM && is_algorithm_file(text)) ||
+           (option->kind == VALUE_MODEL && name_index(text, model_preset_name) < 0) ||
            (option->kind == VALUE_MACHINE && name_index(text, machine_preset_name) < 0);
 }

@@ -25,6 +25,7 @@ typedef struct value {
         struct machine *machine;                  /* owned */
         struct counts *counts;                    /* owned */
         struct topology *topology;                /* owned */
+        struct transformer *model;                /* owned */
         struct recording *recording;              /* owned */
         struct faults *faults;                    /* owned */
         struct scheduled_signal scheduled_signal; /* whose `signal` is not set */

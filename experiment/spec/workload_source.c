@@ -1,6 +1,7 @@
 /* The list of the sources of workloads, and what they share. */
 #include "workload_source.h"
 
+#include "model_source.h"
 #include "numbers.h"
 #include "replay_source.h"
 #include "scenario_source.h"
@@ -14,6 +15,8 @@ static int list_sources(const settings *settings, const workload_source **source
     int count = 0;
     if (settings->workload_spec)
         sources[count++] = &scenario_source;
+    if (settings->lists[OPTION_MODEL].count)
+        sources[count++] = &model_source;
     if (settings->lists[OPTION_REPLAY].count)
         sources[count++] = &replay_source;
     return count;
@@ -34,9 +37,11 @@ bool source_decides(option_id option)
 /* The sources that take a workload's option. */
 static const char *takers_of(option_id option)
 {
-    if (option == OPTION_SCALE)
-        return "--replay, or a scenario that has a step or jobs";
-    return option == OPTION_RECORDED_TIMES ? "--replay" : "a scenario that has a step";
+    return option < OPTION_MODEL     ? "--replay"
+           : option < OPTION_TENSOR  ? "--model"
+           : option <= OPTION_EXPERT ? "a scenario that has a step, or for --model"
+           : option < OPTION_SCALE   ? "a scenario that has a step"
+                                     : "a scenario that has a step or jobs, --model or --replay";
 }
 
 bool source_check(const settings *settings, const bool *given, status *status)
@@ -57,24 +62,25 @@ double point_scale(const point *point)
     return point->values[OPTION_SCALE] ? point->values[OPTION_SCALE]->real : 1;
 }
 
-void point_fill_call(const point *point, collective collective, data_type type, int64_t bytes,
-                     operation_spec *spec)
+void point_choose_algorithm(const point *point, operation_spec *spec)
 {
     const value *const *values = point->values;
     const tutti_algorithm *algorithm = values[OPTION_ALGO]->algorithm;
     call *call = &spec->call;
-    *call = (struct call){
-        .collective = collective,
-        .ranks = call->ranks,
-        .type = type,
-        .op = OP_SUM,
-        .seed = point->call.seed,
-        .algorithm = algorithm && algorithm_writer(algorithm, collective) ? algorithm : NULL,
-        .protocol = (protocol)values[OPTION_PROTO]->number,
-        .channels = (int)values[OPTION_CHANNELS]->number,
-        .chunk_bytes = values[OPTION_CHUNK]->number,
-        .skips_proof = point->call.skips_proof};
+    call->seed = point->call.seed;
+    call->algorithm = algorithm && algorithm_writer(algorithm, call->collective) ? algorithm : NULL;
+    call->protocol = (protocol)values[OPTION_PROTO]->number;
+    call->channels = (int)values[OPTION_CHANNELS]->number;
+    call->chunk_bytes = values[OPTION_CHUNK]->number;
+    call->skips_proof = point->call.skips_proof;
     point_set_parameters(point, call);
     spec->follows_nccl = value_is_nccl(values[OPTION_ALGO]);
-    call_set_bytes(call, (int64_t)fmin((double)bytes * point_scale(point), (double)TIB));
+}
+
+void point_fill_call(const point *point, collective collective, data_type type, int64_t bytes,
+                     operation_spec *spec)
+{
+    spec->call = (call){collective, spec->call.ranks, .type = type, .op = OP_SUM};
+    point_choose_algorithm(point, spec);
+    call_set_bytes(&spec->call, (int64_t)fmin((double)bytes * point_scale(point), (double)TIB));
 }

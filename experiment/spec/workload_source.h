@@ -39,9 +39,12 @@ bool source_decides(option_id option);
 /* Rejects several sources at once, and options that the source has no use for. */
 bool source_check(const settings *settings, const bool *given, status *status);
 
-/* Sets the call of a spec, which already has its number of ranks, as the point asks: its algorithm,
- * if that has the collective, its protocol, channels, chunk and parameters, and --scale. `bytes` is
- * what nccl-tests calls the size. A reduction is a sum, and a root is rank 0. */
+/* Gives a spec's call what the point asks for: its algorithm, if that has the collective, and its
+ * protocol, channels, chunk and parameters. */
+void point_choose_algorithm(const point *point, operation_spec *spec);
+
+/* Sets the whole call of a spec, which already has its number of ranks. `bytes` is what nccl-tests
+ * calls the size, before --scale. A reduction is a sum, and a root is rank 0. */
 void point_fill_call(const point *point, collective collective, data_type type, int64_t bytes,
                      operation_spec *spec);
 

@@ -71,7 +71,13 @@ static const char *const migrations[] = {
      "  IN (SELECT experiment, command, job FROM points WHERE proof = 'unproved');\n"
      "ALTER TABLE points ADD COLUMN error_percent REAL;\n"
      "UPDATE points SET error_percent = 0\n"
-     "  WHERE backend = 'sim' AND engine = 'exact' AND time_us IS NOT NULL;\n"),
+     "  WHERE backend = 'sim' AND engine = 'exact' AND time_us IS NOT NULL;\n"
+     "ALTER TABLE points ADD COLUMN model TEXT;\n"
+     "ALTER TABLE points ADD COLUMN compute_us REAL;\n"
+     "ALTER TABLE points ADD COLUMN bubble_us REAL;\n"
+     "ALTER TABLE points ADD COLUMN tokens_per_s REAL;\n"
+     "ALTER TABLE points ADD COLUMN mfu REAL;\n"
+     "ALTER TABLE points ADD COLUMN memory_bytes INTEGER;\n"),
 };
 
 static const char not_a_database[] = "not a Tutti store, nor any SQLite database; it is untouched";

@@ -19,6 +19,7 @@
 typedef enum parameter_kind {
     COUNT,
     SIZE,
+    CAPACITY,
     TIME,
     RATE,
     RATIO,
@@ -128,6 +129,32 @@ static const parameter_info parameters[] = {
      "whether NCCL chooses LL128 between nodes, which needs the NICs close to the GPUs"},
     {"nccl.nvls_tree_chunk", FIELD(nccl.nvls_tree_chunk_bytes), SIZE, 0, "auto",
      "NVLSTree's largest chunk, where a network plugin or a variable sets it"},
+
+    {"compute.tflops", FIELD(compute.tflops), RATIO, 0, "none",
+     "for --model: a GPU's peak TFLOP/s on dense 16-bit products"},
+    {"compute.fp8_tflops", FIELD(compute.fp8_tflops), RATIO, 0, "none", "and on FP8 products"},
+    {"compute.memory", FIELD(compute.memory_bytes), CAPACITY, 0, "unlimited",
+     "the size of its memory"},
+    {"compute.memory_rate", FIELD(compute.memory_bytes_per_us), RATE, 0, "unlimited",
+     "the nominal rate of that memory"},
+    {"compute.kernel", FIELD(compute.kernel_us), TIME, 0, "0us",
+     "the fixed time of a kernel, with the gap before it"},
+    {"compute.routing", FIELD(compute.routing_us), TIME, 0, "0us",
+     "of a layer with experts, forward and backward: small kernels, and waits for the host"},
+    {"compute.host", FIELD(compute.host_us), TIME, 0, "0us",
+     "between steps, in which the host loads data and logs"},
+    {"efficiency.matmul", FIELD(compute.matmul_efficiency), FRACTION, 0, "1",
+     "the part of compute.tflops that matrix products reach"},
+    {"efficiency.fp8", FIELD(compute.fp8_efficiency), FRACTION, 0, "1",
+     "the part of compute.fp8_tflops that they reach in FP8"},
+    {"efficiency.attention", FIELD(compute.attention_efficiency), FRACTION, 0, "1",
+     "the part of compute.tflops that flash attention reaches"},
+    {"efficiency.pytorch_attention", FIELD(compute.pytorch_attention_efficiency), FRACTION, 0, "1",
+     "the same with --kernels pytorch"},
+    {"efficiency.memory", FIELD(compute.memory_efficiency), FRACTION, 0, "1",
+     "the part of compute.memory_rate that kernels reach"},
+    {"efficiency.overlap", FIELD(compute.overlap_efficiency), FRACTION, 0, "1",
+     "the part of their speed that kernels keep beside a collective"},
 };
 static_assert(COUNT_OF(parameters) == MACHINE_PARAMETERS, "MACHINE_PARAMETERS counts the table");
 
@@ -216,8 +243,10 @@ static bool parse_into(void *field, const parameter_info *parameter, const char 
         *(int *)field = (int)count;
         return true;
     case SIZE:
+    case CAPACITY:
         *(int64_t *)field = 0;
-        return is_default_word(parameter, value) || parse_size(value, KIB, GIB, field, status);
+        return is_default_word(parameter, value) ||
+               parse_size(value, KIB, parameter->quantity == SIZE ? GIB : 64 * TIB, field, status);
     case TIME:
         return parse_time(value, field, status);
     case RATE:
@@ -229,7 +258,8 @@ static bool parse_into(void *field, const parameter_info *parameter, const char 
     case GROUPS:
         return parse_groups(field, parameter, value, status);
     case RATIO:
-        return parse_ratio(value, field, status);
+        *(double *)field = 0;
+        return is_default_word(parameter, value) || parse_ratio(value, field, status);
     case FRACTION:
         return parse_ratio(value, field, status) &&
                (*(double *)field <= 1 || reject(status, "%s is more than 1", value));

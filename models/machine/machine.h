@@ -6,7 +6,7 @@
 enum {
     MAX_NODES = 1 << 20,
     MAX_GPUS_PER_NODE = 1024,
-    MACHINE_PARAMETERS = 49,
+    MACHINE_PARAMETERS = 62,
     MACHINE_VALUE_BYTES = 32, /* but a list of groups may be longer */
 };
 
@@ -26,6 +26,15 @@ typedef enum generation { VOLTA, AMPERE, HOPPER, BLACKWELL, GENERATIONS } genera
 typedef struct lane_costs {
     double step_us, bytes_per_us;
 } lane_costs;
+
+/* How fast a GPU trains a model. The peak rates and the memory's size are 0 if they are unknown. */
+typedef struct compute_figures {
+    double tflops, fp8_tflops, memory_bytes_per_us;
+    double kernel_us, routing_us, host_us;
+    int64_t memory_bytes;
+    double matmul_efficiency, fp8_efficiency, attention_efficiency, pytorch_attention_efficiency,
+        memory_efficiency, overlap_efficiency;
+} compute_figures;
 
 /* The table in machine.c says what each of these means. Rates may be infinite. The texts are lists
  * of groups (device_groups.h), and NULL by default. All of a machine's texts last as long as the
@@ -61,6 +70,7 @@ typedef struct machine {
         bool has_amd_host, has_ll128;
         int64_t nvls_tree_chunk_bytes; /* 0 for NCCL's default */
     } nccl;
+    compute_figures compute;
 
     const char *values[MACHINE_PARAMETERS]; /* each parameter as it was written */
     char assumed[1024];                     /* what was assumed where its file is silent */

@@ -23,3 +23,6 @@ rack:
   nodes: 128 # assumed: a group is about a cabinet
 nccl:
   ll128: false # the NICs are reached through the processor
+compute:
+  memory: 95G # 96 GB as sold
+  memory_rate: 4000GB/s # nominal

@@ -14,3 +14,6 @@ fabric:
 nccl:
   nic_latency: 75us # what AWS's plugin declares
   amd_host: false
+compute:
+  memory: 40G
+  memory_rate: 1555GB/s # nominal

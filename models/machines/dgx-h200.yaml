@@ -3,3 +3,6 @@
 like: dgx-h100
 gpu:
   memory_rate: 4800GB/s # nominal
+compute:
+  memory: 140G # 141 GB as sold
+  memory_rate: 4800GB/s # nominal

@@ -9,3 +9,7 @@ nvlink:
   nodes: 18
 rack:
   nodes: 18
+compute:
+  tflops: 2500 # nominal
+  fp8_tflops: 5000 # nominal
+  memory: 185G # 186 GB as sold

@@ -21,3 +21,6 @@ rack:
   nodes: 56 # assumed: a group is about four cabinets
 nccl:
   ll128: false # the NICs are reached through the processor
+compute:
+  memory: 40G
+  memory_rate: 1555GB/s # nominal

@@ -3,6 +3,8 @@
 
 #include "numbers.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -87,21 +89,62 @@ static double hidden_us(const workload *workload, int index, const double *ends_
     return hidden_us;
 }
 
-static void follow_critical_path(const workload *workload, int job, const double *ends_us,
-                                 const workload_result *result)
+/* Finds the communication that the path exposes, and returns its computing. */
+static double follow_critical_path(const workload *workload, int job, const double *ends_us,
+                                   const workload_result *result)
 {
-    for (int at = last_operation(workload, job, ends_us); at != NO_OPERATION;
+    const double from_us = workload->jobs.items[job].start_us;
+    double compute_us = 0;
+    for (int at = last_operation(workload, job, ends_us);
+         at != NO_OPERATION && ends_us[at] > from_us;
          at = latest_dependency(workload, at, ends_us)) {
-        if (!operation_communicates(workload, at))
-            continue;
-        /* A sender's computing does not shorten its receiver's wait. */
         const operation_spec *spec = operation_spec_of(workload, at);
+        const double length_us =
+            ends_us[at] - MAX(operation_start_us(workload, at, ends_us), from_us);
+        if (!operation_communicates(workload, at)) {
+            compute_us += spec ? length_us : 0;
+            continue;
+        }
+        /* A sender's computing does not shorten its receiver's wait. */
         const bool can_hide = spec->overlaps && spec->kind == OPERATION_COLLECTIVE;
-        const double exposed_us = ends_us[at] - operation_start_us(workload, at, ends_us) -
-                                  (can_hide ? hidden_us(workload, at, ends_us) : 0);
-        result->specs[workload->operations.items[at].spec].exposed_us += exposed_us;
-        result->jobs[job].exposed_us += exposed_us;
+        const double beside_us = can_hide ? fmin(hidden_us(workload, at, ends_us), length_us) : 0;
+        compute_us += beside_us;
+        result->specs[workload->operations.items[at].spec].exposed_us += length_us - beside_us;
+        result->jobs[job].exposed_us += length_us - beside_us;
     }
+    return compute_us;
+}
+
+/* How long the job's busiest stage computes. Infinite when there is no memory to find out. */
+static double busiest_stage_us(const workload *workload, int job, const double *ends_us)
+{
+    double *by_comms_us = calloc((size_t)workload->comm_sets.count, sizeof(double));
+    double busiest_us = by_comms_us ? 0 : INFINITY;
+    for (int i = 0; by_comms_us && i < workload->operations.count; i++) {
+        const workload_op *operation = &workload->operations.items[i];
+        if (operation->job != job || operation->spec == NO_SPEC ||
+            operation_communicates(workload, i))
+            continue;
+        by_comms_us[operation->comms] += ends_us[i] - operation_start_us(workload, i, ends_us);
+        busiest_us = MAX(busiest_us, by_comms_us[operation->comms]);
+    }
+    free(by_comms_us);
+    return busiest_us;
+}
+
+/* A pipeline's critical path computes on several stages. What it computes beyond the busiest
+ * stage's own work is the bubble: the time in which that stage waits for the others. */
+static void split_time(const workload *workload, int job, const double *ends_us,
+                       const workload_result *result)
+{
+    const double rounding_part = 1e-9;
+    job_result *own = &result->jobs[job];
+    own->time_us = job_time_us(workload, job, ends_us);
+    own->compute_us = follow_critical_path(workload, job, ends_us, result);
+    if (own->time_us > 0 && workload->jobs.items[job].parallelism.pipeline > 1)
+        own->compute_us = fmin(own->compute_us, busiest_stage_us(workload, job, ends_us));
+    const double idle_us = own->time_us - own->exposed_us - own->compute_us;
+    own->idle_us = idle_us > rounding_part * own->time_us ? idle_us : 0;
 }
 
 void workload_summarize(const workload *workload, const double *ends_us,
@@ -119,8 +162,6 @@ void workload_summarize(const workload *workload, const double *ends_us,
         if (result->specs[i].calls)
             result->specs[i].calls =
                 workload->classes.items[workload->specs.items[i].first_class].operations;
-    for (int job = 0; job < workload->jobs.count; job++) {
-        result->jobs[job].time_us = job_time_us(workload, job, ends_us);
-        follow_critical_path(workload, job, ends_us, result);
-    }
+    for (int job = 0; job < workload->jobs.count; job++)
+        split_time(workload, job, ends_us, result);
 }

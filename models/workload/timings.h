@@ -16,7 +16,10 @@ typedef struct spec_result {
 
 typedef struct job_result {
     char failure[256], recommendation[320]; /* or empty */
-    double time_us, alone_us, exposed_us;
+    double time_us, alone_us;
+
+    /* These add up to `time_us`. The last is a pipeline's bubble, or a wait for the host. */
+    double compute_us, exposed_us, idle_us;
     double error_percent; /* of `time_us`, if it was simulated */
 } job_result;
 

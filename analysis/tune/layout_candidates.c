@@ -1,0 +1,188 @@
+/* Goes through every combination of the options' values, and keeps those that a formula finds
+ * fastest. */
+#include "layout_candidates.h"
+
+#include "numbers.h"
+#include "spec/model_source.h"
+#include "training/gpu_memory.h"
+#include "training/step_estimate.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Layouts that agree in the first of these are one family. */
+enum { FAMILY_OPTIONS = 5 };
+const option_id layout_options[LAYOUT_OPTIONS] = {
+    OPTION_TENSOR,         OPTION_CONTEXT,     OPTION_PIPELINE,      OPTION_EXPERT,
+    OPTION_ZERO,           OPTION_SHARD,       OPTION_EXPERT_TENSOR, OPTION_SCHEDULE,
+    OPTION_VIRTUAL_STAGES, OPTION_MICRO_BATCH, OPTION_RECOMPUTE};
+
+/* The formula ranks a family's members well, so the simulations go to more families. */
+enum { MAX_OF_FAMILY = 2 };
+
+/* A layout that the formula finds this much slower than the best is not simulated. */
+static const double widest_lag = 1.25;
+
+/* The search's own limits. Published layouts stay within them. */
+enum { MAX_VIRTUAL_STAGES = 16, MAX_MICRO_BATCH = 16, LEAST_TOKENS_IN_CONTEXT = 1024 };
+
+typedef ARRAY(int) number_list;
+
+typedef struct layout_search {
+    point point; /* whose values for the options are those below */
+    value values[LAYOUT_OPTIONS];
+    number_list numbers[LAYOUT_OPTIONS];
+    layout_candidates *found;
+    double least_bytes;   /* that a layout needs */
+    status first_refusal; /* of a layout that does not divide the model */
+} layout_search;
+
+/* ---- The values to try ---- */
+
+/* Whether the search tries this value, where the user gives none. 0 stands for `auto`. */
+static bool is_worth_trying(const training *base, option_id option, int number)
+{
+    const transformer *model = base->model;
+    const int domain = base->machine->gpus * base->machine->domain_nodes;
+    const bool divides_gpus = number > 0 && base->gpus % number == 0;
+    switch (option) {
+    case OPTION_TENSOR:
+        return divides_gpus && model->heads % number == 0 && number <= 2 * MAX(domain, 8);
+    case OPTION_CONTEXT:
+        return divides_gpus &&
+               (number == 1 || training_sequence(base) / number >= LEAST_TOKENS_IN_CONTEXT);
+    case OPTION_PIPELINE:
+        return divides_gpus && number <= model->layers + 2;
+    case OPTION_EXPERT:
+        return divides_gpus && MAX(model->experts, 1) % number == 0;
+    case OPTION_ZERO:
+        return number == 1 || number == 3;
+    case OPTION_SHARD: /* all the ranks, or from a node to 32 */
+        return number == 0 || (divides_gpus && number % base->machine->gpus == 0 &&
+                               number <= 32 * base->machine->gpus);
+    case OPTION_EXPERT_TENSOR:
+        return number == 0 || (number == 1 && model->experts);
+    case OPTION_VIRTUAL_STAGES:
+        return number > 0 && number <= MAX_VIRTUAL_STAGES;
+    case OPTION_MICRO_BATCH:
+        return number > 0 && number <= MAX_MICRO_BATCH && base->global_batch % number == 0;
+    case OPTION_RECOMPUTE: /* flash attention saves nothing that selective recomputing would drop */
+        return number == RECOMPUTE_SELECTIVE ? base->attention == ATTENTION_PLAIN
+                                             : number <= RECOMPUTE_FULL;
+    default: /* few frameworks have the zero-bubble schedule */
+        return number == 0;
+    }
+}
+
+static bool list_numbers(const point *base, option_id option, number_list *numbers)
+{
+    const value_list *given = &base->experiment->settings.lists[option];
+    const training training = point_training(base, base->call.ranks);
+    bool listed = true;
+    if (base->experiment->given[option])
+        for (int i = 0; listed && i < given->count; i++)
+            listed = array_append(numbers, (int)given->items[i].number);
+    else
+        for (int number = 0; listed && number <= MAX_LAYERS; number++)
+            listed = !is_worth_trying(&training, option, number) || array_append(numbers, number);
+    return listed;
+}
+
+/* Whether the layout comes to the same as another that is tried, or cannot beat it. */
+static bool is_redundant(const bool *given, const training *asked, const training *settled)
+{
+    const int sharers = settled->data * settled->context;
+    const bool is_fsdp = training_shards_weights(settled) && sharers > 1;
+    return (!given[OPTION_VIRTUAL_STAGES] && asked->virtual_stages != settled->virtual_stages) ||
+           (!given[OPTION_ZERO] && asked->zero == 3 && !is_fsdp) ||
+           (!given[OPTION_SHARD] && asked->shard && (!is_fsdp || asked->shard == sharers)) ||
+           (!given[OPTION_EXPERT_TENSOR] && !asked->expert_tensor && settled->model->experts &&
+            settled->expert_tensor == 1);
+}
+
+/* ---- The best so far ---- */
+
+/* The place of the candidate that this one would push out, which is past the end if there is room.
+ */
+static int place_to_take(const layout_candidates *found, const layout_candidate *candidate)
+{
+    for (int i = 0, relatives = 0; i < found->count; i++) {
+        relatives +=
+            memcmp(found->items[i].numbers, candidate->numbers, FAMILY_OPTIONS * sizeof(int)) == 0;
+        if (relatives == MAX_OF_FAMILY)
+            return i;
+    }
+    return MIN(found->count, MAX_LAYOUT_CANDIDATES - 1);
+}
+
+static void consider(layout_search *search)
+{
+    layout_candidates *found = search->found;
+    const training asked = point_training(&search->point, search->point.call.ranks);
+    training settled = asked;
+    status status;
+    if (!training_settle(&settled, &status)) {
+        search->first_refusal = search->first_refusal.code ? search->first_refusal : status;
+        return;
+    }
+    if (is_redundant(search->point.experiment->given, &asked, &settled))
+        return;
+    found->considered++;
+    block_work blocks[BLOCK_KINDS];
+    block_work_describe(&settled, blocks);
+    layout_candidate candidate = {.rough_us = step_rough_us(&settled, blocks)};
+    for (int i = 0; i < LAYOUT_OPTIONS; i++)
+        candidate.numbers[i] = (int)search->values[i].number;
+    int place = place_to_take(found, &candidate);
+    if (place < found->count && found->items[place].rough_us <= candidate.rough_us)
+        return;
+    const double bytes = fullest_gpu(&settled, blocks).total_bytes;
+    search->least_bytes = fmin(search->least_bytes, bytes);
+    if (bytes > usable_memory_bytes(settled.machine))
+        return;
+    found->count += place == found->count;
+    for (; place > 0 && found->items[place - 1].rough_us > candidate.rough_us; place--)
+        found->items[place] = found->items[place - 1];
+    found->items[place] = candidate;
+}
+
+/* Counts through the combinations, the last option changing fastest. */
+static void consider_all(layout_search *search)
+{
+    int places[LAYOUT_OPTIONS] = {0};
+    for (int changed = 0; changed >= 0;) {
+        for (int i = changed; i < LAYOUT_OPTIONS; i++)
+            search->values[i].number = search->numbers[i].items[places[i]];
+        consider(search);
+        for (changed = LAYOUT_OPTIONS - 1;
+             changed >= 0 && ++places[changed] == search->numbers[changed].count; changed--)
+            places[changed] = 0;
+    }
+}
+
+bool layout_candidates_find(const point *base, layout_candidates *found, status *status)
+{
+    layout_search search = {*base, .found = found, .least_bytes = INFINITY};
+    *found = (layout_candidates){0};
+    bool listed = true;
+    for (int i = 0; listed && i < LAYOUT_OPTIONS; i++) {
+        search.point.values[layout_options[i]] = &search.values[i];
+        listed = list_numbers(base, layout_options[i], &search.numbers[i]);
+    }
+    if (listed)
+        consider_all(&search);
+    for (int i = 0; i < LAYOUT_OPTIONS; i++)
+        free(search.numbers[i].items);
+    while (found->count &&
+           found->items[found->count - 1].rough_us > widest_lag * found->items[0].rough_us)
+        found->count--;
+    if (!listed || found->count)
+        return listed || out_of_memory(status);
+    if (!found->considered)
+        return decline(status, "no layout is possible, such as the first: %s",
+                       search.first_refusal.message);
+    return decline(status,
+                   "no layout fits in memory: the smallest needs %s, and a GPU has %s for tensors",
+                   format_size_for_people(search.least_bytes).text,
+                   format_size_for_people(usable_memory_bytes(&base->machine)).text);
+}

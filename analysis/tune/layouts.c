@@ -1,0 +1,230 @@
+/* Each candidate gets the fast engine's first estimate. The best are then simulated as precisely as
+ * was asked, so that their times are those that `tutti sim` gives for their flags. */
+#include "layouts.h"
+
+#include "layout_candidates.h"
+#include "numbers.h"
+#include "results/bounded_time.h"
+#include "results/output.h"
+#include "sim.h"
+#include "spec/model_source.h"
+#include "spec/precision.h"
+#include "sweep/batch.h"
+#include "sweep/shard.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { LAYOUTS_SHOWN = 5 };
+
+typedef struct layout_trial {
+    value values[LAYOUT_OPTIONS];
+    json_t *row; /* of its step */
+} layout_trial;
+
+typedef struct layout_tuner {
+    struct experiment experiment;
+    point base;
+    value global_batch; /* if the user gave none */
+    layout_candidates candidates;
+    layout_trial trials[MAX_LAYOUT_CANDIDATES]; /* the fastest first, once they are simulated */
+    point points[MAX_LAYOUT_CANDIDATES];
+} layout_tuner;
+
+static bool check_settings(const settings *settings, status *status)
+{
+    if (settings->lists[OPTION_OUT].count)
+        return reject(status, "--out: a search of layouts writes no tuning table");
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        bool is_searched = false;
+        for (int j = 0; j < LAYOUT_OPTIONS; j++)
+            is_searched |= (int)layout_options[j] == i;
+        if (settings->lists[i].count > 1 && !is_searched)
+            return reject(status, "--%s: a search of layouts is for one value, not a list",
+                          setting_name(i));
+    }
+    return true;
+}
+
+/* Every layout must have the same batch, so the usual one is made a multiple of each odd factor of
+ * the GPUs. */
+static bool prepare(layout_tuner *tuner, settings *settings, status *status)
+{
+    if (!check_settings(settings, status) || !sim_is_present(status) ||
+        !settings_default(settings, OPTION_NAME, COMMAND_TUNE, status) ||
+        !experiment_create(&tuner->experiment, COMMAND_SIM, settings, status))
+        return false;
+    point *base = &tuner->base;
+    *base = experiment_point(&tuner->experiment, 0);
+    if (!point_check_gpus(base, status))
+        return false;
+    if (base->values[OPTION_GLOBAL_BATCH]->number)
+        return true;
+    const int odd_part = base->call.ranks >> __builtin_ctz((unsigned)base->call.ranks);
+    base->values[OPTION_GLOBAL_BATCH] = &tuner->global_batch;
+    return value_from_number(&options[OPTION_GLOBAL_BATCH], round_up(USUAL_GLOBAL_BATCH, odd_part),
+                             &tuner->global_batch, status);
+}
+
+static bool create_trials(layout_tuner *tuner, status *status)
+{
+    for (int i = 0; i < tuner->candidates.count; i++)
+        for (int j = 0; j < LAYOUT_OPTIONS; j++) {
+            const option *option = &options[layout_options[j]];
+            const int number = tuner->candidates.items[i].numbers[j];
+            value *value = &tuner->trials[i].values[j];
+            if (!(option->has_auto && !number ? value_parse(option, "auto", value, status)
+                                              : value_from_number(option, number, value, status)))
+                return false;
+        }
+    return true;
+}
+
+static double time_of(const layout_trial *trial)
+{
+    return strcmp(row_text(trial->row, "status"), "ok") == 0 ? row_number(trial->row, "time_us")
+                                                             : INFINITY;
+}
+
+static int compare_trials(const void *first, const void *second)
+{
+    return (time_of(first) > time_of(second)) - (time_of(first) < time_of(second));
+}
+
+/* Simulates the first `count` trials, and sorts them. */
+static bool simulate_trials(layout_tuner *tuner, store *store, int count, precision precision,
+                            status *status)
+{
+    for (int i = 0; i < count; i++) {
+        point point = tuner->base;
+        for (int j = 0; j < LAYOUT_OPTIONS; j++)
+            point.values[layout_options[j]] = &tuner->trials[i].values[j];
+        tuner->points[i] = point_with_precision(&point, precision);
+    }
+    const batch_config config = {store,
+                                 .jobs = experiment_jobs(&tuner->experiment, available_cores()),
+                                 .points = count, .omits_loads = true};
+    json_t *rows = batch_rows(config, tuner->points, count, status);
+    if (!rows)
+        return false;
+    layout_trial *trial = tuner->trials;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        if (*row_text(row, "operation"))
+            continue;
+        json_decref(trial->row);
+        trial++->row = json_incref(row);
+    }
+    json_decref(rows);
+    qsort(tuner->trials, (size_t)count, sizeof(layout_trial), compare_trials);
+    return isfinite(time_of(tuner->trials)) || decline(status, "no layout could be simulated: %s",
+                                                       row_text(tuner->trials->row, "detail"));
+}
+
+/* ---- Printing ---- */
+
+#define COLUMNS "%10s %6s %11s %6s %9s %8s %7s  %s\n"
+
+static row_words flags_of(const layout_trial *trial)
+{
+    row_words flags = {""};
+    for (int i = 0; i < LAYOUT_OPTIONS; i++) {
+        const option_id id = layout_options[i];
+        const value *value = &trial->values[i];
+        const bool is_usual = strcmp(value->text, options[id].initial) == 0 ||
+                              (id == OPTION_VIRTUAL_STAGES && value->number == 1);
+        if (!is_usual || id == OPTION_TENSOR)
+            text_append(flags.text, sizeof flags.text, "%s--%s %s", *flags.text ? " " : "",
+                        options[id].name, value->text);
+    }
+    return flags;
+}
+
+static size_text percent_of(double part)
+{
+    size_text cell;
+    snprintf(cell.text, sizeof cell.text, "%.1f%%", 100 * part);
+    return cell;
+}
+
+static void print_trial(const layout_trial *trial, const layout_trial *best, FILE *out)
+{
+    const json_t *row = trial->row;
+    const bounded_time time = row_time(row);
+    size_text tokens;
+    snprintf(tokens.text, sizeof tokens.text, "%.0f", row_number(row, "tokens_per_s"));
+    row_words flags = flags_of(trial);
+    if (trial != best && is_tie(time, row_time(best->row)))
+        text_append(flags.text, sizeof flags.text, "  # a tie with the first");
+    fprintf(out, COLUMNS, format_time(time.us).text, format_error(time.error_percent).text,
+            tokens.text, percent_of(row_number(row, "mfu")).text,
+            format_size_for_people(row_number(row, "memory_bytes")).text,
+            percent_of(row_number(row, "exposed_us") / time.us).text,
+            percent_of(row_number(row, "bubble_us") / time.us).text, flags.text);
+}
+
+static void print_heading(const layout_tuner *tuner, FILE *out)
+{
+    const point *base = &tuner->base;
+    const training training = point_training(base, base->call.ranks);
+    json_t *row = json_copy(tuner->trials->row);
+    json_object_set(row, "collective", json_object_get(row, "model"));
+    fprintf(out,
+            "# %s\n# With --sequence %d --global-batch %d --precision %s: %d layouts considered, "
+            "%d simulated\n#\n",
+            output_heading(row).text, training_sequence(&training), training.global_batch,
+            base->values[OPTION_PRECISION]->text, tuner->candidates.considered,
+            tuner->candidates.count);
+    json_decref(row);
+    fprintf(out, COLUMNS, "#     step", "", "tokens/s", "MFU", "memory", "exposed", "bubble",
+            "flags");
+}
+
+static void print_best(const layout_tuner *tuner, int count, FILE *out)
+{
+    output output = {out,
+                     .format = (format)experiment_value(&tuner->experiment, OPTION_FORMAT)->number};
+    if (output.format == FORMAT_TABLE)
+        print_heading(tuner, out);
+    for (int i = 0; i < count && isfinite(time_of(&tuner->trials[i])); i++) {
+        if (output.format == FORMAT_TABLE)
+            print_trial(&tuner->trials[i], tuner->trials, out);
+        else
+            output_row(&output, tuner->trials[i].row);
+    }
+}
+
+static bool search(layout_tuner *tuner, FILE *out, status *status)
+{
+    store *store = store_open(experiment_value(&tuner->experiment, OPTION_DB)->text, status);
+    const layout_candidates *candidates = &tuner->candidates;
+    const bool found =
+        (store || add_context(status, "--db")) &&
+        layout_candidates_find(&tuner->base, &tuner->candidates, status) &&
+        create_trials(tuner, status) &&
+        (candidates->count <= LAYOUTS_SHOWN ||
+         simulate_trials(tuner, NULL, candidates->count, PRECISION_SCREENING, status)) &&
+        simulate_trials(tuner, store, MIN(candidates->count, LAYOUTS_SHOWN), PRECISION_ASKED,
+                        status);
+    if (found)
+        print_best(tuner, MIN(candidates->count, LAYOUTS_SHOWN), out);
+    store_close(store);
+    return found;
+}
+
+bool tune_layouts(settings *settings, FILE *out, status *status)
+{
+    layout_tuner *tuner = calloc(1, sizeof *tuner);
+    if (!tuner)
+        return out_of_memory(status);
+    const bool tuned = prepare(tuner, settings, status) && search(tuner, out, status);
+    for (int i = 0; i < tuner->candidates.count; i++) {
+        json_decref(tuner->trials[i].row);
+        for (int j = 0; j < LAYOUT_OPTIONS; j++)
+            value_free(&tuner->trials[i].values[j]);
+    }
+    value_free(&tuner->global_batch);
+    experiment_free(&tuner->experiment);
+    free(tuner);
+    return tuned;
+}
