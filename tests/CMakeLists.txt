@@ -145,4 +145,5 @@ set_tests_properties(cuda lifecycle_cuda gpu_tcp several_gpus multicast gpudirec
     workload_runs_cuda tuner_in_nccl PROPERTIES RESOURCE_LOCK gpus)
 set_tests_properties(lifecycle_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped: ")
 
+add_subdirectory(net)
 add_subdirectory(fuzz)

@@ -66,7 +66,7 @@ static const char *choose(const rdma_port *host, int count, transport_state expe
     }
     said = (status){0};
     CHECK_OK(verbs_settings_read(&settings, &said), &said);
-    CHECK_EQUAL(ports_choose(&ports, &settings.nics, &said), expected);
+    CHECK_EQUAL(ports_choose(&ports, "verbs", &settings.nics, &said), expected);
     for (int i = 0; !said.code && i < count; i++)
         if (!*copies[i].why_unused)
             text_append(said.message, sizeof said.message, "%s ", copies[i].name);

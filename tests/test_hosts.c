@@ -1,5 +1,6 @@
 /* test_hosts wire|mpirun: jobs that something else starts, under with-two-hosts. */
 #include "check.h"
+#include "net/ports.h"
 #include "runs.h"
 
 #include <stdio.h>
@@ -338,6 +339,22 @@ static void falling_back_to_tcp_is_reported_once(void)
     }
 }
 
+/* It would otherwise win, being InfiniBand and no slower. */
+static void a_port_that_manages_the_nvswitches_is_passed_over(void)
+{
+    shell(
+        "mount -t tmpfs tmpfs /sys/class && cd /sys/class && mkdir -p infiniband/bridge/device && "
+        "printf '\\202\\000\\000VA\\013SMDL=SW_MNG' >infiniband/bridge/device/vpd");
+    rdma_port host[] = {{"bridge", .number = 1, .gigabits = 100},
+                        {"roce", .number = 1, .gigabits = 100, .is_ethernet = true}};
+    status status;
+    CHECK_EQUAL(ports_choose(&(port_list){host, 2, 2}, "verbs", &(device_filter){0}, &status),
+                TRANSPORT_USABLE);
+    CHECK_CONTAINS(host[0].why_unused, "it only manages the NVSwitches");
+    CHECK(!*host[1].why_unused);
+    shell("umount /sys/class");
+}
+
 static void a_launcher_that_cannot_be_used_says_so(void)
 {
     const char *const cases[][2] = {{"SLURM_STEP_NUM_TASKS=4", "srun --mpi=pmix"},
@@ -413,6 +430,7 @@ int main(int argc, char **argv)
                         TEST(no_listener_is_on_an_interface_that_nccls_variable_excludes),
                         TEST(the_loopback_is_the_last_choice_of_a_list),
                         TEST(falling_back_to_tcp_is_reported_once),
+                        TEST(a_port_that_manages_the_nvswitches_is_passed_over),
                         TEST(a_launcher_that_cannot_be_used_says_so),
                         TEST(a_stopped_rank_does_not_go_on_when_it_wakes),
                         TEST(the_loser_stops_though_the_winners_have_exited_when_the_cut_heals),

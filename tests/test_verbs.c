@@ -1,8 +1,9 @@
-/* The verbs transport, under with-soft-roce. */
+/* The verbs transport, and the ofi transport over verbs, under with-soft-roce. */
 #include "check.h"
-#include "net/transport.h"
+#include "mock_gpu.h"
 #include "runs.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,43 +17,91 @@ static void every_algorithm_and_collective(void)
     check_all_right(RUN "--layout 2+2 --algo nvls_tree,rack_nvls_tree --size 0,40000", 4);
 }
 
-static double packets_through(const char *rail)
+static double number_in_file(const char *path)
 {
-    return strtod(shell("cat /sys/class/net/%s/statistics/tx_packets", rail)->out, NULL);
+    return strtod(shell("cat %s", path)->out, NULL);
 }
 
 /* The veth pair carries only what goes from one rail to the other. */
-static void both_rails_and_several_queue_pairs_carry_data(void)
-{
-    const double before = packets_through("rail0"), other_before = packets_through("rail1");
-    const json_t *row = check_all_right("TUTTI_QUEUE_PAIRS=3 " RUN "--layout 1+1 --algo ring "
-                                        "--size 1M --channels 2 --chunk 8K",
-                                        1);
-    CHECK_CONTAINS(text_in(row, "nics"), "rxe0,rxe1");
-    CHECK(packets_through("rail0") > before + 500 && packets_through("rail1") > other_before + 500);
+#define CROSSING_PACKETS "/sys/class/net/rail0/statistics/tx_packets"
+#define PACKETS_OF(nic) "/sys/class/infiniband/" nic "/ports/1/hw_counters/sent_pkts"
 
-    const double alone_before = packets_through("rail0");
-    row = check_all_right("TUTTI_NICS=rxe1:1 TUTTI_GID_INDEX=0 " RUN "--layout 1+1 --size 1M", 1);
+/* All the ranks share both NICs. */
+static void check_rails(const char *net)
+{
+    const char *const counters[] = {PACKETS_OF("rxe0"), PACKETS_OF("rxe1"), CROSSING_PACKETS};
+    const char *const cases[] = {"--algo ring", "--algo tree --channels 3 --chunk 256K"};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        double packets[COUNT_OF(counters)];
+        for (int j = 0; j < COUNT_OF(counters); j++)
+            packets[j] = -number_in_file(counters[j]);
+        char command[256];
+        snprintf(command, sizeof command,
+                 "TUTTI_QUEUE_PAIRS=3 tutti run --backend host --net %s --iters 1 "
+                 "--layout 2+2 --size 3M %s",
+                 net, cases[i]);
+        CHECK_CONTAINS(text_in(check_all_right(command, 1), "nics"), "rxe0,rxe1");
+        for (int j = 0; j < COUNT_OF(counters); j++)
+            packets[j] += number_in_file(counters[j]);
+        in_case("%s", command);
+        CHECK(packets[0] > 1000 && packets[2] < 50);
+        CHECK_NEAR(packets[1], packets[0], 0.1);
+    }
+}
+
+static void shared_nics_are_used_evenly_and_rails_are_kept(void)
+{
+    check_rails("verbs");
+    const double before = number_in_file(PACKETS_OF("rxe0"));
+    const json_t *row =
+        check_all_right("TUTTI_NICS=rxe1:1 TUTTI_GID_INDEX=0 " RUN "--layout 1+1 --size 1M", 1);
     CHECK(strcmp(text_in(row, "nics"), "rxe1") == 0 &&
-          packets_through("rail0") < alone_before + 50);
+          number_in_file(PACKETS_OF("rxe0")) == before);
+}
+
+/* `sh crossed LAYOUT FLAG...` gives neighbours different NICs, so that packets cross the veth pair.
+ */
+static const char crossed[] =
+    "layout=$1; shift; exec tutti launch --layout $layout sh -c "
+    "'TUTTI_NICS=rxe$((TUTTI_RANK % 2)) exec tutti run --backend host \"$@\"' rank \"$@\"\n";
+
+static void check_loss(const char *command, int least_rows)
+{
+    write_file("crossed", crossed);
+    shell("tc qdisc add dev rail0 root netem loss 1%%; tc qdisc add dev rail1 root netem loss 1%%");
+    check_all_right(command, least_rows);
+    const char *dropped = strstr(shell("tc -s qdisc show dev rail0")->out, "dropped ");
+    CHECK(dropped && strtol(dropped + strlen("dropped "), NULL, 10) > 0);
+    shell("tc qdisc del dev rail0 root; tc qdisc del dev rail1 root");
 }
 
 static void lost_packets_are_sent_again(void)
 {
-    shell("tc qdisc add dev rail0 root netem loss 1%%; tc qdisc add dev rail1 root netem loss 1%%");
-    check_all_right("TUTTI_QUEUE_PAIRS=2 " RUN "--layout 1+1+1 --algo ring,tree --size 1M", 2);
-    const char *dropped = strstr(shell("tc -s qdisc show dev rail0")->out, "dropped ");
-    CHECK(dropped && strtol(dropped + strlen("dropped "), NULL, 10) > 0);
-    shell("tc qdisc del dev rail0 root; tc qdisc del dev rail1 root");
+    check_loss("TUTTI_QUEUE_PAIRS=2 sh crossed 1+1+1 --net verbs --iters 1 --algo ring,tree "
+               "--size 1M",
+               2);
+}
+
+static void check_cut(const char *flags, const char *cause)
+{
+    write_file("crossed", crossed);
+    const transcript *run =
+        shell("sh crossed 1+1 %s --size 1M --iters 1000000 --db cut.db & "
+              "enough=$(($(cat " CROSSING_PACKETS ") + 1000)); "
+              "until [ $(cat " CROSSING_PACKETS
+              ") -gt $enough ]; do kill -0 $! || exit; sleep 0.2; done; "
+              "tc qdisc add dev rail0 root netem loss 100%%; wait $!; echo status $?; "
+              "tc qdisc del dev rail0 root",
+              flags);
+    CHECK_CONTAINS(run->out, "status 1");
+    CHECK_CONTAINS(run->err, cause);
 }
 
 static void a_lost_peer_or_rail_is_named(void)
 {
     check_run_fails("--net verbs --size 1M", "kill -KILL $RANK2", "rank 2 died");
     check_run_fails("--net verbs --size 1M --timeout 6s", "kill -STOP $RANK2", "2 does not answer");
-    check_run_fails("--net verbs --size 1M --algo ring",
-                    "tc qdisc add dev rail0 root netem loss 100%", "retry counter exceeded");
-    shell("tc qdisc del dev rail0 root");
+    check_cut("--net verbs", "retry counter exceeded");
 }
 
 static void bad_settings_say_what_to_mend(void)
@@ -92,7 +141,7 @@ static void verbs_is_the_default_where_all_ranks_have_it(void)
 static double packets_for_one_message(bool needs_flush)
 {
     enum { SLOT_BYTES = 64, STAMP = 77 };
-    const char *const count = "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts";
+    const char *const count = "/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts";
     static _Alignas(EXPOSED_MULTIPLE) char slots[2][SLOTS * SLOT_BYTES];
     mailbox inboxes[2] = {0};
     net_endpoint endpoints[2];
@@ -110,25 +159,34 @@ static double packets_for_one_message(bool needs_flush)
                                       .slot_bytes = SLOT_BYTES,
                                       .slot_count = SLOTS,
                                       .inbox = &inboxes[i]};
+        CHECK_OK(verbs_transport.register_region(network, endpoints[i].region, &status), &status);
         CHECK_OK(verbs_transport.offer(network, &endpoints[i], &addresses[i], &status), &status);
         memset(slots[i], i ? 0 : 'x', SLOT_BYTES);
     }
     for (int i = 0; i < 2; i++)
         CHECK_OK(verbs_transport.join(network, &endpoints[i], &addresses[!i], &status), &status);
 
-    const double before = strtod(shell("%s", count)->out, NULL), until_s = env->now_s() + 20;
+    const double before = number_in_file(count), until_s = env->now_s() + 20;
     verbs_transport.send(network, &endpoints[0], 0, STAMP, SLOT_BYTES);
     while (!(inboxes[1].words[0] && verbs_transport.is_flushed(network)) && env->now_s() < until_s)
         verbs_transport.serve(network, NULL);
     CHECK(inboxes[1].words[0] == STAMP && slots[1][SLOT_BYTES - 1] == 'x');
     verbs_transport.close(network);
-    return strtod(shell("%s", count)->out, NULL) - before;
+    return number_in_file(count) - before;
 }
 
 /* A read is a request and a response. */
 static void a_message_that_needs_a_flush_is_read_back_first(void)
 {
     CHECK_EQUAL(packets_for_one_message(true), packets_for_one_message(false) + 2);
+}
+
+/* hwloc sees no PCI switch here. */
+static void gpudirect_checks_itself(void)
+{
+    setenv("TUTTI_GPUDIRECT", "on", true);
+    check_gpudirect_and_its_fallback(TUTTI_VERBS);
+    unsetenv("TUTTI_GPUDIRECT");
 }
 
 static void an_application_lives_its_life(void)
@@ -139,18 +197,57 @@ static void an_application_lives_its_life(void)
     check_that(run->exit_status == 0, __FILE__, __LINE__, "%s%s", run->out, run->err);
 }
 
+/* ---- Through libfabric's verbs provider ---- */
+
+static bool has_ofi(void)
+{
+    status status;
+    const bool has = ofi_transport.open;
+    if (!has && ofi_transport.availability(&status) != TRANSPORT_USABLE)
+        printf("skipped: %s ", status.message);
+    return has;
+}
+
+static void ofi_runs_every_algorithm_and_keeps_the_rails(void)
+{
+    if (!has_ofi())
+        return;
+    check_all_right("tutti run --backend host --net ofi --iters 1 --layout 2+1 "
+                    "--algo all --collective all --size 40000 --chunk 4K",
+                    20);
+    check_rails("ofi");
+}
+
+static void ofi_meets_the_same_faults(void)
+{
+    if (!has_ofi())
+        return;
+    check_loss("sh crossed 1+1 --net ofi --iters 1 --algo ring --size 1M", 1);
+    check_run_fails("--net ofi --size 1M", "kill -KILL $RANK2", "rank 2 died");
+    check_run_fails("--net ofi --size 1M --timeout 6s", "kill -STOP $RANK2", "2 does not answer");
+    check_cut("--net ofi --timeout 6s", "rank");
+}
+
 int main(void)
 {
+    /* By default, libfabric makes queues longer than Soft-RoCE allows, and slow to register. */
+    setenv("FI_PROVIDER", "verbs", true);
+    setenv("FI_UNIVERSE_SIZE", "8", true);
+    setenv("FI_OFI_RXM_MSG_RX_SIZE", "32", true);
+    setenv("FI_OFI_RXM_BUFFER_SIZE", "1024", true);
     setenv("TUTTI_VERBS_TIMEOUT", "14", true);
     return run_shell_suite("verbs", (CU_TestInfo[]){
                                         TEST(every_algorithm_and_collective),
-                                        TEST(both_rails_and_several_queue_pairs_carry_data),
+                                        TEST(shared_nics_are_used_evenly_and_rails_are_kept),
                                         TEST(lost_packets_are_sent_again),
                                         TEST(a_lost_peer_or_rail_is_named),
                                         TEST(bad_settings_say_what_to_mend),
                                         TEST(verbs_is_the_default_where_all_ranks_have_it),
                                         TEST(a_message_that_needs_a_flush_is_read_back_first),
+                                        TEST(gpudirect_checks_itself),
                                         TEST(an_application_lives_its_life),
+                                        TEST(ofi_runs_every_algorithm_and_keeps_the_rails),
+                                        TEST(ofi_meets_the_same_faults),
                                         CU_TEST_INFO_NULL,
                                     });
 }

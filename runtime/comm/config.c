@@ -97,7 +97,8 @@ static bool read_timeout(config *config, status *status)
     return true;
 }
 
-/* NCCL_IB_DISABLE may be any number, and people also write it as a word. */
+/* NCCL_IB_DISABLE may be any number, and people also write it as a word. As in NCCL, it does not
+ * turn off libfabric. */
 static bool read_net(config *config, status *status)
 {
     int net = TUTTI_NET_DEFAULT, number = 0;
@@ -108,8 +109,14 @@ static bool read_net(config *config, status *status)
     if (!variable_nccl_count("NCCL_IB_DISABLE", INT_MAX, &number, status) &&
         !variable_switch("NCCL_IB_DISABLE", &disables, status))
         return false;
-    disables |= number || (variable("NCCL_NET") && name_matches(variable("NCCL_NET"), "socket"));
-    return choose_net(config, disables ? TUTTI_TCP : TUTTI_NET_DEFAULT, status);
+    if (variable("NCCL_NET") && name_matches(variable("NCCL_NET"), "socket"))
+        net = TUTTI_TCP;
+    else if (disables || number)
+        net = !env->is_virtual && transport_state_for_auto(&ofi_transport, &(struct status){0}) ==
+                                      TRANSPORT_USABLE
+                  ? TUTTI_OFI
+                  : TUTTI_TCP;
+    return choose_net(config, net, status);
 }
 
 static bool read_environment(config *config, const tutti_options *options, status *status)
@@ -126,6 +133,7 @@ static bool read_environment(config *config, const tutti_options *options, statu
     const char *chunk = variable("TUTTI_CHUNK");
     return read_logging(status) && read_timeout(config, status) && read_quorum(config, status) &&
            (options->net || read_net(config, status)) &&
+           variable_switch("TUTTI_GPUDIRECT", &(bool){0}, status) &&
            variable_switch("TUTTI_PEER_ACCESS", &config->peer_access, status) &&
            variable_switch("TUTTI_MULTICAST", &config->multicasts, status) &&
            variable_switch("TUTTI_MULTICAST", &config->may_choose_switch, status) &&

@@ -17,7 +17,7 @@ transport_states transports_survey(status *bad_setting)
         status why = {0};
         const transport_state state = env->is_virtual && transports[index]->net != TUTTI_TCP
                                           ? TRANSPORT_ABSENT
-                                          : transports[index]->availability(&why);
+                                          : transport_state_for_auto(transports[index], &why);
         states |= (transport_states)(state << (STATE_BITS * index));
         if (state != TRANSPORT_USABLE && why.code)
             log_line(LOG_INFO, TUTTI_NOBODY, "%s", why.message);
@@ -32,11 +32,11 @@ static void report_fallback(const control_plane *control, const transport *trans
                             const rank_list *without, bool is_own_fault)
 {
     static atomic_flag is_reported = ATOMIC_FLAG_INIT;
-    status why = {.message = "it has no RDMA device"};
+    status why = {.message = "it has no such NIC"};
     if (atomic_flag_test_and_set(&is_reported))
         return;
     if (is_own_fault)
-        transport->availability(&why);
+        transport_state_for_auto(transport, &why);
     log_line(LOG_NONE, control->rank,
              "using TCP between nodes, which is slower than RDMA, because %s cannot use %s (rank "
              "%d: %s). TUTTI_NET=tcp silences this",
@@ -49,39 +49,64 @@ static void refuse_list(control_plane *control, const transport *transport, int 
 {
     status why = {.message = "its list of NICs matches none"};
     if (rank == control->rank)
-        transport->availability(&why);
+        transport_state_for_auto(transport, &why);
     control_suspect(control, rank == control->rank ? 0 : DIAGNOSIS_S, TUTTI_SYSTEM_ERROR, rank,
                     "rank %d: %s", rank, why.message);
+}
+
+/* What all the ranks have said of one transport. */
+typedef struct survey {
+    int first[TRANSPORT_STATES]; /* the lowest rank in each state, or TUTTI_NOBODY */
+    rank_list without;
+} survey;
+
+static survey survey_of(control_plane *control, const transport_states *states, size_t stride,
+                        int index)
+{
+    survey survey = {.first = {TUTTI_NOBODY, TUTTI_NOBODY, TUTTI_NOBODY, TUTTI_NOBODY}};
+    for (int rank = 0; rank < control->ranks; rank++) {
+        const int state =
+            (states[(size_t)rank * stride] >> (STATE_BITS * index)) % TRANSPORT_STATES;
+        if (survey.first[state] == TUTTI_NOBODY)
+            survey.first[state] = rank;
+        if (state != TRANSPORT_USABLE && !array_append(&survey.without, rank))
+            control_out_of_memory(control);
+    }
+    return survey;
+}
+
+/* Says why a transport that some rank has NICs for is not used. False if that ends the job. */
+static bool allow_fallback(control_plane *control, const transport *transport, const survey *survey)
+{
+    const int *first = survey->first;
+    if (first[TRANSPORT_UNMATCHED] != TUTTI_NOBODY) {
+        refuse_list(control, transport, first[TRANSPORT_UNMATCHED]);
+        return false;
+    }
+    const bool has_unusable = first[TRANSPORT_UNUSABLE] != TUTTI_NOBODY;
+    if (survey->without.count &&
+        control->rank == first[has_unusable ? TRANSPORT_UNUSABLE : TRANSPORT_USABLE])
+        report_fallback(control, transport, &survey->without, has_unusable);
+    return true;
 }
 
 const transport *transport_choose(control_plane *control, const transport_states *states,
                                   size_t stride, bool has_several_nodes)
 {
-    int index = 0;
-    /* The last transport is one that every rank can use. */
-    for (; transports[index + 1]; index++) {
-        int first[TRANSPORT_STATES] = {TUTTI_NOBODY, TUTTI_NOBODY, TUTTI_NOBODY, TUTTI_NOBODY};
-        rank_list without = {0};
-        for (int rank = 0; rank < control->ranks; rank++) {
-            const int state =
-                (states[(size_t)rank * stride] >> (STATE_BITS * index)) % TRANSPORT_STATES;
-            first[state] = first[state] == TUTTI_NOBODY ? rank : first[state];
-            if (state != TRANSPORT_USABLE && !array_append(&without, rank))
-                control_out_of_memory(control);
-        }
-        if (!without.count)
-            break;
-        /* On one node the choice does not matter. */
-        const bool has_unusable = first[TRANSPORT_UNUSABLE] != TUTTI_NOBODY;
-        const bool is_refused = has_several_nodes && first[TRANSPORT_UNMATCHED] != TUTTI_NOBODY;
-        if (is_refused)
-            refuse_list(control, transports[index], first[TRANSPORT_UNMATCHED]);
-        else if (has_several_nodes &&
-                 control->rank == first[has_unusable ? TRANSPORT_UNUSABLE : TRANSPORT_USABLE])
-            report_fallback(control, transports[index], &without, has_unusable);
-        free(without.items);
-        if (is_refused)
-            return NULL;
+    int chosen = 0;
+    /* The last transport, TCP, is one that every rank can use. */
+    for (; transports[chosen + 1]; chosen++) {
+        const survey survey = survey_of(control, states, stride, chosen);
+        free(survey.without.items);
+        if (!survey.without.count)
+            return transports[chosen];
     }
-    return transports[index];
+    /* On one node the choice does not matter. */
+    bool is_allowed = true;
+    for (int index = 0; has_several_nodes && is_allowed && index < chosen; index++) {
+        const survey survey = survey_of(control, states, stride, index);
+        is_allowed = allow_fallback(control, transports[index], &survey);
+        free(survey.without.items);
+    }
+    return is_allowed ? transports[chosen] : NULL;
 }

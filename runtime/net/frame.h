@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 /* Frames hold numbers as they lie in memory, so this also keeps out the other byte order. */
-#define WIRE_VERSION UINT64_C(0x5475747469000002)
+#define WIRE_VERSION UINT64_C(0x5475747469000003)
 
 typedef struct token {
     uint64_t words[2];

@@ -2,6 +2,7 @@
 #include "nic.h"
 
 #include "numbers.h"
+#include "rdma_network.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,8 +24,8 @@ static bool cannot(const nic *nic, const char *action, status *status)
                 errno == ENOMEM ? "; try 'ulimit -l unlimited'" : "");
 }
 
-/* On older kernels, a fork leaves the NIC writing to pages that have become the child's. The verbs
- * library prevents that if it is asked before anything is registered. */
+/* The verbs library keeps its own queues from children if it is asked before anything in the
+ * process is registered. */
 static void protect_from_forks(void)
 {
     ibv_fork_init();
@@ -75,52 +76,46 @@ void nic_close(nic *nic)
 
 /* ---- Memory ---- */
 
-/* With peer memory, a GPU's address is registered like any other. */
-static struct ibv_mr *pin(const nic *nic, region region)
+/* With nvidia-peermem, a GPU's address is registered like any other. */
+static struct ibv_mr *pin(nic *nic, region region)
 {
     const uint64_t start = (uintptr_t)region.start;
-    if (region.dma_buf == NO_DESCRIPTOR || nic->gpudirect == BY_PEER_MEMORY)
-        return ibv_reg_mr_iova2(nic->domain, region.start, region.bytes, start, slot_access);
-    return ibv_reg_dmabuf_mr(nic->domain, 0, region.bytes, start, region.dma_buf, (int)slot_access);
+    struct ibv_mr *key = region.dma_buf == NO_DESCRIPTOR
+                             ? NULL
+                             : ibv_reg_dmabuf_mr(nic->domain, 0, region.bytes, start,
+                                                 region.dma_buf, (int)slot_access);
+    nic->uses_dma_buf = key;
+    return key ? key
+               : ibv_reg_mr_iova2(nic->domain, region.start, region.bytes, start, slot_access);
 }
 
-bool nic_try_gpudirect(nic *nic, region sample)
-{
-    nic->gpudirect = sample.dma_buf == NO_DESCRIPTOR ? BY_PEER_MEMORY : BY_DMA_BUF;
-    for (; nic->gpudirect <= BY_PEER_MEMORY; nic->gpudirect++) {
-        struct ibv_mr *key = pin(nic, sample);
-        if (key) {
-            ibv_dereg_mr(key);
-            return true;
-        }
-    }
-    nic->gpudirect = NO_GPUDIRECT;
-    return false;
-}
-
-const struct ibv_mr *nic_register(nic *nic, region region, status *status)
+const struct ibv_mr *nic_key(const nic *nic, region region)
 {
     for (int i = nic->registrations.count - 1; i >= 0; i--)
         if (nic->registrations.items[i].start == region.start)
             return nic->registrations.items[i].key;
+    return NULL;
+}
+
+bool nic_register(nic *nic, region region, status *status)
+{
+    if (nic_key(nic, region))
+        return true;
     struct ibv_mr *key = pin(nic, region);
     if (key && array_append(&nic->registrations, (registration){region.start, key}))
-        return key;
+        return true;
     cannot(nic, "register memory", status);
     if (key)
         ibv_dereg_mr(key);
-    return NULL;
+    return false;
 }
 
 /* ---- Completions ---- */
 
-/* A cq group has pages of its own, so that it can be kept from children without the heap around it.
- */
 static bool add_cq_group(nic *nic, status *status)
 {
-    cq_group *cq_group =
-        mmap(NULL, sizeof *cq_group, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (cq_group == MAP_FAILED)
+    cq_group *cq_group = pages_for_nic(sizeof *cq_group);
+    if (!cq_group)
         return out_of_memory(status);
     if ((cq_group->key = ibv_reg_mr(nic->domain, cq_group->notifications,
                                     sizeof cq_group->notifications, IBV_ACCESS_LOCAL_WRITE)) &&

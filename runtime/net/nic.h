@@ -1,15 +1,9 @@
 /* An RDMA port that a rank has opened: its registered memory, and its completions. */
 #pragma once
 
-#include "ports.h"
-#include "transport.h"
+#include "rdma_connection.h"
 
 #include <infiniband/verbs.h>
-
-/* The small message that follows each RDMA write, and that carries each credit. */
-typedef struct notification {
-    uint64_t count, stamp;
-} notification;
 
 /* Queue pairs that share a completion queue, and registered room for the notifications that they
  * await. */
@@ -22,8 +16,6 @@ typedef struct cq_group {
     notification notifications[CQ_GROUP_QUEUE_PAIRS][MAX_SLOTS];
 } cq_group;
 
-typedef enum gpudirect { NO_GPUDIRECT, BY_DMA_BUF, BY_PEER_MEMORY } gpudirect;
-
 typedef struct registration {
     const char *start;
     struct ibv_mr *key;
@@ -34,7 +26,7 @@ typedef struct nic {
     struct ibv_context *context;
     struct ibv_pd *domain;
     struct ibv_comp_channel *events;
-    enum gpudirect gpudirect;
+    bool uses_dma_buf; /* for the region that it registered last */
     ARRAY(cq_group *) cq_groups;
     ARRAY(registration) registrations;
 } nic;
@@ -44,11 +36,11 @@ typedef struct nic {
 bool nic_open(nic *nic, status *status);
 void nic_close(nic *nic);
 
-/* Finds out how the NIC can reach some MEMORY_EXPOSED, and returns whether it can. */
-bool nic_try_gpudirect(nic *nic, region sample);
+/* Registers the region, unless it has been. */
+bool nic_register(nic *nic, region region, status *status);
 
-/* Registers the region, unless it has been. NULL on failure. */
-const struct ibv_mr *nic_register(nic *nic, region region, status *status);
+/* NULL if the region is not registered. */
+const struct ibv_mr *nic_key(const nic *nic, region region);
 
 /* Finds room for one more queue pair, which gets the cq group's last notifications. NULL on
  * failure. */

@@ -18,10 +18,13 @@ static bool load(hwloc_topology_t topology)
            hwloc_topology_load(topology) == 0;
 }
 
-static hwloc_obj_t find_nic(hwloc_topology_t topology, const char *name)
+static hwloc_obj_t find_nic(hwloc_topology_t topology, const rdma_port *port)
 {
+    if (*port->bus_id)
+        return hwloc_get_pcidev_by_busidstring(topology, port->bus_id);
     hwloc_obj_t device = NULL;
-    while ((device = hwloc_get_next_osdev(topology, device)) && strcmp(device->name, name) != 0)
+    while ((device = hwloc_get_next_osdev(topology, device)) &&
+           strcmp(device->name, port->device) != 0)
         continue;
     return device;
 }
@@ -62,7 +65,7 @@ static bool rate_all(port_list *ports, const char *bus_id, status *status)
         load(topology) || fail(status, "hwloc cannot read the host: %s", strerror(errno));
     hwloc_obj_t rank = loaded ? find_rank(topology, bus_id) : NULL;
     for (rdma_port *port = ports->items; loaded && port < ports->items + ports->count; port++)
-        rate(port, find_nic(topology, port->device), rank);
+        rate(port, find_nic(topology, port), rank);
     hwloc_topology_destroy(topology);
     return loaded;
 }

@@ -56,9 +56,12 @@ static void choose_gid(struct ibv_context *context, rdma_port *port, int count,
             port->gid_kind = names[best];
         }
     }
-    if (best == NO_GID && wanted == AUTOMATIC_GID)
+    if (best != NO_GID)
+        text_append(port->details, sizeof port->details, "GID %d (%s)", port->gid_index,
+                    port->gid_kind);
+    else if (wanted == AUTOMATIC_GID)
         why_unused(port, "it has no GID; give its network interface an address");
-    else if (best == NO_GID)
+    else
         why_unused(port, "it has no GID %d; change or unset %s", wanted,
                    settings->is_gid_for_roce ? "NCCL_IB_GID_INDEX" : "TUTTI_GID_INDEX");
 }

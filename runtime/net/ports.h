@@ -9,30 +9,40 @@
 
 enum { MAX_QUEUE_PAIRS = 8, AUTOMATIC_GID = -1 };
 
+/* The most NICs that one rank uses: all those of a DGX, and twice a GPU's on AWS's p5. */
+enum { MAX_RAILS = 8 };
+
 typedef struct verbs_settings {
     device_filter nics;
     bool is_gid_for_roce; /* NCCL does not apply its GID index to InfiniBand */
     int gid_index, partition_index, queue_pairs;
     int timeout; /* 4.096 µs times two to this power */
     int traffic_class, service_level;
-    bool allows_gpudirect, insists_on_gpudirect;
 } verbs_settings;
 
 typedef struct rdma_port {
     char device[64], name[72];
     char why_unused[128]; /* why it is not used, or empty */
-    double gigabits;
-    uint8_t number;
-    bool is_ethernet, needs_gid;
-    uint16_t lid;
-    int mtu; /* an ibv_mtu */
-    int gid_index;
-    struct in6_addr gid;
+    char details[80];     /* how it is addressed or driven, in words */
+    double gigabits;      /* or 0 if it is not known */
+
+    /* Of verbs. */
     const char *gid_kind;
+    struct in6_addr gid;
+    int gid_index;
+    int mtu; /* an ibv_mtu */
+    uint16_t lid;
+    uint8_t number; /* always 1 for ofi */
+    bool is_ethernet, needs_gid;
+
+    /* Of ofi. */
+    char provider[64];
+    char bus_id[20];      /* on PCI, or empty */
+    bool needs_no_switch; /* for GPUDirect: hosts with EFA or Slingshot are built for it without */
 
     /* Set by ports_keep_nearest(). */
-    int affinity;
     bool shares_switch; /* with the GPU, on PCI */
+    int affinity;
 } rdma_port;
 
 typedef ARRAY(rdma_port) port_list;
@@ -49,14 +59,19 @@ typedef enum transport_state {
  * needs freeing either way. */
 transport_state ports_list(port_list *ports, verbs_settings *settings, status *status);
 
-/* The same, without the list. */
+/* The same without the settings, and without the list too. */
+transport_state verbs_list_ports(port_list *ports, status *status);
 transport_state rdma_probe(status *status);
 
 /* The steps of ports_list(). Finding fails only for want of memory, and choosing sets `why_unused`
  * in each port that is not to be used. */
 bool verbs_settings_read(verbs_settings *settings, status *status);
 bool ports_find(port_list *ports, const verbs_settings *settings);
-transport_state ports_choose(port_list *ports, const device_filter *nics, status *status);
+transport_state ports_choose(port_list *ports, const char *transport, const device_filter *nics,
+                             status *status);
+
+/* TUTTI_NICS or, for verbs, NCCL_IB_HCA. */
+device_filter nics_filter(bool is_for_verbs);
 
 /* Adds the ports that the kernel has, each with this reason not to use it. */
 bool ports_add_unusable(port_list *ports, const char *why_unused);
@@ -67,3 +82,7 @@ void port_name(rdma_port *port);
 /* Keeps the usable ports that are nearest to the GPU with this PCI address or, if that is
  * empty, to this thread's cores. */
 bool ports_keep_nearest(port_list *ports, const char *bus_id, status *status);
+
+/* Sorts the ports by name, so that like hosts agree on the rails. Of more than MAX_RAILS it keeps
+ * those that fall to the rank at this place on its host. */
+void ports_keep_rails(port_list *ports, int place);

@@ -132,8 +132,8 @@ static void *run(void *context)
 
         list.count = 0;
         const int wakeup = poll_set_add(&list, proxy->wakeup_fd, POLLIN);
-        const bool has_more = network->transport->watch(network, &list, !spins);
-        sleep_until(proxy, &list, spins || has_more ? now_s : now_s + pause_s);
+        const double allowed_s = network->transport->watch(network, &list, !spins);
+        sleep_until(proxy, &list, spins ? now_s : now_s + fmin(pause_s, allowed_s));
 
         if (poll_set_saw(&list, wakeup, POLLIN))
             env->receive(proxy->wakeup_fd, &(uint64_t){0}, sizeof(uint64_t));
@@ -204,8 +204,13 @@ atomic_uint *proxy_doorbell(proxy *proxy)
 
 bool proxy_offer(proxy *proxy, net_endpoint *endpoint, net_endpoint_address *own, status *status)
 {
+    network *network = proxy->network;
+    const transport *transport = network->transport;
+    if (transport->register_region && endpoint->slot_bytes &&
+        !transport->register_region(network, endpoint->region, status))
+        return false;
     lock(proxy);
-    const bool offered = proxy->network->transport->offer(proxy->network, endpoint, own, status);
+    const bool offered = transport->offer(network, endpoint, own, status);
     unlock_and_wake(proxy);
     return offered;
 }

@@ -20,7 +20,8 @@ const network *proxy_network(const proxy *proxy);
 /* What a host executor rings when it has announced something. */
 atomic_uint *proxy_doorbell(proxy *proxy);
 
-/* As the transport's. Once an endpoint is joined, the proxy relays what appears in its outbox. */
+/* As the transport's, for one thread at a time. Once an endpoint is joined, the proxy relays what
+ * appears in its outbox. */
 bool proxy_offer(proxy *proxy, net_endpoint *endpoint, net_endpoint_address *own, status *status);
 bool proxy_join(proxy *proxy, net_endpoint *endpoint, const net_endpoint_address *other,
                 status *status);

@@ -7,10 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* The rate of the ports through which an HGX B200's host manages its NVSwitches. */
+static const double management_gigabits = 100;
+
 /* TUTTI_NICS has whole names, so that mlx5_1 does not mean mlx5_10 too. */
-static device_filter read_nics(void)
+device_filter nics_filter(bool is_for_verbs)
 {
-    device_filter nics = device_filter_read("TUTTI_NICS", "NCCL_IB_HCA");
+    device_filter nics =
+        device_filter_read("TUTTI_NICS", is_for_verbs ? "NCCL_IB_HCA" : "TUTTI_NICS");
     nics.is_exact |= variable("TUTTI_NICS") != NULL;
     return nics;
 }
@@ -25,12 +29,11 @@ static bool read_number(const char *own_variable, const char *nccl_variable, int
 bool verbs_settings_read(verbs_settings *settings, status *status)
 {
     /* The timeout is about a second, which NCCL had for long and large fabrics need. */
-    *settings = (verbs_settings){.nics = read_nics(),
+    *settings = (verbs_settings){.nics = nics_filter(true),
                                  .gid_index = AUTOMATIC_GID,
                                  .is_gid_for_roce = !variable("TUTTI_GID_INDEX"),
                                  .queue_pairs = 1,
-                                 .timeout = 18,
-                                 .allows_gpudirect = true};
+                                 .timeout = 18};
     return read_number("TUTTI_GID_INDEX", "NCCL_IB_GID_INDEX", UINT8_MAX, &settings->gid_index,
                        status) &&
            read_number("TUTTI_TRAFFIC_CLASS", "NCCL_IB_TC", UINT8_MAX, &settings->traffic_class,
@@ -39,9 +42,7 @@ bool verbs_settings_read(verbs_settings *settings, status *status)
            variable_count("TUTTI_PKEY_INDEX", 0, UINT16_MAX, &settings->partition_index, status) &&
            variable_count("TUTTI_QUEUE_PAIRS", 1, MAX_QUEUE_PAIRS, &settings->queue_pairs,
                           status) &&
-           variable_count("TUTTI_VERBS_TIMEOUT", 1, 31, &settings->timeout, status) &&
-           variable_switch("TUTTI_GPUDIRECT", &settings->allows_gpudirect, status) &&
-           variable_switch("TUTTI_GPUDIRECT", &settings->insists_on_gpudirect, status);
+           variable_count("TUTTI_VERBS_TIMEOUT", 1, 31, &settings->timeout, status);
 }
 
 static device_match match_port(const rdma_port *port, const device_filter *nics)
@@ -49,7 +50,24 @@ static device_match match_port(const rdma_port *port, const device_filter *nics)
     return device_filter_match(nics, port->device, port->number);
 }
 
-/* A port that only manages an NVSwitch is InfiniBand too, so the rate comes first. */
+/* Such a port is active InfiniBand, but leads to no other host. NVIDIA's fabric manager finds it by
+ * this mark in its vital product data, which is slow to read, and which only root may read. */
+static bool manages_nvswitch(const rdma_port *port)
+{
+    if (port->is_ethernet || port->gigabits > management_gigabits)
+        return false;
+    static const char mark[] = "SW_MNG";
+    char path[128], data[4 * KIB];
+    snprintf(path, sizeof path, "/sys/class/infiniband/%s/device/vpd", port->device);
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    const size_t bytes = fread(data, 1, sizeof data, file);
+    fclose(file);
+    return memmem(data, bytes, mark, strlen(mark));
+}
+
+/* The rate comes first, which also passes over the NVSwitch's ports where they cannot be told. */
 static bool is_better(const rdma_port *a, const rdma_port *b)
 {
     return a->gigabits != b->gigabits ? a->gigabits > b->gigabits
@@ -71,31 +89,34 @@ static bool keep_best(port_list *ports, const device_filter *nics)
     return best;
 }
 
-static transport_state reject_list(const port_list *ports, const device_filter *nics,
-                                   status *status)
+static transport_state reject_list(const port_list *ports, const char *transport,
+                                   const device_filter *nics, status *status)
 {
     status_set(status, STATUS_UNSUPPORTED,
-               "%s=%.100s matches no port for verbs; correct it, or choose TCP with TUTTI_NET=tcp. "
+               "%s=%.100s matches no port for %s; correct it, or choose TCP with TUTTI_NET=tcp. "
                "This host has%s",
-               nics->variable, nics->text, ports->count ? "" : " no RDMA device");
+               nics->variable, nics->text, transport, ports->count ? "" : " no RDMA device");
     for (int i = 0; i < ports->count; i++)
         text_append(status->message, sizeof status->message, "%s %s", i ? "," : "",
                     ports->items[i].name);
     return TRANSPORT_UNMATCHED;
 }
 
-transport_state ports_choose(port_list *ports, const device_filter *nics, status *status)
+transport_state ports_choose(port_list *ports, const char *transport, const device_filter *nics,
+                             status *status)
 {
     int listed = 0;
     for (int i = 0; i < ports->count; i++) {
         rdma_port *port = &ports->items[i];
-        if (match_port(port, nics))
-            listed++;
-        else
+        const device_match match = match_port(port, nics);
+        listed += match != DEVICE_EXCLUDED;
+        if (match == DEVICE_EXCLUDED)
             snprintf(port->why_unused, sizeof port->why_unused, "%s leaves it out", nics->variable);
+        else if (match != DEVICE_NAMED && !*port->why_unused && manages_nvswitch(port))
+            snprintf(port->why_unused, sizeof port->why_unused, "it only manages the NVSwitches");
     }
     if (!listed && nics->variable && (ports->count || !nics->excludes))
-        return reject_list(ports, nics, status);
+        return reject_list(ports, transport, nics, status);
     if (!ports->count) {
         status_set(status, STATUS_UNSUPPORTED,
                    "verbs needs an RDMA device, and this host has none; load its driver and "
@@ -104,12 +125,26 @@ transport_state ports_choose(port_list *ports, const device_filter *nics, status
     }
     if (keep_best(ports, nics))
         return TRANSPORT_USABLE;
-    status_set(status, STATUS_UNSUPPORTED, "verbs has no port to use");
+    status_set(status, STATUS_UNSUPPORTED, "%s has no port to use", transport);
     for (const rdma_port *port = ports->items; port < ports->items + ports->count; port++)
         if (match_port(port, nics))
             text_append(status->message, sizeof status->message, ". %s: %s", port->name,
                         port->why_unused);
     return TRANSPORT_UNUSABLE;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(((const rdma_port *)a)->name, ((const rdma_port *)b)->name);
+}
+
+void ports_keep_rails(port_list *ports, int place)
+{
+    qsort(ports->items, (size_t)ports->count, sizeof *ports->items, compare_names);
+    const int groups = (int)divide_up(ports->count, MAX_RAILS), group = place % groups;
+    const int first = group * ports->count / groups;
+    ports->count = (group + 1) * ports->count / groups - first;
+    memmove(ports->items, ports->items + first, (size_t)ports->count * sizeof *ports->items);
 }
 
 bool ports_add_unusable(port_list *ports, const char *why_unused)
@@ -139,15 +174,20 @@ transport_state ports_list(port_list *ports, verbs_settings *settings, status *s
     *ports = (port_list){0};
     return verbs_settings_read(settings, status) &&
                    (ports_find(ports, settings) || out_of_memory(status))
-               ? ports_choose(ports, &settings->nics, status)
+               ? ports_choose(ports, "verbs", &settings->nics, status)
                : TRANSPORT_UNUSABLE;
+}
+
+transport_state verbs_list_ports(port_list *ports, status *status)
+{
+    verbs_settings settings;
+    return ports_list(ports, &settings, status);
 }
 
 transport_state rdma_probe(status *status)
 {
-    verbs_settings settings;
     port_list ports;
-    const transport_state state = ports_list(&ports, &settings, status);
+    const transport_state state = verbs_list_ports(&ports, status);
     free(ports.items);
     return state;
 }

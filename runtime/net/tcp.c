@@ -4,6 +4,7 @@
 #include "system/variables.h"
 #include "tcp_helper.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* A helper moves about 1.5 GB/s each way. */
@@ -111,14 +112,14 @@ static bool tcp_is_flushed(network *network)
     return true;
 }
 
-static bool tcp_watch(network *network, poll_set *list, bool will_sleep)
+static double tcp_watch(network *network, poll_set *list, bool will_sleep)
 {
     (void)will_sleep;
     tcp *tcp = (struct tcp *)network;
     tcp->is_watched = tcp->helpers[0].network;
     if (tcp->is_watched)
         tcp_helper_watch(&tcp->helpers[0], list);
-    return false;
+    return INFINITY;
 }
 
 static void tcp_serve(network *network, const poll_set *list)

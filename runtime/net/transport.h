@@ -38,7 +38,7 @@ static inline uint64_t net_slot_offset(const net_endpoint *endpoint, uint64_t co
 
 /* What the other end needs to reach an endpoint. */
 typedef struct net_endpoint_address {
-    uint64_t words[12];
+    uint64_t words[72];
 } net_endpoint_address;
 
 typedef struct transport transport;
@@ -56,8 +56,12 @@ typedef struct network {
     const struct transport *transport;
     network_config config;
     char nics[128];
-    const char *path;    /* where verbs has the slots, and why, in words */
-    bool reaches_device; /* slots must be MEMORY_EXPOSED */
+    char path[256];           /* where an RDMA transport has the slots, and why, in words */
+    bool reaches_device;      /* slots must be MEMORY_EXPOSED */
+    bool has_failed_check;    /* GPUDirect could be set up, but gave wrong data or none */
+    const char *registration; /* how a GPU's memory was last registered, as an end for `path` */
+
+    uint64_t rail_bytes[MAX_RAILS]; /* that an RDMA transport has sent */
 
     /* Each is cleared by whoever acts on it. */
     atomic_bool has_arrivals; /* an inbox has been written */
@@ -72,9 +76,19 @@ struct transport {
     /* Whether this host can use it. Unless it can, `status` says why not. */
     transport_state (*availability)(status *status);
 
+    /* The same for `auto`, where that asks for more. Otherwise NULL. */
+    transport_state (*availability_for_auto)(status *status);
+
+    /* NULL for TCP. Lists every NIC, used or not. The list needs freeing whatever the state. */
+    transport_state (*list_ports)(port_list *ports, status *status);
+
     /* Returns NULL on failure. Closing releases every endpoint. */
     network *(*open)(const network_config *config, status *status);
     void (*close)(network *network);
+
+    /* NULL for TCP. Registers the region of an endpoint that is about to be offered, unless it has.
+     * That may call CUDA, so it alone is called while the proxy goes on with the others. */
+    bool (*register_region)(network *network, region region, status *status);
 
     /* An endpoint is offered, and then joined to the offer of the other end. It must not move. */
     bool (*offer)(network *network, net_endpoint *endpoint, net_endpoint_address *own,
@@ -91,9 +105,9 @@ struct transport {
     /* Whether all messages have left this process. */
     bool (*is_flushed)(network *network);
 
-    /* Adds its descriptors to the list. If the proxy will sleep, whatever happens from then on must
-     * wake the list. Returns whether something has happened already. */
-    bool (*watch)(network *network, poll_set *list, bool will_sleep);
+    /* Adds its descriptors to the list. If the proxy will sleep, returns for how many seconds it
+     * may if nothing wakes the list: 0 if something has happened already. */
+    double (*watch)(network *network, poll_set *list, bool will_sleep);
 
     /* Handles what has arrived or can be sent, after the list has been polled. */
     void (*serve)(network *network, const poll_set *list);
@@ -106,7 +120,12 @@ static inline void net_endpoint_notify(network *network, const net_endpoint *end
     network->has_arrivals = true;
 }
 
-extern const transport tcp_transport, verbs_transport;
+extern const transport tcp_transport, verbs_transport, ofi_transport;
 
-/* The fastest first, and NULL after the last. */
+/* In the order in which `auto` tries them, and NULL after the last. */
 extern const transport *const transports[];
+
+transport_state transport_state_for_auto(const transport *transport, status *status);
+
+/* What `auto` would choose if all hosts were like this one. */
+const transport *transport_default(void);

@@ -1,48 +1,57 @@
-/* The verbs transport. A message is an RDMA write into the slot that its credit has freed, and then
- * a notification with its stamp. An endpoint stays on one NIC, and its messages take its queue
- * pairs in turn. */
+/* The verbs transport. Each stripe of a message is an RDMA write into the slot that its credit has
+ * freed, and then a notification on the same queue pair, which cannot overtake it. */
 #include "numbers.h"
 #include "queue_pair.h"
-#include "system/log.h"
-#include "text.h"
+#include "rdma_network.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 
-/* A request's id is its connection's index times this, plus its queue pair's index or, for a flush,
+/* A request's id is its link's index times this, plus its queue pair's index or, for a flush,
  * MAX_QUEUE_PAIRS plus the slot. */
-enum { IDS_PER_CONNECTION = MAX_QUEUE_PAIRS + MAX_SLOTS };
+enum { IDS_PER_LINK = MAX_QUEUE_PAIRS + MAX_SLOTS };
+
+typedef struct link_address {
+    port_address port;
+    uint32_t key;
+    uint32_t pair_numbers[MAX_QUEUE_PAIRS];
+} link_address;
 
 typedef struct verbs_connection_address {
-    port_address port;
     uint64_t slots;
-    uint32_t key, pair_count;
-    uint32_t pair_numbers[MAX_QUEUE_PAIRS];
+    uint32_t rail_count, pair_count;
+    link_address links[MAX_RAILS];
 } verbs_connection_address;
 static_assert(sizeof(verbs_connection_address) <= sizeof(net_endpoint_address),
               "an address must fit");
 
-typedef struct verbs_connection {
-    const struct net_endpoint *endpoint;
+/* The part of a connection that is on one rail. Its stripes take its queue pairs in turn. */
+typedef struct verbs_link {
+    struct verbs_connection *connection;
     struct nic *nic;
-    uint32_t key;
-    verbs_connection_address far;
+    const struct ibv_mr *key; /* of the slots, or NULL if there are none */
+    uint32_t far_key;
+    uint64_t posted;
     int unfinished; /* notifications that the other end has yet to acknowledge */
-    bool is_broken;
     queue_pair pairs[MAX_QUEUE_PAIRS];
+    queue_pair loopback; /* reads the slots back, where they must be flushed */
+} verbs_link;
 
-    /* Where what the NIC writes must be flushed: a queue pair that reads the slots back, their key
-     * for that, and the stamps that wait for it. */
-    queue_pair loopback;
-    uint32_t read_key;
-    uint64_t unflushed[MAX_SLOTS];
+typedef struct verbs_connection {
+    rdma_connection rdma;
+    uint64_t far_slots;
+    uint32_t pair_count;
+    verbs_link links[]; /* by rail */
 } verbs_connection;
 
 typedef struct verbs {
     struct network network;
     verbs_settings settings;
-    ARRAY(nic) nics;
+    nic nics[MAX_RAILS];
+    int nic_count;
     ARRAY(verbs_connection *) connections;
+    ARRAY(verbs_link *) links;
 } verbs;
 
 /* ---- Opening ---- */
@@ -50,118 +59,97 @@ typedef struct verbs {
 static void verbs_close(network *network)
 {
     verbs *verbs = (struct verbs *)network;
-    for (int i = 0; i < verbs->connections.count; i++) {
+    for (int i = 0; i < verbs->links.count; i++) {
         for (int j = 0; j < MAX_QUEUE_PAIRS; j++)
-            queue_pair_close(&verbs->connections.items[i]->pairs[j]);
-        queue_pair_close(&verbs->connections.items[i]->loopback);
-        free(verbs->connections.items[i]);
+            queue_pair_close(&verbs->links.items[i]->pairs[j]);
+        queue_pair_close(&verbs->links.items[i]->loopback);
     }
-    for (int i = 0; i < verbs->nics.count; i++)
-        nic_close(&verbs->nics.items[i]);
+    for (int i = 0; i < verbs->connections.count; i++)
+        free(verbs->connections.items[i]);
+    for (int i = 0; i < verbs->nic_count; i++)
+        nic_close(&verbs->nics[i]);
+    free(verbs->links.items);
     free(verbs->connections.items);
-    free(verbs->nics.items);
     free(verbs);
 }
 
-static bool open_nics(verbs *verbs, status *status)
-{
-    port_list ports;
-    bool opened = ports_list(&ports, &verbs->settings, status) == TRANSPORT_USABLE &&
-                  ports_keep_nearest(&ports, verbs->network.config.device->bus_id, status);
-    for (int i = 0; opened && i < ports.count; i++) {
-        opened =
-            (array_append(&verbs->nics, (nic){.port = ports.items[i]}) || out_of_memory(status)) &&
-            nic_open(&verbs->nics.items[i], status);
-        text_append(verbs->network.nics, sizeof verbs->network.nics, "%s%s", i ? "," : "",
-                    ports.items[i].name);
-    }
-    free(ports.items);
-    return opened;
-}
-
-/* Returns how the device's data travels. Through a processor, reading a GPU is slower than staging.
- */
-static const char *choose_path(verbs *verbs)
-{
-    device *device = verbs->network.config.device;
-    const verbs_settings *settings = &verbs->settings;
-    region sample = {.bytes = EXPOSED_MULTIPLE};
-    if (!*device->bus_id)
-        return "host memory";
-    if (!settings->allows_gpudirect)
-        return "pinned host memory, as TUTTI_GPUDIRECT is off";
-    if (!settings->insists_on_gpudirect && !verbs->nics.items[0].port.shares_switch)
-        return "pinned host memory, as no PCI switch joins the GPU and the NIC";
-    if (!device->can_expose ||
-        !device->backend->reserve(device, MEMORY_EXPOSED, sample.bytes, (void **)&sample.start,
-                                  NULL, &(status){0}))
-        return "pinned host memory, as the GPU has no GPUDirect RDMA that keeps order";
-    sample.dma_buf = device->backend->export_dma_buf(device, sample.start, sample.bytes);
-    verbs->network.reaches_device = true;
-    for (int i = 0; i < verbs->nics.count; i++)
-        verbs->network.reaches_device &= nic_try_gpudirect(&verbs->nics.items[i], sample);
-    descriptor_close(&sample.dma_buf);
-    if (!verbs->network.reaches_device)
-        return "pinned host memory, as neither dma-buf nor nvidia-peermem works";
-    return verbs->nics.items[0].gpudirect == BY_DMA_BUF ? "GPUDirect RDMA, by dma-buf"
-                                                        : "GPUDirect RDMA, by peer memory";
-}
-
-static network *verbs_open(const network_config *config, status *status)
+static network *open_rails(const network *settled, const port_list *rails, status *status)
 {
     verbs *verbs = calloc(1, sizeof *verbs);
     if (!verbs) {
         (void)out_of_memory(status);
         return NULL;
     }
-    verbs->network = (network){.transport = &verbs_transport, .config = *config};
-    if (!open_nics(verbs, status)) {
-        verbs_close(&verbs->network);
-        return NULL;
+    verbs->network = *settled;
+    bool opened = verbs_settings_read(&verbs->settings, status);
+    while (opened && verbs->nic_count < rails->count) {
+        verbs->nics[verbs->nic_count].port = rails->items[verbs->nic_count];
+        opened = nic_open(&verbs->nics[verbs->nic_count++], status);
     }
-    verbs->network.path = choose_path(verbs);
-    for (const nic *nic = verbs->nics.items; nic < verbs->nics.items + verbs->nics.count; nic++)
-        log_line(LOG_INFO, config->rank, "verbs on %s, GID %d (%s), with %s", nic->port.name,
-                 nic->port.gid_index, nic->port.gid_kind, verbs->network.path);
-    return &verbs->network;
+    if (opened)
+        return &verbs->network;
+    verbs_close(&verbs->network);
+    return NULL;
+}
+
+static network *verbs_open(const network_config *config, status *status)
+{
+    return rdma_network_open(&verbs_transport, open_rails, config, status);
 }
 
 /* ---- Connections ---- */
+
+static bool verbs_register_region(network *network, region region, status *status)
+{
+    verbs *verbs = (struct verbs *)network;
+    if (!network->reaches_device)
+        keep_from_children(region.start, region.bytes);
+    for (nic *nic = verbs->nics; nic < verbs->nics + verbs->nic_count; nic++)
+        if (!nic_register(nic, region, status))
+            return network->reaches_device &&
+                   add_context(status, "neither dma-buf nor nvidia-peermem works");
+    network->registration = verbs->nics[0].uses_dma_buf ? ", by dma-buf" : ", by peer memory";
+    return true;
+}
+
+static bool open_link(verbs *verbs, verbs_link *link, link_address *own, status *status)
+{
+    const rdma_connection *rdma = &link->connection->rdma;
+    const uint64_t first_id = (uint64_t)verbs->links.count * IDS_PER_LINK;
+    if (!array_append(&verbs->links, link))
+        return out_of_memory(status);
+    link->key = nic_key(link->nic, rdma->endpoint->region);
+    own->port = nic_address(link->nic);
+    own->key = link->key && !rdma->endpoint->sends ? link->key->rkey : 0;
+    for (int i = 0; i < verbs->settings.queue_pairs; i++) {
+        link->pairs[i].id = first_id + (uint64_t)i;
+        if (!queue_pair_open(&link->pairs[i], link->nic, &verbs->settings, status))
+            return false;
+        own->pair_numbers[i] = link->pairs[i].qp->qp_num;
+    }
+    link->loopback.id = first_id + MAX_QUEUE_PAIRS;
+    return !rdma_connection_needs_flush(rdma) ||
+           queue_pair_open_loopback(&link->loopback, link->nic, &verbs->settings, status);
+}
 
 static bool verbs_offer(network *network, net_endpoint *endpoint, net_endpoint_address *own,
                         status *status)
 {
     verbs *verbs = (struct verbs *)network;
-    const uint64_t first_id = (uint64_t)verbs->connections.count * IDS_PER_CONNECTION;
-    verbs_connection *connection = endpoint->state = calloc(1, sizeof *connection);
+    const rdma_connection rdma = rdma_connection_of(network, endpoint, verbs->nic_count);
+    verbs_connection *connection = endpoint->state =
+        calloc(1, sizeof *connection + (size_t)rdma.rail_count * sizeof(verbs_link));
     if (!connection || !array_append(&verbs->connections, connection)) {
         free(connection);
         return out_of_memory(status);
     }
-    connection->endpoint = endpoint;
-    /* Ranks with the same nearest NICs start on different ones, and each uses them all. */
-    connection->nic =
-        &verbs->nics.items[(network->config.place + endpoint->channel) % verbs->nics.count];
-    verbs_connection_address address = {nic_address(connection->nic), (uintptr_t)endpoint->slots,
+    connection->rdma = rdma;
+    verbs_connection_address address = {(uintptr_t)endpoint->slots, (uint32_t)rdma.rail_count,
                                         .pair_count = (uint32_t)verbs->settings.queue_pairs};
-    if (endpoint->slot_bytes) {
-        const struct ibv_mr *key = nic_register(connection->nic, endpoint->region, status);
-        if (!key)
+    for (int rail = 0; rail < rdma.rail_count; rail++) {
+        connection->links[rail] = (verbs_link){connection, .nic = &verbs->nics[rail]};
+        if (!open_link(verbs, &connection->links[rail], &address.links[rail], status))
             return false;
-        connection->key = key->lkey;
-        address.key = endpoint->sends ? 0 : key->rkey;
-        connection->read_key = key->rkey;
-        connection->loopback.id = first_id + MAX_QUEUE_PAIRS;
-        if (!endpoint->sends && network->reaches_device && network->config.device->needs_flush &&
-            !queue_pair_open_loopback(&connection->loopback, connection->nic, &verbs->settings,
-                                      status))
-            return false;
-    }
-    for (uint32_t i = 0; i < address.pair_count; i++) {
-        connection->pairs[i].id = first_id + i;
-        if (!queue_pair_open(&connection->pairs[i], connection->nic, &verbs->settings, status))
-            return false;
-        address.pair_numbers[i] = connection->pairs[i].qp->qp_num;
     }
     memcpy(own, &address, sizeof address);
     return true;
@@ -172,60 +160,78 @@ static bool verbs_join(network *network, net_endpoint *endpoint, const net_endpo
 {
     const verbs_settings *settings = &((verbs *)network)->settings;
     verbs_connection *connection = endpoint->state;
-    verbs_connection_address *far = memcpy(&connection->far, other, sizeof *far);
-    far->pair_count = MAX(MIN(far->pair_count, (uint32_t)settings->queue_pairs), 1);
-    for (uint32_t i = 0; i < far->pair_count; i++)
-        if (!queue_pair_connect(&connection->pairs[i], connection->nic, settings, &far->port,
-                                far->pair_numbers[i], status))
-            return false;
+    verbs_connection_address far;
+    memcpy(&far, other, sizeof far);
+    connection->far_slots = far.slots;
+    connection->pair_count = MAX(MIN(far.pair_count, (uint32_t)settings->queue_pairs), 1);
+    rdma_connection_join(&connection->rdma, far.rail_count);
+    for (int rail = 0; rail < connection->rdma.rail_count; rail++) {
+        verbs_link *link = &connection->links[rail];
+        link->far_key = far.links[rail].key;
+        for (uint32_t i = 0; i < connection->pair_count; i++)
+            if (!queue_pair_connect(&link->pairs[i], link->nic, settings, &far.links[rail].port,
+                                    far.links[rail].pair_numbers[i], status))
+                return false;
+    }
     return true;
 }
 
-/* A credit can fail because its receiver has finished and left, so only a sending end reports a
- * loss. */
-static void lose(network *network, verbs_connection *connection, const char *cause)
+/* ---- Sending ---- */
+
+static void lose(const verbs_link *link, bool was_flush, const char *cause)
 {
-    if (!connection->endpoint->sends && !connection->is_broken)
-        log_line(LOG_INFO, network->config.rank, "a credit was lost; %s says: %s",
-                 connection->nic->port.name, cause);
-    if (connection->endpoint->sends && !connection->is_broken && !network->lost) {
-        network->lost = connection->endpoint;
-        status_set(&network->error, STATUS_FAILED, "%s says: %s", connection->nic->port.name,
-                   cause);
-    }
-    connection->is_broken = true;
+    rdma_connection *rdma = &link->connection->rdma;
+    rdma_connection_lose(rdma, !rdma->endpoint->sends && !was_flush, link->nic->port.name, cause);
 }
 
-static bool post(network *network, verbs_connection *connection, queue_pair *pair, payload payload,
-                 notification notification)
+static int most_unfinished(const verbs_connection *connection)
 {
-    if (connection->unfinished == MAX_SLOTS || connection->is_broken)
-        return connection->is_broken;
-    connection->unfinished++;
+    int most = 0;
+    for (int rail = 0; rail < connection->rdma.rail_count; rail++)
+        most = MAX(most, connection->links[rail].unfinished);
+    return most;
+}
+
+static void post(verbs_link *link, queue_pair *pair, payload payload, notification notification)
+{
+    link->unfinished++;
     const int error = queue_pair_send(pair, payload, notification);
     if (error)
-        lose(network, connection, strerror(error));
-    return true;
+        lose(link, false, strerror(error));
 }
 
 static bool verbs_send(network *network, net_endpoint *endpoint, uint64_t count, uint64_t stamp,
                        size_t bytes)
 {
+    (void)network;
     verbs_connection *connection = endpoint->state;
-    const uint64_t offset = net_slot_offset(endpoint, count);
-    const payload payload = {
-        {(uintptr_t)endpoint->slots + offset, (uint32_t)bytes, connection->key},
-        connection->far.slots + offset,
-        connection->far.key};
-    return post(network, connection, &connection->pairs[count % connection->far.pair_count],
-                payload, (notification){count, stamp});
+    if (connection->rdma.is_broken || most_unfinished(connection) == MAX_SLOTS)
+        return connection->rdma.is_broken;
+    const striping striping = rdma_connection_stripe(&connection->rdma, count, bytes);
+    const notification notification = {stamp, count % MAX_SLOTS, (uint8_t)striping.count,
+                                       striping.rails};
+    for (int i = 0; i < striping.count; i++) {
+        const stripe *stripe = &striping.stripes[i];
+        verbs_link *link = &connection->links[stripe->rail];
+        const payload payload = {{(uintptr_t)endpoint->slots + stripe->offset,
+                                  (uint32_t)stripe->bytes, link->key ? link->key->lkey : 0},
+                                 connection->far_slots + stripe->offset,
+                                 link->far_key};
+        post(link, &link->pairs[link->posted++ % connection->pair_count], payload, notification);
+    }
+    return true;
 }
 
+/* Credits keep to one queue pair, and so to their order. */
 static bool verbs_credit(network *network, net_endpoint *endpoint, uint64_t count)
 {
+    (void)network;
     verbs_connection *connection = endpoint->state;
-    return post(network, connection, &connection->pairs[0], (payload){{0}, 0, 0},
-                (notification){0, count});
+    if (connection->rdma.is_broken || most_unfinished(connection) == MAX_SLOTS)
+        return connection->rdma.is_broken;
+    post(connection->links, connection->links->pairs, (payload){{0}, 0, 0},
+         (notification){.value = count});
+    return true;
 }
 
 static bool verbs_is_flushed(network *network)
@@ -233,7 +239,8 @@ static bool verbs_is_flushed(network *network)
     const verbs *verbs = (const struct verbs *)network;
     for (int i = 0; i < verbs->connections.count; i++) {
         const verbs_connection *connection = verbs->connections.items[i];
-        if (connection->endpoint->sends && connection->unfinished && !connection->is_broken)
+        if (connection->rdma.endpoint->sends && !connection->rdma.is_broken &&
+            most_unfinished(connection))
             return false;
     }
     return true;
@@ -241,58 +248,62 @@ static bool verbs_is_flushed(network *network)
 
 /* ---- Completions ---- */
 
-/* Before Hopper, a kernel could see a stamp in host memory before the data that a NIC has written
- * to the GPU. A read over PCI cannot overtake those writes, so the stamp waits for one, as in NCCL.
- */
-static void receive(network *network, verbs_connection *connection, queue_pair *pair)
+static void flush(verbs_link *link, int slot)
 {
-    notification notification;
-    int error = queue_pair_take(pair, &notification);
-    const uint64_t slot = notification.count % MAX_SLOTS;
-    if (connection->loopback.qp) {
-        connection->unflushed[slot] = notification.stamp;
-        const uint64_t address = (uintptr_t)connection->endpoint->slots +
-                                 net_slot_offset(connection->endpoint, notification.count);
-        error = error ? error
-                      : queue_pair_read_back(&connection->loopback, slot, address,
-                                             connection->read_key);
-    } else {
-        net_endpoint_notify(network, connection->endpoint, slot, notification.stamp);
-    }
+    const net_endpoint *endpoint = link->connection->rdma.endpoint;
+    const uint64_t address = (uintptr_t)endpoint->slots + net_slot_offset(endpoint, (uint64_t)slot);
+    const int error =
+        queue_pair_read_back(&link->loopback, (uint64_t)slot, address, link->key->rkey);
     if (error)
-        lose(network, connection, strerror(error));
+        lose(link, true, strerror(error));
+}
+
+static void receive(verbs_link *link, queue_pair *pair)
+{
+    verbs_connection *connection = link->connection;
+    rdma_connection *rdma = &connection->rdma;
+    notification notification;
+    const int error = queue_pair_take(pair, &notification);
+    if (error)
+        lose(link, false, strerror(error));
+    if (rdma->endpoint->sends) {
+        net_endpoint_notify(rdma->network, rdma->endpoint, 0, notification.value);
+        return;
+    }
+    const int slot = notification.slot % MAX_SLOTS;
+    for (unsigned rails = rdma_connection_on_part(rdma, slot, &notification); rails;
+         rails &= rails - 1)
+        flush(&connection->links[__builtin_ctz(rails)], slot);
 }
 
 static void complete(network *network, const struct ibv_wc *completion)
 {
-    verbs_connection *connection =
-        ((verbs *)network)->connections.items[completion->wr_id / IDS_PER_CONNECTION];
-    const uint64_t index = completion->wr_id % IDS_PER_CONNECTION;
+    verbs_link *link = ((verbs *)network)->links.items[completion->wr_id / IDS_PER_LINK];
+    const int index = (int)(completion->wr_id % IDS_PER_LINK);
     if (completion->status != IBV_WC_SUCCESS)
-        lose(network, connection, ibv_wc_status_str(completion->status));
+        lose(link, index >= MAX_QUEUE_PAIRS, ibv_wc_status_str(completion->status));
     else if (completion->opcode == IBV_WC_RECV)
-        receive(network, connection, &connection->pairs[index]);
+        receive(link, &link->pairs[index]);
     else if (completion->opcode == IBV_WC_RDMA_READ)
-        net_endpoint_notify(network, connection->endpoint, index - MAX_QUEUE_PAIRS,
-                            connection->unflushed[index - MAX_QUEUE_PAIRS]);
+        rdma_connection_on_flush(&link->connection->rdma, index - MAX_QUEUE_PAIRS);
     else
-        connection->unfinished--;
+        link->unfinished--;
 }
 
 static bool poll_completions(verbs *verbs)
 {
     bool found = false;
-    for (int i = 0; i < verbs->nics.count; i++)
-        found |= nic_complete(&verbs->nics.items[i], complete, &verbs->network);
+    for (int i = 0; i < verbs->nic_count; i++)
+        found |= nic_complete(&verbs->nics[i], complete, &verbs->network);
     return found;
 }
 
-static bool verbs_watch(network *network, poll_set *list, bool will_sleep)
+static double verbs_watch(network *network, poll_set *list, bool will_sleep)
 {
     verbs *verbs = (struct verbs *)network;
-    for (int i = 0; will_sleep && i < verbs->nics.count; i++)
-        nic_watch(&verbs->nics.items[i], list);
-    return will_sleep && poll_completions(verbs);
+    for (int i = 0; will_sleep && i < verbs->nic_count; i++)
+        nic_watch(&verbs->nics[i], list);
+    return will_sleep && poll_completions(verbs) ? 0 : INFINITY;
 }
 
 static void verbs_serve(network *network, const poll_set *list)
@@ -305,8 +316,10 @@ const transport verbs_transport = {
     .name = "verbs",
     .net = TUTTI_VERBS,
     .availability = rdma_probe,
+    .list_ports = verbs_list_ports,
     .open = verbs_open,
     .close = verbs_close,
+    .register_region = verbs_register_region,
     .offer = verbs_offer,
     .join = verbs_join,
     .send = verbs_send,

@@ -11,4 +11,7 @@ bool ports_find(port_list *ports, const verbs_settings *settings)
     return ports_add_unusable(ports, absent);
 }
 
-const transport verbs_transport = {.name = "verbs", .net = TUTTI_VERBS, .availability = rdma_probe};
+const transport verbs_transport = {.name = "verbs",
+                                   .net = TUTTI_VERBS,
+                                   .availability = rdma_probe,
+                                   .list_ports = verbs_list_ports};

@@ -137,8 +137,8 @@ TUTTI_API int tutti_comm_rank(tutti_comm *comm);
 TUTTI_API int tutti_comm_size(tutti_comm *comm);
 TUTTI_API const tutti_view *tutti_comm_view(tutti_comm *comm);
 
-/* The bytes that it holds on its GPU or, on the host, for its messages and scratch. Communicators
- * that share give the same number. It is -1 until set-up is done. */
+/* The bytes that it holds for messages and scratch, in the backend's memory or pinned for the
+ * network. Communicators that share give the same number. It is -1 until set-up is done. */
 TUTTI_API int64_t tutti_comm_memory(tutti_comm *comm);
 
 /* The ranks that a failure is blamed on. They last as long as the communicator. */
