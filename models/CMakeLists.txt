@@ -1,11 +1,17 @@
 pkg_check_modules(fyaml REQUIRED IMPORTED_TARGET libfyaml)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(trace_formats REQUIRED IMPORTED_TARGET zlib yajl libprotobuf-c)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+add_custom_command(OUTPUT chakra.pb-c.c chakra.pb-c.h DEPENDS replay/chakra.proto
+    COMMAND ${PROTOC_C} --c_out=. -I${CMAKE_CURRENT_SOURCE_DIR}/replay chakra.proto)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(tutti_models STATIC ${sources})
+add_library(tutti_models STATIC ${sources} chakra.pb-c.c)
+target_include_directories(tutti_models SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(tutti_models PUBLIC . PRIVATE ../algos/include)
 target_link_libraries(tutti_models PUBLIC tutti_runtime
-    PRIVATE PkgConfig::expat PkgConfig::fyaml PkgConfig::jansson m)
+    PRIVATE PkgConfig::expat PkgConfig::fyaml PkgConfig::jansson PkgConfig::trace_formats m)
 
 # Embeds the files that match a pattern, each under its name without the last extension.
 function(embed_presets symbol pattern)

@@ -142,6 +142,7 @@ static void put_operation(trace *trace, const workload *workload, int number, in
     const operation_spec *spec = operation_spec_of(workload, number);
     const comm_set *comms = operation_comms(workload, number);
     const bool computes = spec->kind == OPERATION_COMPUTE,
+               has_track = !computes || comms->is_cuda_stream,
                is_pair = spec->kind == OPERATION_SEND_RECV,
                receives = is_pair && index % 2 != spec->call.root;
     char note[LABEL_BYTES + 24], thread[32];
@@ -151,15 +152,15 @@ static void put_operation(trace *trace, const workload *workload, int number, in
         snprintf(thread, sizeof thread, "%s %s", receives ? "from" : "to",
                  index % 2 ? "previous" : "next");
     else
-        snprintf(thread, sizeof thread, "%s", computes ? "compute" : comms->name);
-    put_span(
-        trace,
-        (track){comms->ranks[index], computes ? 0 : 1 + 2 * comms->stream + receives, note, thread},
-        *spec->name ? spec->name : collective_name((int)spec->call.collective),
-        operation_start_us(workload, number, ends_us), ends_us[number],
-        json_pack("{s:o*, s:o*, s:I}", "microbatch", unless_negative(operation->microbatch),
-                  "layer", unless_negative(operation->layer), "bytes",
-                  (json_int_t)(computes ? 0 : call_bytes(&spec->call))));
+        snprintf(thread, sizeof thread, "%s", has_track ? comms->name : "compute");
+    put_span(trace,
+             (track){comms->ranks[index], has_track ? 1 + 2 * comms->stream + receives : 0, note,
+                     thread},
+             *spec->name ? spec->name : collective_name((int)spec->call.collective),
+             operation_start_us(workload, number, ends_us), ends_us[number],
+             json_pack("{s:o*, s:o*, s:I}", "microbatch", unless_negative(operation->microbatch),
+                       "layer", unless_negative(operation->layer), "bytes",
+                       (json_int_t)(computes ? 0 : call_bytes(&spec->call))));
 }
 
 /* By default it shows the first rank of each stage. */

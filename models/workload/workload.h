@@ -22,6 +22,7 @@ typedef struct comm_set {
     int count, size;
     int *ranks; /* of the cluster, communicator by communicator */
     int lowest_rank, highest_rank;
+    bool is_cuda_stream; /* of a trace: its computing has that track too */
 } comm_set;
 
 /* The rank's index in `ranks`, or -1. */
@@ -114,6 +115,9 @@ bool workload_add_strided_comms(workload *workload, comm_set set, int first_rank
 /* Adds a set of one communicator of consecutive ranks. */
 bool workload_add_rank_range(workload *workload, const char *name, int first_rank, int ranks,
                              int *index, status *status);
+
+/* Fills in `largest` and `largest_total` from the table. */
+void counts_find_largest(counts *counts);
 
 /* Takes over an all-to-all-v's counts, which came from malloc() and are NULL if that failed. */
 bool workload_keep_counts(workload *workload, counts *counts, status *status);

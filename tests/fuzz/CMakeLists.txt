@@ -1,4 +1,4 @@
-add_library(fuzz_targets OBJECT inputs.c targets.c wire.c)
+add_library(fuzz_targets OBJECT inputs.c targets.c traces.c wire.c)
 target_link_libraries(fuzz_targets PUBLIC tutti_analysis checks)
 target_link_options(fuzz_targets PUBLIC LINKER:--wrap=file_read,--wrap=file_digest,--wrap=realpath)
 

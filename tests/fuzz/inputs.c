@@ -56,6 +56,31 @@
                        SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), 0
 #define CALL_SIGNATURE ZEROS, ZEROS
 
+#define EVENT(category, name, thread, start, length, args) \
+    "{\"ph\":\"X\",\"cat\":\"" category "\",\"name\":\"" name "\",\"tid\":" #thread ",\"ts\":" #start \
+    ",\"dur\":" #length ",\"args\":{" args "}},"
+#define CUDA(name, at, id) EVENT("cuda_runtime", name, 1, at, 2, "\"correlation\":" #id)
+#define KERNEL(name, stream, at, length, id) \
+    EVENT("kernel", name, stream, at, length, "\"stream\":" #stream ",\"correlation\":" #id)
+#define COMMS(name, at, more) \
+    EVENT("cpu_op", "record_param_comms", 1, at, 5, "\"Collective name\":\"" name "\",\"dtype\":" \
+          "\"Float\",\"In msg nelems\":64,\"Out msg nelems\":64,\"Process Group Name\":\"0\"," more)
+#define PROFILE(rank, events) \
+    "{\"distributedInfo\":{\"rank\":" #rank ",\"world_size\":4,\"pg_config\":[{\"pg_name\":\"0\"," \
+    "\"ranks\":[0,1,2,3]}]},\"traceEvents\":[" EVENT("cpu_op", "ProfilerStep#1", 1, 0, 99, "") \
+    CUDA("cudaLaunchKernel", 1, 1) KERNEL("gemm", 7, 4, 9, 1) events CUDA("cudaLaunchKernel", 21, 2) \
+    KERNEL("ncclKernel", 9, 24, 9, 2) CUDA("cudaStreamWaitEvent", 40, 3) \
+    CUDA("cudaStreamSynchronize", 50, 4) "{}]}"
+
+/* A message after its length: the node's id, its type, and then more fields. */
+#define NODE(bytes, id, type, fields) bytes "\x08" id "\x18" type fields
+#define NUMBER(bytes, name_bytes, name, value) "\x52" bytes "\x0a" name_bytes name "\x48" value
+#define COMM_SIZE NUMBER("\x0d", "\x09", "comm_size", "\x40")
+#define COMPUTING "\x00" NODE("\x0f", "\x01", "\x04", "\x38\x09" NUMBER("\x07", "\x03", "tid", "\x07"))
+#define COLLECTIVE(type) \
+    NODE("\x39", "\x02", "\x07", "\x28\x01" COMM_SIZE NUMBER("\x0d", "\x09", "comm_type", type) \
+         "\x42\x13\x0a\x11[1,2,0,4,4,'gpu']")
+
 const kept_input kept_inputs[] = {
     {"hostlist", TEXT("gpu[01-04,09],login,r[1-2]n[8-11]x")},
     {"hostlist", TEXT("n[1-99999999999]"), "99999999999 names, past the limit"},
@@ -178,6 +203,26 @@ const kept_input kept_inputs[] = {
     {"tuning", TEXT("# A table\nall_reduce * * 1M tree simple auto auto\n"
                     "all_reduce 2 16 * ring ll 4 64K\nall_gather * * * auto auto 1 auto\n")},
     {"tuning", TEXT("all_reduce * * * ring auto 1 1K x=1"), "does not set a parameter"},
+
+    {"kineto", TEXT(PROFILE(0, COMMS("allreduce", 20, "\"Group size\":4")) RANK_BREAK
+                    PROFILE(2, COMMS("allreduce", 20, "\"Process Group Ranks\":\"[0, 1, 2, ...]\"")))},
+    {"kineto", TEXT(PROFILE(1, COMMS("all_to_allv", 20, "\"In split size\":\"[1, 2, 3, 0]\"")))},
+    {"kineto", TEXT(PROFILE(0, COMMS("send", 8, "\"Dst Rank\":1") COMMS("recv", 14, "\"Rank\":3")))},
+    {"kineto", TEXT(PROFILE(3, COMMS("gather", 20, "\"Rank\":2")
+                    EVENT("cuda_sync", "", 7, 40, 1, "\"stream\":7,\"correlation\":3,"
+                          "\"wait_on_stream\":9,\"wait_on_cuda_event_record_corr_id\":2")))},
+    {"kineto", TEXT(PROFILE(0, EVENT("user_annotation", "nccl:all_gather", 1, 20, 5,
+                                     "\"Input Dims\":[[4,8]],\"Input type\":[\"c10::Half\"]")))},
+    {"kineto", TEXT(PROFILE(0, COMMS("send", 20, "\"Dst Rank\":1"))), "each pipeline stage"},
+    {"kineto", TEXT(PROFILE(4, "")), "rank 4 of 4"},
+
+    {"chakra", TEXT(COMPUTING COLLECTIVE("\x00") RANK_BREAK COMPUTING COLLECTIVE("\x00"))},
+    {"chakra", TEXT(COMPUTING COLLECTIVE("\x04") RANK_BREAK COMPUTING COLLECTIVE("\x06")), "meets"},
+    {"chakra", TEXT("\x00" NODE("\x21", "\x01", "\x05", COMM_SIZE NUMBER("\x0c", "\x08", "comm_dst", "\x01"))
+                    RANK_BREAK "\x00" NODE("\x13", "\x01", "\x06", COMM_SIZE))},
+    {"chakra", TEXT("\x00" NODE("\x41", "\x01", "\x01", "\x12\x12process_group:init"
+                                "\x42\x27\x0a\x25['[{\"pg_name\":\"0\",\"ranks\":[0,1,2]}]']"))},
+    {"chakra", TEXT("\x00\xff\xff\xff\xff\xff\x01"), "longer than 64 MiB"},
 
     {"id", TEXT("tutti,127.0.0.1,4000,3,0123456789abcdef0123456789abcdef")},
     {"id", TEXT("tutti,::1,4000,-1,0123456789abcdef0123456789abcdef")},

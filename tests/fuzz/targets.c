@@ -22,9 +22,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define REQUIRE(promise) \
-    ((promise) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #promise), abort()))
-
 /* What is accepted is also put to use, unless it has more parts than this and would be slow. */
 enum { SMALL = 256 };
 
@@ -294,6 +291,7 @@ static const fuzz_target targets[] = {
     {"scenario", read_scenario}, {"msccl", read_schedule},
     {"tuning", read_tuning},     {"id", read_id},
     {"host", read_as_host},      {"guest", read_as_guest},
+    {"kineto", read_kineto},     {"chakra", read_chakra},
 };
 
 const char *target_name(int index)

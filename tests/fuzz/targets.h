@@ -4,6 +4,11 @@
 #include "status.h"
 
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define REQUIRE(promise) \
+    ((promise) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #promise), abort()))
 
 typedef struct input {
     const char *data; /* with a NUL after it */
@@ -28,6 +33,11 @@ bool target_try(const fuzz_target *target, const void *data, size_t bytes, statu
 /* A stream to rank 0 of 3, or to rank 1 of 2, as it sets up. Accepted if the rank ends up ready. */
 bool read_as_host(input input, status *status);
 bool read_as_guest(input input, status *status);
+
+/* The traces of a job's ranks, with RANK_BREAK between them. */
+#define RANK_BREAK "\n----\n"
+bool read_kineto(input input, status *status);
+bool read_chakra(input input, status *status);
 
 /* A seed for the fuzzer, and a test. */
 typedef struct kept_input {

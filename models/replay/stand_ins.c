@@ -1,0 +1,254 @@
+/* Chooses who stands in for the ranks that have no trace.
+ *
+ * Ranks that share collectives do the same work, so a rank takes the stand-in of another in one of
+ * its groups. The busiest groups decide first, and those that span a pipeline's stages last. Most
+ * such ranks then simply work in step with their stand-in. One that a member sends to or receives
+ * from does not, so it becomes a member too, with a copy of its stand-in's trace. */
+#include "traced_job.h"
+
+#include "numbers.h"
+
+#include <stdlib.h>
+
+/* The most tasks that the copies may add up to, as for the operations that they become. */
+enum { MAX_COPIED_TASKS = MAX_OPERATIONS };
+
+/* ---- Like groups ---- */
+
+static bool fits(const process_group *group, int shift, int world, const int *shifts)
+{
+    for (int i = 0; i < group->size; i++)
+        if (group->ranks[i] + shift >= world || shifts[group->ranks[i] + shift] != NO_SHIFT)
+            return false;
+    return true;
+}
+
+static void mark(const process_group *group, int shift, int *shifts)
+{
+    for (int i = 0; i < group->size; i++)
+        shifts[group->ranks[i] + shift] = shift;
+}
+
+void find_like_groups(const process_group *group, int world, int *shifts)
+{
+    int lowest = world;
+    for (int i = 0; i < group->size; i++)
+        lowest = MIN(lowest, group->ranks[i]);
+    for (int rank = 0; rank < world; rank++)
+        shifts[rank] = NO_SHIFT;
+    mark(group, 0, shifts);
+    for (int rank = 0; rank < world; rank++)
+        if (shifts[rank] == NO_SHIFT && fits(group, rank - lowest, world, shifts))
+            mark(group, rank - lowest, shifts);
+}
+
+/* ---- Stand-ins ---- */
+
+typedef struct group_use {
+    int group, collectives;
+    bool has_peers; /* one of its ranks sends to another */
+} group_use;
+
+static int compare_uses(const void *a, const void *b)
+{
+    const group_use *first = a, *second = b;
+    return first->has_peers != second->has_peers       ? first->has_peers - second->has_peers
+           : first->collectives != second->collectives ? second->collectives - first->collectives
+                                                       : first->group - second->group;
+}
+
+static bool count_uses(const traced_job *job, const member *member, group_use *uses)
+{
+    const rank_trace *trace = member->trace;
+    int collectives[MAX_GROUPS] = {0};
+    index_map peers = {0};
+    for (int i = 0; i < trace->calls.count; i++) {
+        const traced_call *call = &trace->calls.items[i];
+        if (!is_point_to_point(call->kind)) {
+            group_use *use = &uses[member->memberships[call->group].group];
+            collectives[call->group]++;
+            use->collectives = MAX(use->collectives, collectives[call->group]);
+            continue;
+        }
+        const int peer = peer_rank(job, member, call), known = peers.count,
+                  number = index_map_get(&peers, (uint64_t)peer);
+        if (number < 0) {
+            index_map_free(&peers);
+            return false;
+        }
+        for (int own = 0; number == known && own < trace->groups.count; own++) {
+            const int group = member->memberships[own].group;
+            if (group != UNKNOWN && process_group_find(&job->groups.items[group], peer) != UNKNOWN)
+                uses[group].has_peers = true;
+        }
+    }
+    index_map_free(&peers);
+    return true;
+}
+
+/* Gives each of the ranks that lacks a stand-in the nearest one before it, or else the first.
+ * Returns how many got one. */
+static int share_stand_ins(int *stand_ins, const int *ranks, int count, int shift)
+{
+    int nearest = UNKNOWN, given = 0;
+    for (int i = 0; nearest == UNKNOWN && i < count; i++)
+        nearest = stand_ins[ranks[i] + shift];
+    for (int i = 0; nearest != UNKNOWN && i < count; i++) {
+        int *own = &stand_ins[ranks[i] + shift];
+        given += *own == UNKNOWN;
+        nearest = *own = *own == UNKNOWN ? nearest : *own;
+    }
+    return given;
+}
+
+static int share_in_like_groups(const traced_job *job, const process_group *group, int *shifts)
+{
+    int given = 0;
+    find_like_groups(group, job->world, shifts);
+    for (int rank = 0; rank < job->world; rank++)
+        if (shifts[rank] == rank - group->ranks[0])
+            given += share_stand_ins(job->stand_ins, group->ranks, group->size, shifts[rank]);
+    return given;
+}
+
+/* `scratch` has room for a number for each rank. */
+static bool assign_stand_ins(const traced_job *job, int *scratch, status *status)
+{
+    group_use *uses = calloc((size_t)job->groups.count + 1, sizeof *uses);
+    bool assigned = uses;
+    for (int rank = 0; rank < job->world; rank++)
+        job->stand_ins[rank] = UNKNOWN;
+    for (int i = 0; assigned && i < job->groups.count; i++)
+        uses[i].group = i;
+    for (int i = 0; assigned && i < job->members.count; i++) {
+        job->stand_ins[job->members.items[i].rank] = i;
+        assigned = count_uses(job, &job->members.items[i], uses);
+    }
+    if (assigned)
+        qsort(uses, (size_t)job->groups.count, sizeof *uses, compare_uses);
+    for (int i = 0, left = job->world - job->members.count;
+         assigned && left && i < job->groups.count;) {
+        const int given =
+            uses[i].collectives
+                ? share_in_like_groups(job, &job->groups.items[uses[i].group], scratch)
+                : 0;
+        left -= given;
+        i = given ? 0 : i + 1;
+    }
+    for (int rank = 0; rank < job->world; rank++)
+        scratch[rank] = rank;
+    share_stand_ins(job->stand_ins, scratch, job->world, 0);
+    free(uses);
+    return assigned || out_of_memory(status);
+}
+
+/* ---- Copies ---- */
+
+static bool is_shifted(const process_group *group, const process_group *original, int shift)
+{
+    bool is_equal = group->size == original->size;
+    for (int i = 0; is_equal && i < group->size; i++)
+        is_equal = group->ranks[i] == original->ranks[i] + shift;
+    return is_equal;
+}
+
+static bool has_joined(const member *member, int group)
+{
+    for (int i = 0; i < member->trace->groups.count; i++)
+        if (member->memberships[i].group == group)
+            return true;
+    return false;
+}
+
+/* Like groups have different names, so the copy joins one that has the right ranks and purpose. */
+static bool join_like_group(traced_job *job, const member *copy, int index, membership original,
+                            int *shifts, status *status)
+{
+    const process_group model = job->groups.items[original.traced_group];
+    find_like_groups(&model, job->world, shifts);
+    const int shift = shifts[copy->rank];
+    if (shift == NO_SHIFT)
+        return reject(status, "it is in no group like '%s'", model.name);
+    int group = shift ? 0 : original.traced_group;
+    while (shift && group < job->groups.count &&
+           !(strcmp(job->groups.items[group].purpose, model.purpose) == 0 &&
+             is_shifted(&job->groups.items[group], &model, shift) && !has_joined(copy, group)))
+        group++;
+    if (group == job->groups.count &&
+        !traced_job_group(job, &model, shift, job->descriptions.items[original.traced_group],
+                          &group, status))
+        return false;
+    copy->memberships[index] =
+        (membership){group, process_group_find(&job->groups.items[group], copy->rank),
+                     original.traced_group, original.traced_place};
+    return true;
+}
+
+/* A ring's exchanges go round its group, but a pipeline's last stage is not like the one before. */
+static bool peers_are_in_reach(const traced_job *job, const member *copy)
+{
+    const rank_trace *trace = copy->trace;
+    for (int i = 0; i < trace->tasks.count; i++) {
+        const task *task = &trace->tasks.items[i];
+        bool has[CALL_KINDS] = {0}, goes_round = false;
+        for (int j = 0; j < task->calls; j++) {
+            const traced_call *call = &trace->calls.items[task->first_call + j];
+            const membership *own = &copy->memberships[call->group];
+            const int place =
+                own->place + (is_point_to_point(call->kind) ? peer_distance(job, copy, call) : 0);
+            has[call->kind] = true;
+            goes_round |= place < 0 || place >= job->groups.items[own->group].size;
+        }
+        if (goes_round && !(has[CALL_SEND] && has[CALL_RECV]))
+            return false;
+    }
+    return true;
+}
+
+static bool add_copy(traced_job *job, int rank, int *scratch, status *status)
+{
+    const member original = job->members.items[job->stand_ins[rank]];
+    if ((int64_t)job->members.count * original.trace->tasks.count > MAX_COPIED_TASKS)
+        return decline(status, "following such ranks would take more than %d operations",
+                       MAX_COPIED_TASKS);
+    if (!traced_job_add_member(job, rank, original.trace, status))
+        return false;
+    const member *copy = &job->members.items[job->members.count - 1];
+    for (int i = 0; i < copy->trace->groups.count; i++)
+        if (original.memberships[i].group != UNKNOWN &&
+            !join_like_group(job, copy, i, original.memberships[i], scratch, status))
+            return false;
+    return peers_are_in_reach(job, copy) ||
+           reject(status, "no rank that has one is like it. Trace a rank of each pipeline stage");
+}
+
+/* The list of members grows meanwhile. */
+static bool copy_for_peers(traced_job *job, int *scratch, status *status)
+{
+    for (int i = 0; i < job->members.count; i++) {
+        const member member = job->members.items[i];
+        for (int j = 0; j < member.trace->calls.count; j++) {
+            const traced_call *call = &member.trace->calls.items[j];
+            const int peer =
+                is_point_to_point(call->kind) ? peer_rank(job, &member, call) : member.rank;
+            if (!is_member(job, peer) && !add_copy(job, peer, scratch, status))
+                return add_context(status, "rank %d %s rank %d, which has no trace", member.rank,
+                                   call->kind == CALL_SEND ? "sends to" : "receives from", peer);
+        }
+    }
+    return true;
+}
+
+bool traced_job_choose_stand_ins(traced_job *job, status *status)
+{
+    const int traced = job->members.count;
+    if (traced == job->world)
+        return true;
+    int *scratch = calloc((size_t)job->world, sizeof(int));
+    const bool chosen = (scratch || out_of_memory(status)) &&
+                        assign_stand_ins(job, scratch, status) &&
+                        copy_for_peers(job, scratch, status) &&
+                        (job->members.count == traced || assign_stand_ins(job, scratch, status));
+    free(scratch);
+    return chosen;
+}
