@@ -2,12 +2,16 @@
 #include "aggregate_flows.h"
 
 #include "event_queue.h"
+#include "link_components.h"
 #include "numbers.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 enum { NONE = -1 };
+
+/* A rate flow takes about 700 bytes. Past this many, one is removed whenever it falls idle. */
+enum { MAX_IDLE_RATE_FLOWS = 1 << 17 };
 
 typedef struct moving_message {
     callback then;
@@ -24,6 +28,7 @@ typedef struct aggregate_flow {
     int first, last;           /* of its messages, in order of their marks */
     int weight, known_weight;  /* their copies; the second is what SimGrid knows of */
     bool has_changed, is_new;  /* the second: it has woken, and has not been solved for since */
+    int next_changed;          /* in its component */
     int link_count;
     const int *links;
     struct rate_flow *rate_flow;
@@ -44,9 +49,13 @@ typedef struct aggregate_flows {
     double allowance, credit;   /* of routes to solve for: by each flow that starts, and left now */
     double quantum_us;          /* the time between solutions when there is no credit */
     double solved_us, solve_us; /* of the last solution, and of the next or infinity */
-    ARRAY(int) changed;         /* routes */
+    link_components components;
+    ARRAY(int) changed; /* components */
+    int *first_changed; /* by component: one more than the first of its changed routes, or 0 */
+    int idle_rate_flows;
     double changes, changes_us; /* since the last solution: their number, and their times' sum */
     double bytes, stale_bytes;
+    double most_percent; /* of error, past which the quantum shrinks */
 } aggregate_flows;
 
 static void solve(void *subject);
@@ -66,11 +75,20 @@ static void plan_solution(aggregate_flows *flows)
         event_queue_add(&flows->events, (event){flows->solve_us = at_us, solve, .subject = flows});
 }
 
+static void list_as_changed(aggregate_flows *flows, aggregate_flow *flow)
+{
+    const int component = link_component(&flows->components, flow->links[0]);
+    flow->has_changed = true;
+    flow->next_changed = flows->first_changed[component] - 1;
+    flows->first_changed[component] = (int)(flow - flows->routes.items) + 1;
+    if (flow->next_changed == NONE)
+        flows->has_memory &= array_append(&flows->changed, component);
+}
+
 static void note_change(aggregate_flows *flows, aggregate_flow *flow)
 {
     if (!flow->has_changed)
-        flows->has_memory &= array_append(&flows->changed, (int)(flow - flows->routes.items));
-    flow->has_changed = true;
+        list_as_changed(flows, flow);
     flows->changes++;
     flows->changes_us += flows->now_us;
     plan_solution(flows);
@@ -173,19 +191,23 @@ static void end_messages(aggregate_flows *flows, int route)
 
 /* ---- Solving ---- */
 
-static void give_weights(aggregate_flows *flows)
+static void give_weight(aggregate_flows *flows, int route)
 {
-    for (int i = 0; i < flows->changed.count; i++) {
-        aggregate_flow *flow = &flows->routes.items[flows->changed.items[i]];
-        flow->has_changed = false;
-        if (flow->weight == flow->known_weight)
-            continue;
-        if (!flow->rate_flow)
-            flow->rate_flow =
-                network_add_rate_flow(flow->links, flow->link_count, flows->changed.items[i]);
-        network_set_weight(flow->rate_flow, flow->known_weight = flow->weight);
+    aggregate_flow *flow = &flows->routes.items[route];
+    flow->has_changed = false;
+    if (flow->weight == flow->known_weight)
+        return;
+    flows->idle_rate_flows -= flow->rate_flow && !flow->known_weight;
+    flow->known_weight = flow->weight;
+    if (!flow->weight && flows->idle_rate_flows == MAX_IDLE_RATE_FLOWS) {
+        network_remove_rate_flow(flow->rate_flow);
+        flow->rate_flow = NULL;
+        return;
     }
-    flows->changed.count = 0;
+    if (!flow->rate_flow)
+        flow->rate_flow = network_add_rate_flow(flow->links, flow->link_count, route);
+    network_set_weight(flow->rate_flow, flow->weight);
+    flows->idle_rate_flows += !flow->weight;
 }
 
 /* A new rate counts from when the route woke, or else from the mean time of the changes. */
@@ -202,27 +224,45 @@ static void take_rate(aggregate_flows *flows, aggregate_flow *flow, double chang
     set_due(flows, flow);
 }
 
+/* The routes that SimGrid has solved for, and how often they end a message between them. */
+typedef struct solution {
+    double routes, messages_per_us;
+} solution;
+
+static void solve_component(aggregate_flows *flows, int component, solution *solution)
+{
+    for (int route = flows->first_changed[component] - 1; route != NONE;
+         route = flows->routes.items[route].next_changed)
+        give_weight(flows, route);
+    flows->first_changed[component] = 0;
+    network_solve();
+    const double changed_us = flows->changes_us / flows->changes;
+    for (int route; (route = network_next_solved()) >= 0; solution->routes++) {
+        aggregate_flow *flow = &flows->routes.items[route];
+        if (!flow->weight)
+            continue;
+        take_rate(flows, flow, changed_us);
+        solution->messages_per_us +=
+            flow->bytes_per_us / flow->weight / flows->messages.items[flow->first].bytes;
+    }
+}
+
 /* The next quantum is a part of the time that messages now take, in the harmonic mean, which keeps
- * the work within the allowance. */
+ * the work within the allowance. It shrinks steeply if the error grows past what is required. */
 static void solve(void *subject)
 {
     aggregate_flows *flows = subject;
     if (flows->event_us != flows->solve_us)
         return; /* an earlier solution has taken this one's place */
-    const double changed_us = flows->changes_us / flows->changes;
-    give_weights(flows);
-    network_solve();
-    double solved = 0, messages_per_us = 0;
-    for (int route; (route = network_next_solved()) >= 0; solved++) {
-        aggregate_flow *flow = &flows->routes.items[route];
-        if (!flow->weight)
-            continue;
-        take_rate(flows, flow, changed_us);
-        messages_per_us +=
-            flow->bytes_per_us / flow->weight / flows->messages.items[flow->first].bytes;
-    }
-    flows->credit -= solved;
-    flows->quantum_us = messages_per_us > 0 ? solved / messages_per_us / flows->allowance : 0;
+    solution solved = {0};
+    for (int i = 0; i < flows->changed.count; i++)
+        solve_component(flows, flows->changed.items[i], &solved);
+    flows->changed.count = 0;
+    flows->credit -= solved.routes;
+    flows->quantum_us =
+        solved.messages_per_us > 0 ? solved.routes / solved.messages_per_us / flows->allowance : 0;
+    const double excess = aggregate_flows_error_percent(&flows->base) / flows->most_percent;
+    flows->quantum_us /= excess > 1 ? pow(excess, 4) : 1;
     flows->solved_us = flows->now_us;
     flows->solve_us = INFINITY;
     flows->changes = flows->changes_us = 0;
@@ -236,7 +276,11 @@ static int add_routes(flow_model *base, const plan_graph *graph)
     const int number = index_map_get(&flows->graphs, (uintptr_t)graph);
     if (number >= 0 && number < flows->first_routes.count)
         return flows->first_routes.items[number];
-    bool added = number >= 0 && array_append(&flows->first_routes, flows->routes.count);
+    if (!flows->first_changed)
+        flows->first_changed = calloc((size_t)graph->fabric->link_count + 1, sizeof(int));
+    bool added = number >= 0 && flows->first_changed &&
+                 link_components_add(&flows->components, graph) &&
+                 array_append(&flows->first_routes, flows->routes.count);
     for (int i = 0; added && i < graph->routes.count; i++)
         added = array_append(&flows->routes, (aggregate_flow){.first = NONE, .due_us = INFINITY});
     return (flows->has_memory &= added) ? flows->first_routes.items[number] : NO_ROUTE;
@@ -296,6 +340,7 @@ flow_model *aggregate_flows_create(double steps, timing_method method)
     /* SimGrid solves for 0.3 to 3 million routes a second. With the least allowance, the times of
      * small clusters are off by up to 4%, and those of large ones by less. */
     const double usual_routes = 6e6, least_allowance = 4;
+    const double part_of_required = 0.75; /* the rest is for shortening, or for reusing lengths */
     const double routes_in_all = usual_routes * method.effort / fmax(method.tolerance_percent, 1);
     aggregate_flows *flows = malloc(sizeof *flows);
     if (flows)
@@ -304,7 +349,8 @@ flow_model *aggregate_flows_create(double steps, timing_method method)
                               .spare = NONE,
                               .has_memory = true,
                               .allowance = fmax(routes_in_all / fmax(steps, 1), least_allowance),
-                              .solve_us = INFINITY};
+                              .solve_us = INFINITY,
+                              .most_percent = part_of_required * method.required_percent};
     return flows ? &flows->base : NULL;
 }
 
@@ -329,5 +375,7 @@ void aggregate_flows_free(flow_model *base)
     free(flows->messages.items);
     free(flows->first_routes.items);
     free(flows->changed.items);
+    free(flows->first_changed);
+    free(flows->components.parents);
     free(flows);
 }

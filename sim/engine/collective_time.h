@@ -13,9 +13,13 @@ typedef struct time_estimate {
 typedef struct timing_method {
     enum engine engine;
     double tolerance_percent; /* as in sim_request */
-    double required_percent;  /* the error that the fast engine must reach whatever it costs */
+    double required_percent;  /* the error that the fast engine must reach, if need be slowly */
     double effort;            /* the fast engine's limits on its work are multiplied by this */
 } timing_method;
+
+/* The fast engine gives up even the required error past this many steps, which take about an hour,
+ * or this many connections, which take about 6 GB. */
+static const double max_required_steps = 1e9, max_required_connections = 1e7;
 
 /* The processor time that the exact engine would take. */
 typedef struct exact_cost {
@@ -48,6 +52,3 @@ double exact_most_s(const plan_graph *graph, const plan_graph *folded);
 
 bool fast_collective_time(const plan_graph *graph, timing_method method, time_estimate *estimate,
                           status *status);
-
-/* A larger graph takes several networks, each in a child process. */
-bool fast_fits_one_network(const plan_graph *graph);

@@ -20,8 +20,7 @@ bool exact_collective_time(const plan_graph *graph, const trace_sink *sink, doub
     replay replay = whole_replay(graph, sink);
     replay.progress =
         &(replay_progress){"simulating every message", .expected_steps = graph_steps(graph)};
-    return graph_network_use((graph_part){.graph = graph}, run_replay, &replay, time_us,
-                             sizeof *time_us, status);
+    return graph_network_use(graph, run_replay, &replay, time_us, sizeof *time_us, status);
 }
 
 static double count_flows(const plan_graph *graph)

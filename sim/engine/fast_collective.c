@@ -9,7 +9,6 @@
 #include "graph_network.h"
 #include "messages.h"
 #include "numbers.h"
-#include "static_rates.h"
 #include "static_replay.h"
 
 #include <math.h>
@@ -61,24 +60,65 @@ static time_estimate estimate_from_range(const fast_engine *fast)
 
 /* ---- From messages ---- */
 
-static bool follow_messages(const void *engine, void *estimate, status *status)
+static bool follow_once(const fast_engine *fast, double start_us, time_estimate *estimate,
+                        status *status)
 {
-    const fast_engine *fast = engine;
     const shortened_plan *plan = &fast->plan;
     replay replay = {
         .graph = plan->graph,
         .mode = is_whole(plan) ? REPLAY_EXACT_SIZES : REPLAY_MEAN_SIZES,
         .steps = plan->steps,
         .batches = plan->length.batches,
+        .start_us = start_us,
         .progress = &(replay_progress){"following messages", .expected_steps = plan->steps_run}};
     flow_model *flows = aggregate_flows_create(plan->steps_run, fast->method);
     const bool timed = (flows || out_of_memory(status)) && replay_messages(&replay, flows, status);
     if (timed)
-        *(time_estimate *)estimate =
-            (time_estimate){replay.end_us, aggregate_flows_error_percent(flows)};
+        *estimate = (time_estimate){replay.end_us - start_us, aggregate_flows_error_percent(flows)};
     aggregate_flows_free(flows);
     replay_free(&replay);
     return timed;
+}
+
+/* Levels that hold each other up in a full pipeline can be chaotic: the last bits of a time decide
+ * which of several patterns they fall into, in the exact engine too. Starting the clock elsewhere
+ * changes only those bits. So a few such runs show the times that the exact engine could give. */
+static bool follow_messages(const fast_engine *fast, time_estimate *estimate, status *status)
+{
+    enum { RUNS = 5 };
+    const double wide_range = 1.05, start_step_us = 1000.0 / 3, negligible_spread = 1.001,
+                 chaotic_spread = 1.005;
+    const double chaos_error = 0.2; /* of the range, for the rare patterns that the runs miss */
+    if (!follow_once(fast, 0, estimate, status))
+        return false;
+    if (!is_whole(&fast->plan) || fast->whole.steady_us < wide_range * fast->whole.shared_us ||
+        RUNS * fast->plan.steps_run > usual_steps * fast->method.effort)
+        return true;
+    double least_us = estimate->time_us, most_us = least_us;
+    for (int run = 1; run < RUNS && (run == 1 || most_us > negligible_spread * least_us); run++) {
+        time_estimate other;
+        if (!follow_once(fast, run * start_step_us, &other, status))
+            return false;
+        estimate->time_us += (other.time_us - estimate->time_us) / (run + 1);
+        least_us = fmin(least_us, other.time_us);
+        most_us = fmax(most_us, other.time_us);
+    }
+    const bool is_chaotic = most_us > chaotic_spread * least_us;
+    const double range_us = fast->whole.steady_us - fast->whole.least_us;
+    estimate->error_percent += percent_of(
+        fmax(most_us - least_us, is_chaotic ? chaos_error * range_us : 0), estimate->time_us);
+    return true;
+}
+
+/* How many steps may be followed to be rid of this error. */
+static double affordable_steps(timing_method method, double error_percent)
+{
+    if (error_percent <= method.tolerance_percent)
+        return cheap_steps;
+    return error_percent > method.required_percent
+               ? max_required_steps
+               : fmax(method.effort * (error_percent > poor_percent ? most_steps : usual_steps),
+                      cheap_steps);
 }
 
 /* Shortens the plan as far as the error allows, or as the steps require. Returns the fraction of
@@ -86,19 +126,14 @@ static bool follow_messages(const void *engine, void *estimate, status *status)
 static double choose_length(fast_engine *fast, double range_percent)
 {
     const double left_by_shortest_plan = 0.9, least_left = 0.35,
-                 most_left = range_percent > 10 ? 0.9 : 0.6;
+                 most_left = range_percent > fmin(10, fast->method.required_percent) ? 0.9 : 0.6;
     shortened_plan *plan = &fast->plan;
     const int levels = static_replay_levels(fast->statics);
     const double least = shorten_to(plan, 0, levels);
     double error_left = 1;
-    for (double steps = cheap_steps; error_left > 0; steps *= 2) {
-        const double percent = error_left * range_percent;
-        const double limit = percent > fmax(poor_percent, fast->method.tolerance_percent)
-                                 ? most_steps
-                             : percent > fast->method.tolerance_percent ? usual_steps
-                                                                        : cheap_steps;
-        if (steps > fmax(limit * fast->method.effort, cheap_steps))
-            break;
+    for (double steps = cheap_steps;
+         error_left > 0 && steps <= affordable_steps(fast->method, error_left * range_percent);
+         steps *= 2) {
         if (least <= steps)
             error_left =
                 (1 - shorten_to(plan, steps, levels) / plan->whole_steps) *
@@ -140,15 +175,16 @@ static bool estimate_time(fast_engine *fast, time_estimate *estimate, status *st
     if (!static_replay_time(fast->statics, &fast->whole, status))
         return false;
     *estimate = estimate_from_range(fast);
-    const double error_left =
+    double error_left =
         fast->plan.whole_steps > 0 ? choose_length(fast, estimate->error_percent) : 1;
+    if (error_left < 1 && !confirm_length(&fast->plan))
+        error_left = choose_length(fast, estimate->error_percent);
     if (error_left == 1)
         return true;
 
     time_estimate followed;
     static_times part;
-    if (!graph_network_use((graph_part){.graph = fast->plan.graph}, follow_messages, fast,
-                           &followed, sizeof followed, status) ||
+    if (!follow_messages(fast, &followed, status) ||
         (!is_whole(&fast->plan) && !static_replay_time(fast->statics, &part, status)))
         return false;
     estimate->time_us = is_whole(&fast->plan)
@@ -177,17 +213,9 @@ static bool run_engine(const void *context, void *estimate, status *status)
     return timed;
 }
 
-bool fast_fits_one_network(const plan_graph *graph)
-{
-    return graph->connections.count <= BATCH_CONNECTIONS;
-}
-
 bool fast_collective_time(const plan_graph *graph, timing_method method, time_estimate *estimate,
                           status *status)
 {
-    const fast_request request = {graph, method};
-    return fast_fits_one_network(graph)
-               ? graph_network_use((graph_part){.graph = graph}, run_engine, &request, estimate,
-                                   sizeof *estimate, status)
-               : run_engine(&request, estimate, status);
+    return graph_network_use(graph, run_engine, &(fast_request){graph, method}, estimate,
+                             sizeof *estimate, status);
 }

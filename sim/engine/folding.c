@@ -262,11 +262,11 @@ static bool build_folded_graphs(folding *folding, plan_graph *folded)
 }
 
 /* ECMP's hashes set a large graph's routes all apart, so trying would only cost time. Its queue
- * pairs are not followed at all. Little work is not worth the loss of exact sizes. */
-static bool may_fold(const plan_graph *graph, double steps)
+ * pairs are not followed at all. */
+static bool may_fold(const plan_graph *graph, bool may_lose_sizes)
 {
-    enum { FEW_CONNECTIONS = 20000, FEW_STEPS = 200000 };
-    if (!graph->lanes.count || (steps <= FEW_STEPS && !digests_keep_sizes(&graph->geometry)))
+    enum { FEW_CONNECTIONS = 20000 };
+    if (!graph->lanes.count || !(may_lose_sizes || digests_keep_sizes(&graph->geometry)))
         return false;
     if (graph->fabric->switch_graph.fabric_config.routing != ECMP)
         return true;
@@ -290,11 +290,11 @@ static void folding_free(folding *folding)
     free(folding->copies);
 }
 
-bool fold_graphs(const plan_graph *wholes, int count, double steps, plan_graph *folded)
+bool fold_graphs(const plan_graph *wholes, int count, bool may_lose_sizes, plan_graph *folded)
 {
     memset(folded, 0, (size_t)count * sizeof *folded);
     for (int i = 0; i < count; i++)
-        if (!may_fold(&wholes[i], steps))
+        if (!may_fold(&wholes[i], may_lose_sizes))
             return false;
     folding folding = {calloc((size_t)count, sizeof(graph_vertices)), count,
                        .vertex_of_link =
@@ -312,5 +312,9 @@ bool fold_graphs(const plan_graph *wholes, int count, double steps, plan_graph *
 
 bool fold_graph(const plan_graph *whole, plan_graph *folded)
 {
-    return fold_graphs(whole, 1, graph_steps(whole), folded);
+    enum { FEW_STEPS = 200000 }; /* which are not worth the loss of exact sizes */
+    if (fold_graphs(whole, 1, graph_steps(whole) > FEW_STEPS, folded) && load_links(folded))
+        return true;
+    plan_graph_free(folded);
+    return false;
 }

@@ -7,10 +7,11 @@
 #include "plan_graph.h"
 
 /* Returns false if folding would not halve the graph, or there is no memory for it. Otherwise
- * `folded` needs plan_graph_free(). Its links keep their numbers, and it has no link loads. */
+ * `folded` needs plan_graph_free(). Its links keep their numbers. */
 bool fold_graph(const plan_graph *whole, plan_graph *folded);
 
 /* The same for graphs that share a fabric. They keep their times however they overlap, since links
- * are alike only if they are so in every graph. `steps` is how many would be run without folding.
- * Only the first of the folded graphs has `link_copies`. */
-bool fold_graphs(const plan_graph *wholes, int count, double steps, plan_graph *folded);
+ * are alike only if they are so in every graph. Unless `may_lose_sizes`, they are left whole if
+ * folding would give their pieces mean sizes. Only the first of the folded graphs has
+ * `link_copies`, and none has link loads. */
+bool fold_graphs(const plan_graph *wholes, int count, bool may_lose_sizes, plan_graph *folded);

@@ -2,13 +2,14 @@
 #include "followed_graphs.h"
 
 #include "folding.h"
+#include "numbers.h"
 
 #include <stdlib.h>
 
 static bool add_entry(followed_graphs *followed, const operation_costs *costs,
                       const cost_entry *entry, status *status)
 {
-    const graph_request request = {entry->spec->follows_nccl, .effort = INFINITY};
+    const graph_request request = {entry->spec->follows_nccl, .kept_connections = INFINITY};
     for (int epoch = 0; epoch < costs->epochs; epoch++) {
         if (!array_append(&followed->graphs, (plan_graph){0}))
             return out_of_memory(status);
@@ -30,11 +31,25 @@ static void free_graphs(plan_graph *graphs, int count)
     free(graphs);
 }
 
+/* About how many steps would be followed without folding, until a steady state. */
+static double steps_to_follow(const operation_costs *costs, const bool *is_followed)
+{
+    enum { OPERATIONS_TO_STEADY_STATE = 16 };
+    double steps = 0;
+    for (int i = 0; i < costs->entries.count; i++) {
+        const cost_entry *entry = &costs->entries.items[i];
+        steps += is_followed[i] * MIN(entry->operations, OPERATIONS_TO_STEADY_STATE) *
+                 entry->epochs->size.steps;
+    }
+    return steps;
+}
+
 static void fold_together(followed_graphs *followed, double steps)
 {
+    const double few_steps = 2e6; /* which are not worth the loss of exact sizes */
     const int count = followed->graphs.count;
     plan_graph *folded = calloc((size_t)count, sizeof *folded);
-    if (folded && fold_graphs(followed->graphs.items, count, steps, folded)) {
+    if (folded && fold_graphs(followed->graphs.items, count, steps > few_steps, folded)) {
         free_graphs(followed->graphs.items, count);
         followed->graphs.items = folded;
         followed->graphs.capacity = count;
@@ -51,15 +66,12 @@ bool followed_graphs_create(followed_graphs *followed, const operation_costs *co
         (followed_graphs){.by_entry = calloc((size_t)costs->entries.count, sizeof(plan_graph *))};
     if (!followed->by_entry)
         return out_of_memory(status);
-    double whole_steps = 0;
-    for (int i = 0; i < costs->entries.count; i++) {
+    for (int i = 0; i < costs->entries.count; i++)
         if (is_followed[i] && !add_entry(followed, costs, &entries[i], status))
             return false;
-        whole_steps += is_followed[i] ? entries[i].operations * entries[i].epochs->size.steps : 0;
-    }
     /* A collective that meets a fault goes on in another graph, which must have the same lanes. */
     if (costs->epochs == 1)
-        fold_together(followed, whole_steps);
+        fold_together(followed, steps_to_follow(costs, is_followed));
     for (int i = 0, next = 0; i < costs->entries.count; i++) {
         if (!is_followed[i])
             continue;

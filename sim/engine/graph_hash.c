@@ -51,8 +51,8 @@ static uint64_t digest_settings(const plan_graph *graph)
 bool plan_graph_hash(const plan_graph *graph, uint64_t *hash)
 {
     uint64_t digest = digest_settings(graph);
-    for (int i = 0; graph->dropped_loads && i < graph->fabric->link_count; i++)
-        digest = mix_reals(digest, graph->dropped_loads[i].bytes, i);
+    for (int i = 0; graph->whole_loads && i < graph->fabric->link_count; i++)
+        digest = mix_reals(digest, graph->whole_loads[i].bytes, i);
     for (int i = 0; i < graph->lanes.count; i++)
         digest = mix_in(digest, lane_digest(graph, i));
     for (int i = 0; i < graph->connection_ends.count; i++) {

@@ -107,7 +107,9 @@ static bool write_plans(const operation_costs *costs, cost_entry *entry, status 
             time_computing(entry, costs->fabrics[epoch], &entry->epochs[epoch]);
         return true;
     }
+    const bool thinning_is_too_rough = costs->method.required_percent < THINNING_PERCENT;
     const graph_request request = {spec->follows_nccl, costs->method.engine == ENGINE_EXACT,
+                                   thinning_is_too_rough ? max_required_connections : 0,
                                    costs->method.effort};
     if (!settle(entry, costs->fabrics[0], status))
         return false;
@@ -120,6 +122,11 @@ static bool write_plans(const operation_costs *costs, cost_entry *entry, status 
             return false;
         cost->timeout = *status;
     }
+    /* A lone collective's folded graph also shows what the exact engine would cost. Collectives
+     * that overlap, or meet a fault, do not stay in step as it does, and are folded when they are
+     * timed. */
+    if (is_lone_collective(costs) && costs->method.engine != ENGINE_EXACT)
+        fold_graph(&entry->epochs->graph, &entry->epochs->folded);
     return true;
 }
 
@@ -140,15 +147,11 @@ static bool list_link_uses(operation_cost *cost)
             MAX(cost->messages,
                 graph->geometry.rounds * graph->connections.items[i].traffic.messages_per_round);
     }
+    const link_load *loads = graph->whole_loads ? graph->whole_loads : graph->link_loads;
     bool listed = connections;
     for (int link = 0; listed && link < graph->fabric->link_count; link++) {
-        link_use use = {link, MAX(connections[link], 1), graph->link_loads[link],
-                        link_busy_us(graph->fabric, graph->link_loads, link)};
-        if (graph->dropped_loads) {
-            use.load.bytes += graph->dropped_loads[link].bytes;
-            use.load.overhead_bytes += graph->dropped_loads[link].overhead_bytes;
-            use.busy_us += link_busy_us(graph->fabric, graph->dropped_loads, link);
-        }
+        const link_use use = {link, MAX(connections[link], 1), loads[link],
+                              link_busy_us(graph->fabric, loads, link)};
         listed = use.busy_us == 0 || array_append(&cost->uses, use);
     }
     cost->cross_rack_bytes = graph->cross_rack_bytes;
@@ -191,13 +194,6 @@ static bool find_fixed_part(operation_cost *cost, timing_method method, status *
     return true;
 }
 
-static void fold_once(operation_cost *cost)
-{
-    if (!cost->has_tried_folding)
-        fold_graph(&cost->graph, &cost->folded);
-    cost->has_tried_folding = true;
-}
-
 static graph_size measure_graph(const operation_cost *cost)
 {
     const plan_graph *graph = &cost->graph;
@@ -223,17 +219,16 @@ static bool time_graph(const operation_costs *costs, timing_method method, opera
                        status *status)
 {
     const bool is_lone = is_lone_collective(costs), is_fast = costs->method.engine == ENGINE_FAST;
-    if (is_fast)
-        fold_once(cost);
+    if (is_fast && !is_lone)
+        fold_graph(&cost->graph, &cost->folded);
     if (cost->graph.thinner)
         method.tolerance_percent = fmax(method.tolerance_percent, THINNING_PERCENT / 2.0);
     const plan_graph *graph = timed_graph(cost, costs->method.engine);
     cost->size = measure_graph(cost);
     /* The only run of SimGrid that a request needs can do without a child process. */
-    const bool is_only_run = is_lone && !costs->will_time_again && !cost->graph.thinner &&
-                             (!is_fast || fast_fits_one_network(graph));
+    const bool is_only_run = is_lone && !costs->will_time_again && !cost->graph.thinner;
     time_estimate alone;
-    if ((is_only_run && !graph_network_create((graph_part){.graph = graph}, status)) ||
+    if ((is_only_run && !graph_network_create(graph, status)) ||
         !time_collective(graph, method, is_lone ? costs->step_sink : NULL, &alone, status))
         return false;
     cost->alone_us = alone.time_us;
@@ -303,9 +298,6 @@ static void add_work(operation_costs *costs, const cost_entry *entry, exact_cost
     if (costs->method.engine == ENGINE_FAST)
         return;
     exact->least_s += entry->operations * exact_least_s(&cost->graph);
-    /* Collectives that overlap, or meet a fault, do not stay in step as a folded one does. */
-    if (costs->method.engine == ENGINE_AUTO && is_lone_collective(costs))
-        fold_once(cost);
     exact->most_s +=
         cost->graph.thinner
             ? INFINITY

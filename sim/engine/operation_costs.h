@@ -27,7 +27,6 @@ typedef struct operation_cost {
     /* These are kept only for a lone collective, and for the exact engine. The
      * second has no lanes unless the first has been folded. */
     plan_graph graph, folded;
-    bool has_tried_folding;
 
     /* For the fluid model. */
     double fixed_us;  /* the part of `alone_us` that slower links do not stretch */

@@ -1,6 +1,7 @@
 /* Writes every rank's plan, checks that they agree, and has them joined into a graph. */
 #include "plan_graph.h"
 
+#include "child_monitor.h"
 #include "graph_builder.h"
 #include "lane_limit.h"
 #include "lane_programs.h"
@@ -59,7 +60,7 @@ static bool create_builders(plan_writer *writer, status *status)
     builder_settings *settings = &writer->settings;
     const bool is_lossless = digests_keep_sizes(&plan->geometry);
     if (writer->may_thin)
-        settings->thinning = choose_thinning(plan, writer->all_ranks, writer->request.effort);
+        settings->thinning = choose_thinning(plan, writer->all_ranks, writer->request);
     graph->geometry = plan->geometry;
     graph->has_exact_sizes = writer->request.is_exact || is_lossless ||
                              (int64_t)plan->steps.count * writer->all_ranks <= few_steps;
@@ -160,10 +161,12 @@ static bool add_group(plan_writer *writer, const call *settled, status *status)
     const tutti_view *view = view_with_tours(&writer->tours, plain, fabric, writer->group.members,
                                              call->channels, status);
     bool added = view && fabric_check_alive(fabric, writer->group.members, call->ranks, status);
+    child_monitor_series(true);
     for (int rank = 0; added && rank < call->ranks; rank++) {
         added = add_rank(writer, call, view, rank, status);
         progress_report("writing plans", (double)++writer->added_ranks / writer->all_ranks);
     }
+    child_monitor_series(false);
     free(plain);
     return added;
 }
@@ -220,7 +223,7 @@ static void free_arrays(plan_graph *graph)
     free(graph->programs.items);
     free(graph->link_copies);
     free(graph->link_loads);
-    free(graph->dropped_loads);
+    free(graph->whole_loads);
 }
 
 void plan_graph_free(plan_graph *graph)

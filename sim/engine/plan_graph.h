@@ -82,20 +82,22 @@ typedef struct plan_graph {
     ARRAY(int) route_links;
 
     int *link_copies;      /* by link; NULL unless the graph is folded */
-    link_load *link_loads; /* by link */
+    link_load *link_loads; /* by link, of all its copies */
     double bound_us;
     int64_t cross_rack_bytes;
 
-    /* What a thinned graph (thinning.h) leaves out, and one that leaves out twice as much. */
-    link_load *dropped_loads; /* by link */
+    /* For a thinned graph (thinning.h): the whole plan's loads, how many connections it leaves out,
+     * and a graph that keeps half as many. */
+    link_load *whole_loads; /* by link */
     double dropped_connections;
     struct plan_graph *thinner; /* NULL unless it is thinned */
 } plan_graph;
 
 typedef struct graph_request {
     bool follows_nccl;
-    bool is_exact; /* it must keep every connection and every size */
-    double effort; /* multiplies the number of connections that it may keep otherwise */
+    bool is_exact;           /* it must keep every connection and every size */
+    double kept_connections; /* otherwise, a graph of up to this many is never thinned */
+    double effort;           /* multiplies the number of messages that a larger one may keep */
 } graph_request;
 
 /* The call must be settled. `graph` needs plan_graph_free() even after a failure. */

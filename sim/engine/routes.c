@@ -148,8 +148,8 @@ bool add_dropped_load(plan_graph *graph, route_cache *cache, const port *port, t
                       status *status)
 {
     const fabric *fabric = graph->fabric;
-    if (!graph->dropped_loads &&
-        !(graph->dropped_loads = calloc((size_t)fabric->link_count + 1, sizeof(link_load))))
+    if (!graph->whole_loads &&
+        !(graph->whole_loads = calloc((size_t)fabric->link_count + 1, sizeof(link_load))))
         return out_of_memory(status);
     const double messages = (double)graph->geometry.rounds * (double)traffic.messages_per_round;
     path_request request = request_for(graph, port);
@@ -161,9 +161,9 @@ bool add_dropped_load(plan_graph *graph, route_cache *cache, const port *port, t
         const route route = route_of_path(graph, &path);
         const double bytes = (double)traffic.bytes * route.inflation;
         for (int hop = 0; hop < path.link_count; hop++)
-            graph->dropped_loads[path.links[hop]].bytes += bytes / pairs;
+            graph->whole_loads[path.links[hop]].bytes += bytes / pairs;
         if (pair == 0 && path.nic_link != NO_LINK)
-            graph->dropped_loads[path.nic_link].overhead_bytes +=
+            graph->whole_loads[path.nic_link].overhead_bytes +=
                 messages * message_overhead_bytes(&route, bytes / messages);
     }
     return true;
@@ -230,7 +230,7 @@ double graph_link_busy_us(const plan_graph *graph, const link_load *loads, int l
     return graph->link_copies && busy_us > 0 ? busy_us / graph->link_copies[link] : busy_us;
 }
 
-static double longest_busy_us(const plan_graph *graph, const link_load *loads)
+double longest_busy_us(const plan_graph *graph, const link_load *loads)
 {
     double longest_us = 0;
     for (int link = 0; link < graph->fabric->link_count; link++)
@@ -261,9 +261,13 @@ bool bound_of_part(const plan_graph *graph, const double *fractions, double *bou
 bool load_links(plan_graph *graph)
 {
     graph->link_loads = calloc((size_t)graph->fabric->link_count + 1, sizeof *graph->link_loads);
-    if (graph->link_loads)
-        add_up_loads(graph);
-    return graph->link_loads;
+    if (!graph->link_loads)
+        return false;
+    add_up_loads(graph);
+    for (int connection = 0; graph->whole_loads && connection < graph->connections.count;
+         connection++)
+        add_connection_load(graph, connection, 1, graph->whole_loads);
+    return true;
 }
 
 flow flow_along(const plan_graph *graph, int route, double bytes)

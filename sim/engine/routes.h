@@ -25,7 +25,8 @@ typedef struct route_cache {
 route_range find_routes(plan_graph *graph, route_cache *cache, const port *port,
                         const int *on_switch, int ranks, status *status);
 
-/* Routes a direct connection that the graph does not keep, and adds it to the dropped loads. */
+/* Routes a direct connection that the graph does not keep, and adds it to the whole plan's loads.
+ */
 bool add_dropped_load(plan_graph *graph, route_cache *cache, const port *port, traffic traffic,
                       status *status);
 
@@ -56,11 +57,14 @@ void add_connection_load(const plan_graph *graph, int connection, double fractio
 /* How long each of the link's copies is busy with such loads. */
 double graph_link_busy_us(const plan_graph *graph, const link_load *loads, int link);
 
+/* How long the busiest link is busy with such loads. */
+double longest_busy_us(const plan_graph *graph, const link_load *loads);
+
 /* The graph's bound if each connection had only a fraction of its messages. False when there is no
  * memory. */
 bool bound_of_part(const plan_graph *graph, const double *fractions, double *bound_us);
 
-/* Fills in the graph's link loads and its bound. */
+/* Fills in the graph's link loads and its bound, and completes the whole plan's loads. */
 bool load_links(plan_graph *graph);
 
 flow flow_along(const plan_graph *graph, int route, double bytes);

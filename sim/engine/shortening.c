@@ -78,8 +78,9 @@ void find_fractions_left(const shortened_plan *plan, double *by_connection)
 
 /* Shortening is sound only if it takes as many messages off each connection's senders as off its
  * receivers. */
-static bool stays_paired(shortened_plan *plan, plan_length length, double *surplus)
+static bool stays_paired(shortened_plan *plan, plan_length length)
 {
+    double *surplus = plan->surplus;
     const plan_graph *graph = plan->graph;
     set_length(plan, length);
     memset(surplus, 0, (size_t)graph->connections.count * sizeof(double));
@@ -91,16 +92,24 @@ static bool stays_paired(shortened_plan *plan, plan_length length, double *surpl
     return is_paired;
 }
 
-static void find_whole_length(shortened_plan *plan, double *surplus)
+bool confirm_length(shortened_plan *plan)
+{
+    if (plan->length.passes == plan->whole.passes || stays_paired(plan, plan->length))
+        return true;
+    plan->whole.passes = 0;
+    return false;
+}
+
+static void find_whole_length(shortened_plan *plan)
 {
     const plan_graph *graph = plan->graph;
     plan_length *whole = &plan->whole;
     *whole = (plan_length){geometry_batches(&graph->geometry), find_long_loop(graph), 0};
-    if (whole->repeats && !stays_paired(plan, (plan_length){1, 1, 0}, surplus))
+    if (whole->repeats && !stays_paired(plan, (plan_length){1, 1, 0}))
         whole->repeats = 0;
     for (int i = 0; i < graph->steps.count; i++)
         whole->passes = MAX(whole->passes, step_passes(&graph->geometry, &graph->steps.items[i]));
-    if (whole->passes <= 2 || !stays_paired(plan, (plan_length){1, whole->repeats, 2}, surplus))
+    if (whole->passes <= 2 || !stays_paired(plan, (plan_length){1, whole->repeats, 2}))
         whole->passes = 0;
     plan->whole_steps = set_length(plan, *whole);
     for (int i = 0; i < graph->connections.count; i++)
@@ -112,22 +121,23 @@ bool shortened_plan_create(shortened_plan *plan, const plan_graph *graph, status
     const size_t steps = (size_t)graph->steps.count + 1;
     *plan = (shortened_plan){graph, .steps = calloc(steps, sizeof(step)), .fills_slots = true,
                              .lanes_of_step = calloc(steps, sizeof(int))};
-    double *surplus = calloc((size_t)graph->connections.count + 1, sizeof *surplus);
-    const bool created = (plan->steps && plan->lanes_of_step && surplus) || out_of_memory(status);
+    plan->surplus = calloc((size_t)graph->connections.count + 1, sizeof(double));
+    const bool created =
+        (plan->steps && plan->lanes_of_step && plan->surplus) || out_of_memory(status);
     for (int lane = 0; created && lane < graph->lanes.count; lane++) {
         const lane_program *program = graph_program(graph, lane);
         for (int i = program->first_step; i < program->end_step; i++)
             plan->lanes_of_step[i]++;
     }
     if (created)
-        find_whole_length(plan, surplus);
-    free(surplus);
+        find_whole_length(plan);
     return created;
 }
 
 void shortened_plan_free(shortened_plan *plan)
 {
     free(plan->steps);
+    free(plan->surplus);
     free(plan->lanes_of_step);
 }
 

@@ -16,6 +16,7 @@ typedef struct shortened_plan {
     step *steps;                   /* the graph's, at that length */
     double whole_steps, steps_run; /* by all the lanes in all the batches */
     bool fills_slots;              /* one batch fills the slots of every connection */
+    double *surplus;               /* room for a number for each connection */
     int *lanes_of_step;            /* how many lanes run it */
 } shortened_plan;
 
@@ -34,6 +35,10 @@ double set_length(shortened_plan *plan, plan_length length);
 /* Shortens the plan to about this many steps, or as far as it still behaves like the whole one.
  * `levels` is the depth of its pipeline. Returns the number of steps. */
 double shorten_to(shortened_plan *plan, double steps, int levels);
+
+/* Whether each connection's ends still agree at this length. Ends that cut their blocks into unlike
+ * sweeps may not, and their sweeps are then left whole from now on. */
+bool confirm_length(shortened_plan *plan);
 
 /* Fills in the fraction of each connection's messages that the plan has at its length. */
 void find_fractions_left(const shortened_plan *plan, double *by_connection);

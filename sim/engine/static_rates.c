@@ -1,20 +1,18 @@
 /* Has SimGrid share the links among the connections of each level. */
 #include "static_rates.h"
 
-#include "graph_network.h"
+#include "link_components.h"
 #include "numbers.h"
 #include "progress_report.h"
 #include "routes.h"
 
 #include <stdlib.h>
 
-/* Some whole levels. */
-typedef struct level_batch {
+typedef struct connection_list {
     const plan_graph *graph;
-    const int *level_of; /* by connection */
     const int *connections;
     int count;
-} level_batch;
+} connection_list;
 
 /* The connections of a level that take one route. They are one flow, and so finish together. */
 typedef struct route_flow {
@@ -43,7 +41,7 @@ static flow_range flows_of(const plan_graph *graph, route_flow *by_route, int co
 }
 
 /* Returns the most bytes on one copy of a route. */
-static double add_up_flows(level_batch level, message_part part, route_flow *by_route)
+static double add_up_flows(connection_list level, message_part part, route_flow *by_route)
 {
     const plan_graph *graph = level.graph;
     double largest_bytes = 0;
@@ -72,8 +70,8 @@ static double longest_flow_us(flow_range flows)
     return longest_us;
 }
 
-/* `by_route` is all zeros before and after. `rates` is in step with the level's connections. */
-static void share_level(level_batch level, message_part part, route_flow *by_route,
+/* `by_route` is all zeros before and after. `rates` is by connection. */
+static void share_level(connection_list level, message_part part, route_flow *by_route,
                         static_rate *rates)
 {
     /* The solver takes a share that is many orders below the others for none at all. */
@@ -100,110 +98,113 @@ static void share_level(level_batch level, message_part part, route_flow *by_rou
             longest_flow_us(flows_of(graph, by_route, level.connections[i], part));
         const traffic traffic = graph->connections.items[level.connections[i]].traffic;
         if (part == OVERHEADS)
-            rates[i].us_per_message =
+            rates[level.connections[i]].us_per_message =
                 busy_us / (double)traffic.messages_per_round / (double)graph->geometry.rounds;
         else if (traffic.bytes > 0)
-            rates[i].us_per_byte = busy_us / (double)traffic.bytes;
+            rates[level.connections[i]].us_per_byte = busy_us / (double)traffic.bytes;
     }
     for (int i = 0; i < level.count; i++) {
         const flow_range flows = flows_of(graph, by_route, level.connections[i], part);
         for (route_flow *own = flows.first; own < flows.end; own++) {
             if (own->flow)
-                network_set_weight(own->flow, 0);
+                network_remove_rate_flow(own->flow);
             *own = (route_flow){0};
         }
     }
 }
 
-/* The shortest run of whole levels from `first` on that has at least `least` connections. */
-static level_batch take_levels(const level_batch *from, int first, int least)
+/* The connections from `first` on that have its key. `keys` is by connection. */
+static connection_list take_run(connection_list from, int first, const int *keys)
 {
-    const int *connections = from->connections;
-    int end = MIN(first + least, from->count);
-    while (end < from->count &&
-           from->level_of[connections[end]] == from->level_of[connections[end - 1]])
+    int end = first;
+    while (end < from.count && keys[from.connections[end]] == keys[from.connections[first]])
         end++;
-    return (level_batch){from->graph, from->level_of, &connections[first], end - first};
+    return (connection_list){from.graph, &from.connections[first], end - first};
 }
 
-static bool share_batch(const void *context, void *rates, status *status)
+/* A stable counting sort of all the connections, which are in their own order if `connections` is
+ * NULL. Returns NULL when there is no memory. */
+static int *sort_by_key(const int *connections, int count, const int *keys)
 {
-    const level_batch *batch = context;
-    route_flow *by_route = calloc((size_t)batch->graph->routes.count, sizeof *by_route);
-    if (!by_route)
-        return out_of_memory(status);
-    for (int first = 0; first < batch->count;) {
-        const level_batch level = take_levels(batch, first, 1);
-        share_level(level, PAYLOADS, by_route, (static_rate *)rates + first);
-        share_level(level, OVERHEADS, by_route, (static_rate *)rates + first);
-        first += level.count;
-    }
-    free(by_route);
-    return true;
-}
-
-/* The connections in the order of their levels, or NULL when there is no memory. */
-static int *sort_by_level(const int *level_of, int count)
-{
-    int levels = 0;
+    int end_key = 0;
     for (int i = 0; i < count; i++)
-        levels = MAX(levels, level_of[i] + 1);
-    int *sorted = calloc((size_t)count + 1, sizeof *sorted);
-    int *starts = calloc((size_t)levels + 1, sizeof *starts);
-    for (int i = 0; starts && i < count; i++)
-        starts[level_of[i] + 1]++;
-    for (int level = 1; starts && level < levels; level++)
-        starts[level] += starts[level - 1];
-    for (int i = 0; sorted && starts && i < count; i++)
-        sorted[starts[level_of[i]]++] = i;
-    if (!starts) {
-        free(sorted);
-        return NULL;
+        end_key = MAX(end_key, keys[i] + 1);
+    int *starts = calloc((size_t)end_key + 1, sizeof *starts);
+    int *sorted = starts ? calloc((size_t)count + 1, sizeof *sorted) : NULL;
+    for (int i = 0; sorted && i < count; i++)
+        starts[keys[i] + 1]++;
+    for (int key = 1; sorted && key < end_key; key++)
+        starts[key] += starts[key - 1];
+    for (int i = 0; sorted && i < count; i++) {
+        const int connection = connections ? connections[i] : i;
+        sorted[starts[keys[connection]]++] = connection;
     }
     free(starts);
     return sorted;
 }
 
-/* A link's time for all levels so far, and for the busiest of them. */
-typedef struct link_times {
-    double all_us, busiest_us;
-} link_times;
-
-/* Moves a level's loads on the connection's links into their times. */
-static void take_loads(const plan_graph *graph, int connection, link_load *loads, link_times *times)
+/* By connection. NULL when there is no memory. */
+static int *find_components(const plan_graph *graph)
 {
-    const routed_connection *routed = &graph->connections.items[connection];
-    for (int turn = 0; turn < routed->route_count; turn++) {
-        const flow along = flow_along(graph, routed->route + turn, 0);
-        for (const int *link = along.links; link < along.links + along.link_count; link++) {
-            const double busy_us = graph_link_busy_us(graph, loads, *link);
-            times[*link] =
-                (link_times){times[*link].all_us + busy_us, MAX(times[*link].busiest_us, busy_us)};
-            loads[*link] = (link_load){0};
+    link_components components = {0};
+    int *found = link_components_add(&components, graph)
+                     ? calloc((size_t)graph->connections.count + 1, sizeof *found)
+                     : NULL;
+    for (int i = 0; found && i < graph->connections.count; i++) {
+        const flow along = flow_along(graph, graph->connections.items[i].route, 0);
+        found[i] = along.link_count ? link_component(&components, along.links[0]) : 0;
+    }
+    free(components.parents);
+    return found;
+}
+
+/* Raises each link's time for its busiest level to that for this one. `loads` is all zeros before
+ * and after. */
+static void note_level_loads(connection_list level, link_load *loads, double *busiest_us)
+{
+    const plan_graph *graph = level.graph;
+    for (int i = 0; i < level.count; i++)
+        add_connection_load(graph, level.connections[i], 1, loads);
+    for (int i = 0; i < level.count; i++) {
+        const routed_connection *routed = &graph->connections.items[level.connections[i]];
+        for (int turn = 0; turn < routed->route_count; turn++) {
+            const flow along = flow_along(graph, routed->route + turn, 0);
+            for (const int *link = along.links; link < along.links + along.link_count; link++) {
+                busiest_us[*link] = MAX(busiest_us[*link], graph_link_busy_us(graph, loads, *link));
+                loads[*link] = (link_load){0};
+            }
         }
     }
 }
 
-static bool find_overlap(const level_batch *all, double *overlap_us)
+/* `all` is in the order of components, and then of levels. */
+static bool share_levels(connection_list all, const int *component_of, const int *level_of,
+                         static_rate *rates, double *overlap_us)
 {
-    const plan_graph *graph = all->graph;
-    const int links = graph->fabric->link_count;
+    const int links = all.graph->fabric->link_count;
+    route_flow *by_route = calloc((size_t)all.graph->routes.count + 1, sizeof *by_route);
     link_load *loads = calloc((size_t)links + 1, sizeof *loads);
-    link_times *times = calloc((size_t)links + 1, sizeof *times);
-    const bool has_memory = loads && times;
-    for (int first = 0; has_memory && first < all->count;) {
-        const level_batch level = take_levels(all, first, 1);
-        for (int i = 0; i < level.count; i++)
-            add_connection_load(graph, level.connections[i], 1, loads);
-        for (int i = 0; i < level.count; i++)
-            take_loads(graph, level.connections[i], loads, times);
-        first += level.count;
+    double *busiest_us = calloc((size_t)links + 1, sizeof *busiest_us);
+    const bool has_memory = by_route && loads && busiest_us;
+    for (int done = 0; has_memory && done < all.count;) {
+        const connection_list component = take_run(all, done, component_of);
+        for (int first = 0; first < component.count;) {
+            const connection_list level = take_run(component, first, level_of);
+            share_level(level, PAYLOADS, by_route, rates);
+            share_level(level, OVERHEADS, by_route, rates);
+            note_level_loads(level, loads, busiest_us);
+            first += level.count;
+            progress_report("sharing the links", (double)(done + first) / all.count);
+        }
+        done += component.count;
     }
     *overlap_us = 0;
     for (int link = 0; has_memory && link < links; link++)
-        *overlap_us = MAX(*overlap_us, times[link].all_us - times[link].busiest_us);
+        *overlap_us = MAX(*overlap_us, graph_link_busy_us(all.graph, all.graph->link_loads, link) -
+                                           busiest_us[link]);
+    free(by_route);
     free(loads);
-    free(times);
+    free(busiest_us);
     return has_memory;
 }
 
@@ -211,21 +212,12 @@ bool find_static_rates(const plan_graph *graph, const int *level_of, static_rate
                        double *overlap_us, status *status)
 {
     const int count = graph->connections.count;
-    int *by_level = sort_by_level(level_of, count);
-    const level_batch all = {graph, level_of, by_level, count};
-    bool found = (by_level && find_overlap(&all, overlap_us)) || out_of_memory(status);
-    for (int first = 0; found && first < count;) {
-        const level_batch batch = take_levels(&all, first, BATCH_CONNECTIONS);
-        static_rate *solved = calloc((size_t)batch.count, sizeof *solved);
-        found = (solved || out_of_memory(status)) &&
-                graph_network_use((graph_part){graph, batch.connections, batch.count}, share_batch,
-                                  &batch, solved, (size_t)batch.count * sizeof *solved, status);
-        for (int i = 0; found && i < batch.count; i++)
-            rates[batch.connections[i]] = solved[i];
-        free(solved);
-        first += batch.count;
-        progress_report("sharing the links", (double)first / count);
-    }
+    int *component_of = find_components(graph), *by_level = sort_by_key(NULL, count, level_of);
+    int *sorted = component_of && by_level ? sort_by_key(by_level, count, component_of) : NULL;
     free(by_level);
-    return found;
+    const bool found = sorted && share_levels((connection_list){graph, sorted, count}, component_of,
+                                              level_of, rates, overlap_us);
+    free(component_of);
+    free(sorted);
+    return found || out_of_memory(status);
 }

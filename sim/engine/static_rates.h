@@ -7,15 +7,11 @@
 
 #include "plan_graph.h"
 
-/* Ending a flow takes SimGrid time in proportion to how many there are, so flows are never ended.
- * Instead a child process solves whole levels with about this many connections, and exits. */
-enum { BATCH_CONNECTIONS = 40000 };
-
 typedef struct static_rate {
     double us_per_byte, us_per_message;
 } static_rate;
 
 /* `level_of` and `rates` are by connection. `overlap_us` gets the most that any link carries for
- * levels other than its busiest, as a time. */
+ * levels other than its busiest, as a time. The process must have the graph's network. */
 bool find_static_rates(const plan_graph *graph, const int *level_of, static_rate *rates,
                        double *overlap_us, status *status);

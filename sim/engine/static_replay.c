@@ -155,8 +155,9 @@ static void find_lone_rates(static_replay *own)
 
 /* The rate of a connection that waits its turn behind all the other traffic on its busiest link,
  * and again behind all the overheads at its NIC. It serves only to estimate the error. */
-static static_rate worst_rate(const plan_graph *graph, const link_load *loads, int connection)
+static static_rate worst_rate(const plan_graph *graph, int connection)
 {
+    const link_load *loads = graph->link_loads;
     const routed_connection *routed = &graph->connections.items[connection];
     const int overhead_route = graph_route(graph, connection)->overhead_route;
     static_rate rate = {0};
@@ -178,15 +179,10 @@ static static_rate worst_rate(const plan_graph *graph, const link_load *loads, i
 static bool find_worst_rates(static_replay *own)
 {
     const plan_graph *graph = own->replay.graph;
-    link_load *loads = calloc((size_t)graph->fabric->link_count + 1, sizeof *loads);
     own->worst_rates = calloc((size_t)graph->connections.count + 1, sizeof(static_rate));
-    const bool has_memory = loads && own->worst_rates;
-    for (int i = 0; has_memory && i < graph->connections.count; i++)
-        add_connection_load(graph, i, 1, loads);
-    for (int i = 0; has_memory && i < graph->connections.count; i++)
-        own->worst_rates[i] = worst_rate(graph, loads, i);
-    free(loads);
-    return has_memory;
+    for (int i = 0; own->worst_rates && i < graph->connections.count; i++)
+        own->worst_rates[i] = worst_rate(graph, i);
+    return own->worst_rates;
 }
 
 static bool prepare(static_replay *own, status *status)

@@ -34,16 +34,16 @@ bool suits_thinning(const tutti_plan *plan, thinning thinning)
 /* A plan is thinned only if its messages are too many to follow. Rounds past the first few do not
  * count, since a plan can be shortened to those. A lane keeps a multiple of four ports, so that a
  * send stays with its receive in both graphs. */
-thinning choose_thinning(const tutti_plan *plan, int ranks, double effort)
+thinning choose_thinning(const tutti_plan *plan, int ranks, graph_request request)
 {
     enum { PORTS_TOGETHER = 4, FEWEST_PORTS = 8, LEAST_GAIN = 4 };
     const double most_messages = 4.5e6, wanted_messages = 4e5;
-    const double messages =
-        0.5 * plan->ports.count * ranks * (double)MIN(plan->geometry.rounds, SLOTS);
-    if (messages <= most_messages * effort)
+    const double connections = 0.5 * plan->ports.count * ranks;
+    const double messages = connections * (double)MIN(plan->geometry.rounds, SLOTS);
+    if (connections <= request.kept_connections || messages <= most_messages * request.effort)
         return (thinning){0};
     const int lane_ports = count_lane_ports(plan, 0);
-    const int wanted_ports = (int)(lane_ports * wanted_messages * effort / messages);
+    const int wanted_ports = (int)(lane_ports * wanted_messages * request.effort / messages);
     const thinning chosen = {lane_ports, lane_ports / 2 / PORTS_TOGETHER * PORTS_TOGETHER,
                              MAX(wanted_ports / PORTS_TOGETHER * PORTS_TOGETHER, FEWEST_PORTS),
                              true};
@@ -60,15 +60,6 @@ void choose_ports(const tutti_plan *plan, thinning thinning, bool *is_chosen)
         is_chosen[i] =
             place >= thinning.first_port && place < thinning.first_port + thinning.kept_ports;
     }
-}
-
-static double whole_bound_us(const plan_graph *graph)
-{
-    double bound_us = 0;
-    for (int link = 0; link < graph->fabric->link_count; link++)
-        bound_us = MAX(bound_us, link_busy_us(graph->fabric, graph->link_loads, link) +
-                                     link_busy_us(graph->fabric, graph->dropped_loads, link));
-    return bound_us;
 }
 
 /* There are two straight lines through the two graphs. One is that of their times, which errs high
@@ -88,7 +79,8 @@ bool time_whole_plan(const plan_graph *graph, timing_method method, time_estimat
         return false;
     const double times_more =
         graph->dropped_connections / MAX(graph->connections.count - thinner->connections.count, 1);
-    const double bound_us = whole_bound_us(graph), rest_us = thinned.time_us - graph->bound_us;
+    const double bound_us = longest_busy_us(graph, graph->whole_loads),
+                 rest_us = thinned.time_us - graph->bound_us;
     const double low_us =
         bound_us + rest_us + times_more * fmax(rest_us - (shorter.time_us - thinner->bound_us), 0);
     const double high_us =

@@ -17,7 +17,7 @@ typedef struct thinning {
 enum { THINNING_PERCENT = 7 };
 
 /* For a graph of this many ranks, judging by the plan of one. */
-thinning choose_thinning(const tutti_plan *plan, int ranks, double effort);
+thinning choose_thinning(const tutti_plan *plan, int ranks, graph_request request);
 
 static inline thinning halve(thinning fuller)
 {

@@ -8,9 +8,8 @@
 
 #include <stdlib.h>
 
-/* The most connections that are written again: usually, and to reach the required error. Each takes
- * about 200 bytes while it is folded, and 1,200 if it is then followed. */
-static const double usual_connections = 3e6, most_connections = 2e7;
+/* The most connections that are usually written again, which takes a few seconds. */
+static const double usual_connections = 3e6;
 
 /* How many steps may be followed to be rid of this error. A million take one to five seconds. */
 static double affordable_steps(timing_method method, double error_percent)
@@ -23,17 +22,21 @@ static double affordable_steps(timing_method method, double error_percent)
                : method.effort * (error_percent > poor_percent ? most_steps : usual_steps);
 }
 
-/* Folding them together leaves at least as many steps as folding each alone. */
+/* Folding them together leaves at least as many steps as folding each alone. With no limit on the
+ * steps, a steady state may spare all but each entry's first operations. */
 static bool may_be_affordable(const operation_costs *costs, const bool *is_followed, double steps)
 {
-    double least_steps = 0, connections = 0;
+    double all_steps = 0, first_steps = 0, connections = 0;
     for (int i = 0; i < costs->entries.count; i++) {
         const cost_entry *entry = &costs->entries.items[i];
-        least_steps += is_followed[i] ? entry->operations * entry->epochs->size.folded_steps : 0;
-        connections += is_followed[i] ? entry->epochs->size.connections : 0;
+        const graph_size size = is_followed[i] ? entry->epochs->size : (graph_size){0};
+        all_steps += entry->operations * size.folded_steps;
+        first_steps += size.folded_steps;
+        connections += size.connections;
     }
-    return steps > 0 && least_steps <= steps &&
-           connections <= (isinf(steps) ? most_connections : usual_connections);
+    return isinf(steps)
+               ? first_steps <= max_required_steps && connections <= max_required_connections
+               : steps > 0 && all_steps <= steps && connections <= usual_connections;
 }
 
 /* Marks the entries that have met others. Returns whether that adds any. */

@@ -27,6 +27,7 @@ typedef struct flow {
  * `number` is the caller's own, and is not negative. */
 typedef struct rate_flow rate_flow;
 rate_flow *network_add_rate_flow(const int *links, int link_count, int number);
+void network_remove_rate_flow(rate_flow *rate_flow);
 void network_set_weight(rate_flow *rate_flow, double weight);
 void network_set_bound(rate_flow *rate_flow, double max_bytes_per_us); /* -1 for none */
 double network_bytes_per_us(const rate_flow *rate_flow);

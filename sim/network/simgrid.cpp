@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <map>
 #include <unordered_map>
 #include <utility>
@@ -57,7 +56,7 @@ struct Started {
 uint64_t flows_started;
 std::unordered_map<const s4u::Activity *, Started> started;
 s4u::CommPtr last_ended;
-std::deque<s4u::CommPtr> rate_flows;
+s4u::CommPtr rate_comm;
 
 kernel::resource::Action *newest_action()
 {
@@ -69,6 +68,7 @@ kernel::resource::Action *newest_action()
 using Completing = s4u::Comm;
 const char *const precision_setting = "precision/timing";
 #define ADD(what) add_##what
+#define START start
 
 void adopt_zone()
 {
@@ -83,6 +83,7 @@ void add_actor(const std::function<void()> &body)
 using Completing = s4u::Activity;
 const char *const precision_setting = "surf/precision";
 #define ADD(what) create_##what
+#define START vetoable_start
 
 void adopt_zone()
 {
@@ -131,18 +132,29 @@ bool network_exists(void)
     return engine != nullptr;
 }
 
-/* SimGrid's solver shares the links with an ignored action, but its clock does not move one on. So
- * the action's size means nothing, and can hold the number. */
+/* A rate flow is an action that SimGrid's solver shares the links with, but that its clock ignores.
+ * So its cost means nothing, and can hold the number. Each start of one communication makes a new
+ * action and lets go of the last. That takes a third of the memory of a communication for each, and
+ * an action is quick to remove, which a communication is not. */
 rate_flow *network_add_rate_flow(const int *links, int link_count, int number)
 {
-    engine->seal_platform();
     zone->next = {links, link_count, 0};
-    rate_flows.push_back(
-        s4u::Comm::sendto_async(source, target, static_cast<uint64_t>(number) + 1));
+    if (rate_comm) {
+        rate_comm->START();
+    } else {
+        engine->seal_platform();
+        rate_comm = s4u::Comm::sendto_async(source, target, 1);
+    }
     kernel::resource::Action *action = newest_action();
+    action->set_cost(number);
     action->set_state(kernel::resource::Action::State::IGNORED);
     action->suspend();
     return reinterpret_cast<rate_flow *>(action);
+}
+
+void network_remove_rate_flow(rate_flow *rate_flow)
+{
+    reinterpret_cast<kernel::resource::Action *>(rate_flow)->unref();
 }
 
 void network_set_weight(rate_flow *rate_flow, double weight)
@@ -177,7 +189,7 @@ int network_next_solved(void)
     kernel::resource::Action::ModifiedSet *solved = model->get_modified_set();
     if (solved->empty())
         return -1;
-    const int number = static_cast<int>(solved->front().get_cost()) - 1;
+    const int number = static_cast<int>(solved->front().get_cost());
     solved->pop_front();
     return number;
 }
