@@ -35,7 +35,9 @@ static const char *introduction(command command)
     case COMMAND_TUNE:
         return "[SCENARIO] [flags]\n\n"
                "Simulates its way to the best settings for each size, and writes a table. "
-               "--algo, --proto,\n--channels, --chunk and --param narrow the search.\n";
+               "--algo, --proto,\n--channels, --chunk and --param narrow the search.\n"
+               "\nWith --model, it lists the fastest layouts that fit in memory instead. --tensor, "
+               "--pipeline and\nthe like narrow that search.\n";
     case COMMAND_EXPLAIN:
         return "[SCENARIO] [flags]\n\n"
                "Simulates one point, says what sets its time, and tries single changes to it.\n";

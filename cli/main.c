@@ -22,11 +22,12 @@ static const struct {
     {"merge", "add the rows of other stores to the store", merge_main},
     {"compare", "set measured rows beside simulated ones", compare_main},
     {"calibrate", "fit a machine file to measured rows", calibrate_main},
-    {"tune", "find the best algorithm and settings for each size", tune_main},
+    {"tune", "find the best algorithm and settings for each size, or a model's best layouts",
+     tune_main},
     {"report", "draw the store's rows in a page of HTML", report_main},
     {"new", "write a working algorithm to start from", new_main},
-    {"list", "list the algorithms, the machines or their parameters", list_main},
-    {"doctor", "say what this host can run, and how to mend what it cannot", doctor_main},
+    {"list", "list the algorithms, the machines, their parameters, or the models", list_main},
+    {"doctor", "say what this host can run, or test every link of a cluster", doctor_main},
 };
 
 static const char *known_command(int index)

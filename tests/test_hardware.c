@@ -11,19 +11,23 @@ typedef struct hardware_path {
     const char *needs; /* a command that succeeds where the hardware is */
     const char *flags;
     const char *log_text, *off; /* what the log says of it, and the setting that turns it off */
+    const char *doctor_text;    /* that `tutti doctor --test` prints for it */
 } hardware_path;
 
 static const hardware_path paths[] = {
     {"gpu_tcp", "tutti doctor | grep -q 'backend cuda'",
-     "--backend cuda --net tcp --layout 2+2,2+2/2+2", "by peer access", "TUTTI_PEER_ACCESS=off"},
+     "--backend cuda --net tcp --layout 2+2,2+2/2+2", "by peer access", "TUTTI_PEER_ACCESS=off",
+     "GPU to network"},
     {"several_gpus", "[ $(tutti doctor | grep -c ^GPU) -ge 2 ]", "--backend cuda --layout 2",
-     "by peer access", "TUTTI_PEER_ACCESS=off"},
+     "by peer access", "TUTTI_PEER_ACCESS=off", "GPU to GPU"},
     {"multicast", "[ $(tutti doctor | grep -c 'multicast: yes') -ge 4 ]",
-     "--backend cuda --layout 4,2+2", "multicast for switch steps", "TUTTI_MULTICAST=off"},
+     "--backend cuda --layout 4,2+2", "multicast for switch steps", "TUTTI_MULTICAST=off",
+     "\nmulticast "},
     {"gpudirect", "tutti doctor | grep -q 'with GPUDirect RDMA'",
-     "--backend cuda --net verbs --layout 1+1", "with GPUDirect RDMA", "TUTTI_GPUDIRECT=off"},
+     "--backend cuda --net verbs --layout 1+1", "with GPUDirect RDMA", "TUTTI_GPUDIRECT=off",
+     "with GPUDirect RDMA"},
     {"infiniband", "tutti doctor | grep -q '(InfiniBand)'", "--backend host --layout 2+1/2",
-     "(InfiniBand)", "TUTTI_NET=tcp"},
+     "(InfiniBand)", "TUTTI_NET=tcp", "\nverbs "},
 };
 
 static const hardware_path *tested;
@@ -59,6 +63,13 @@ static void it_is_used_unless_turned_off(void)
     check_runs(tested->off, "--algo nvls_tree,ring --size 1000000", 1);
 }
 
+static void the_doctor_finds_that_it_works(void)
+{
+    const transcript *run = shell("tutti doctor --test");
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s%s", run->out, run->err);
+    CHECK_CONTAINS(run->out, tested->doctor_text);
+}
+
 int main(int argc, char **argv)
 {
     for (int i = 0; argc > 1 && i < COUNT_OF(paths); i++)
@@ -69,7 +80,8 @@ int main(int argc, char **argv)
         printf("skipped: this host lacks the hardware for %s\n", tested->name);
         return EXIT_SKIPPED;
     }
-    return run_shell_suite(tested->name,
-                           (CU_TestInfo[]){TEST(every_algorithm_type_and_operator),
-                                           TEST(it_is_used_unless_turned_off), CU_TEST_INFO_NULL});
+    return run_shell_suite(tested->name, (CU_TestInfo[]){TEST(every_algorithm_type_and_operator),
+                                                         TEST(it_is_used_unless_turned_off),
+                                                         TEST(the_doctor_finds_that_it_works),
+                                                         CU_TEST_INFO_NULL});
 }

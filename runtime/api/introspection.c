@@ -1,4 +1,5 @@
-/* What `tutti run` needs beyond the public functions. */
+/* What `tutti run` and `tutti doctor` need beyond the public functions. */
+#include "bootstrap/bootstrap_relay.h"
 #include "internal.h"
 
 #include <stdlib.h>
@@ -20,6 +21,12 @@ bool comm_share_unique_id(tutti_comm *comm, unique_id *unique_id, status *status
         descriptor_close(&unique_id->listener);
     free(all);
     return shared;
+}
+
+bool comm_create_unique_id(const tutti_comm *comm, unique_id *unique_id, status *status)
+{
+    return unique_id_create(unique_id, &(address){comm->worker->address.host, 0}, status) &&
+           relay_start(unique_id, status);
 }
 
 comm_info comm_info_of(const tutti_comm *comm)

@@ -1,5 +1,5 @@
-/* What `tutti run` needs from a communicator beyond the public functions. The communicator stays
- * opaque, and the functions here take its lock where they need it. */
+/* What `tutti run` and `tutti doctor` need from a communicator beyond the public functions. The
+ * communicator stays opaque, and the functions here take its lock where they need it. */
 #pragma once
 
 #include "bootstrap/unique_id.h"
@@ -16,6 +16,9 @@ tutti_result comm_create(tutti_comm **created, const unique_id *unique_id, int r
 
 /* Rank 0 makes a unique id for another communicator, and every rank gets it. */
 bool comm_share_unique_id(tutti_comm *comm, unique_id *unique_id, status *status);
+
+/* An id for any ranks, on the interface that this rank uses. */
+bool comm_create_unique_id(const tutti_comm *comm, unique_id *unique_id, status *status);
 
 /* ---- Facts about a communicator whose set-up is done ---- */
 

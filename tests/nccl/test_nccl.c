@@ -348,6 +348,25 @@ static void a_config_may_have_any_size(void)
     CHECK_WORKS(ncclCommDestroy(comms[0]));
 }
 
+#ifdef WITH_CUDA
+/* Set-up checks peer access with kernels of its own. */
+static void set_up_finishes_beside_a_kernel_that_waits(void)
+{
+    ncclComm_t others[RANKS];
+    set_up();
+    TOGETHER(sum(comms[r], r, ncclSum));
+    CHECK(holds(0, 0, 3000000, 3));
+    CHECK_WORKS(sum(comms[0], 0, ncclSum));
+    CHECK_WORKS(ncclCommInitAll(others, RANKS, (int[RANKS]){0}));
+    CHECK_EQUAL(cudaStreamQuery(streams[0]), cudaErrorNotReady);
+    TOGETHER(r ? sum(comms[r], r, ncclSum) : ncclSuccess);
+    TOGETHER(sum(others[r], r, ncclMax));
+    CHECK(holds(1, 0, 2000000, 1));
+    tear_down(others);
+    tear_down(comms);
+}
+#endif
+
 #if HAS_NCCL_2_30
 static void a_communicator_grows(void)
 {
@@ -417,6 +436,30 @@ static void a_refusal_says_why_and_fails_its_group(void)
 }
 #endif
 
+static CU_TestInfo tests[] = {
+    TEST(every_operation),
+    TEST(groups_nest_and_span_streams),
+    TEST(an_error_discards_its_group),
+    TEST(a_sum_can_scale_its_input),
+    TEST(windows_are_registered_together),
+    TEST(a_communicator_that_does_not_block_is_polled),
+    TEST(survivors_shrink_after_an_abort),
+    TEST(a_revoked_communicator_can_be_shrunk),
+    TEST(the_maker_of_an_id_is_needed_only_for_set_up),
+    TEST(a_config_may_have_any_size),
+#if HAS_NCCL_2_30
+    TEST(a_communicator_grows),
+    TEST(memory_and_windows_can_be_asked_about),
+#endif
+#ifdef WITH_CUDA
+    TEST(set_up_finishes_beside_a_kernel_that_waits),
+#else
+    TEST(properties_say_that_there_is_no_device_api),
+    TEST(a_refusal_says_why_and_fails_its_group),
+#endif
+    CU_TEST_INFO_NULL,
+};
+
 int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "id") == 0)
@@ -433,22 +476,5 @@ int main(int argc, char **argv)
 #endif
     }
     setenv("TUTTI_TIMEOUT", "20s", false);
-    return run_suite(
-        "nccl", (CU_TestInfo[]) {
-            TEST(every_operation), TEST(groups_nest_and_span_streams),
-                TEST(an_error_discards_its_group), TEST(a_sum_can_scale_its_input),
-                TEST(windows_are_registered_together),
-                TEST(a_communicator_that_does_not_block_is_polled),
-                TEST(survivors_shrink_after_an_abort), TEST(a_revoked_communicator_can_be_shrunk),
-                TEST(the_maker_of_an_id_is_needed_only_for_set_up),
-                TEST(a_config_may_have_any_size),
-#if HAS_NCCL_2_30
-                TEST(a_communicator_grows), TEST(memory_and_windows_can_be_asked_about),
-#endif
-#ifndef WITH_CUDA
-                TEST(properties_say_that_there_is_no_device_api),
-                TEST(a_refusal_says_why_and_fails_its_group),
-#endif
-                CU_TEST_INFO_NULL,
-        });
+    return run_suite("nccl", tests);
 }
