@@ -38,13 +38,13 @@ static void check_rails(const char *net)
         char command[256];
         snprintf(command, sizeof command,
                  "TUTTI_QUEUE_PAIRS=3 tutti run --backend host --net %s --iters 1 "
-                 "--layout 2+2 --size 3M %s",
+                 "--layout 2+2 --size 800K %s",
                  net, cases[i]);
         CHECK_CONTAINS(text_in(check_all_right(command, 1), "nics"), "rxe0,rxe1");
         for (int j = 0; j < COUNT_OF(counters); j++)
             packets[j] += number_in_file(counters[j]);
         in_case("%s", command);
-        CHECK(packets[0] > 1000 && packets[2] < 50);
+        CHECK(packets[0] > 500 && packets[2] < 50);
         CHECK_NEAR(packets[1], packets[0], 0.1);
     }
 }

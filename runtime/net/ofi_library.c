@@ -69,7 +69,7 @@ static void load(void)
  * or at the peer, has no room for. Memory is registered while the proxy is at work. */
 static void describe_needs(struct fi_info *hints, bool reaches_device)
 {
-    hints->caps = FI_MSG | FI_RMA | FI_LOCAL_COMM | FI_REMOTE_COMM | (reaches_device ? FI_HMEM : 0);
+    hints->caps = FI_MSG | FI_RMA | (reaches_device ? FI_HMEM : 0);
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_SAFE;

@@ -64,12 +64,23 @@ static rdma_port port_of(const struct fi_info *entry)
     return port;
 }
 
+/* The best that reaches other hosts. Asking libfabric only for such would leave out the loopback.
+ */
+static const char *best_provider(const struct fi_info *entries)
+{
+    const struct fi_info *entry = entries;
+    while (entry && !(entry->caps & FI_REMOTE_COMM))
+        entry = entry->next;
+    return (entry ? entry : entries)->fabric_attr->prov_name;
+}
+
 static bool add_ports(port_list *ports, struct fi_info *entries)
 {
+    const char *provider = best_provider(entries);
     for (const struct fi_info *entry = entries; entry; entry = entry->next) {
         const rdma_port port = port_of(entry);
-        if (strcmp(port.provider, entries->fabric_attr->prov_name) == 0 &&
-            ofi_entry_of(entries, &port) == entry && !array_append(ports, port))
+        if (strcmp(port.provider, provider) == 0 && ofi_entry_of(entries, &port) == entry &&
+            !array_append(ports, port))
             return false;
     }
     return true;
