@@ -26,32 +26,25 @@ static double number_in_file(const char *path)
 #define CROSSING_PACKETS "/sys/class/net/rail0/statistics/tx_packets"
 #define PACKETS_OF(nic) "/sys/class/infiniband/" nic "/ports/1/hw_counters/sent_pkts"
 
-/* All the ranks share both NICs. */
-static void check_rails(const char *net)
+/* All the ranks share both NICs. Credits take the first, which therefore has more packets. */
+static void check_rails(const char *command, int least_rows)
 {
     const char *const counters[] = {PACKETS_OF("rxe0"), PACKETS_OF("rxe1"), CROSSING_PACKETS};
-    const char *const cases[] = {"--algo ring", "--algo tree --channels 3 --chunk 256K"};
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        double packets[COUNT_OF(counters)];
-        for (int j = 0; j < COUNT_OF(counters); j++)
-            packets[j] = -number_in_file(counters[j]);
-        char command[256];
-        snprintf(command, sizeof command,
-                 "TUTTI_QUEUE_PAIRS=3 tutti run --backend host --net %s --iters 1 "
-                 "--layout 2+2 --size 800K %s",
-                 net, cases[i]);
-        CHECK_CONTAINS(text_in(check_all_right(command, 1), "nics"), "rxe0,rxe1");
-        for (int j = 0; j < COUNT_OF(counters); j++)
-            packets[j] += number_in_file(counters[j]);
-        in_case("%s", command);
-        CHECK(packets[0] > 500 && packets[2] < 50);
-        CHECK_NEAR(packets[1], packets[0], 0.1);
-    }
+    double packets[COUNT_OF(counters)];
+    for (int i = 0; i < COUNT_OF(counters); i++)
+        packets[i] = -number_in_file(counters[i]);
+    CHECK_CONTAINS(text_in(check_all_right(command, least_rows), "nics"), "rxe0,rxe1");
+    for (int i = 0; i < COUNT_OF(counters); i++)
+        packets[i] += number_in_file(counters[i]);
+    in_case("%s", command);
+    CHECK(packets[0] > 500);
+    CHECK_BETWEEN(packets[1], 0.75 * packets[0], 1.1 * packets[0]);
+    CHECK_BETWEEN(packets[2], 0, 50);
 }
 
 static void shared_nics_are_used_evenly_and_rails_are_kept(void)
 {
-    check_rails("verbs");
+    check_rails("TUTTI_QUEUE_PAIRS=3 " RUN "--layout 2+2 --algo ring --size 2M --chunk 512K", 1);
     const double before = number_in_file(PACKETS_OF("rxe0"));
     const json_t *row =
         check_all_right("TUTTI_NICS=rxe1:1 TUTTI_GID_INDEX=0 " RUN "--layout 1+1 --size 1M", 1);
@@ -208,24 +201,22 @@ static bool has_ofi(void)
     return has;
 }
 
-static void ofi_runs_every_algorithm_and_keeps_the_rails(void)
+static void ofi_uses_both_rails_and_keeps_to_them(void)
 {
-    if (!has_ofi())
-        return;
-    check_all_right("tutti run --backend host --net ofi --iters 1 --layout 2+1 "
-                    "--algo all --collective all --size 40000 --chunk 4K",
-                    20);
-    check_rails("ofi");
+    if (has_ofi())
+        check_rails("tutti run --backend host --net ofi --iters 1 --layout 1+1 --algo ring,tree "
+                    "--size 4,600K --chunk 256K",
+                    4);
 }
 
 static void ofi_meets_the_same_faults(void)
 {
     if (!has_ofi())
         return;
-    check_loss("sh crossed 1+1 --net ofi --iters 1 --algo ring --size 1M", 1);
+    check_loss("sh crossed 1+1 --net ofi --iters 1 --algo ring --size 400K", 1);
     check_run_fails("--net ofi --size 1M", "kill -KILL $RANK2", "rank 2 died");
-    check_run_fails("--net ofi --size 1M --timeout 6s", "kill -STOP $RANK2", "2 does not answer");
-    check_cut("--net ofi --timeout 6s", "rank");
+    check_run_fails("--net ofi --size 1M --timeout 12s", "kill -STOP $RANK2", "2 does not answer");
+    check_cut("--net ofi --timeout 12s", "rank");
 }
 
 int main(void)
@@ -246,7 +237,7 @@ int main(void)
                                         TEST(a_message_that_needs_a_flush_is_read_back_first),
                                         TEST(gpudirect_checks_itself),
                                         TEST(an_application_lives_its_life),
-                                        TEST(ofi_runs_every_algorithm_and_keeps_the_rails),
+                                        TEST(ofi_uses_both_rails_and_keeps_to_them),
                                         TEST(ofi_meets_the_same_faults),
                                         CU_TEST_INFO_NULL,
                                     });

@@ -2,6 +2,7 @@
 #include "config.h"
 
 #include "load/plugin_loader.h"
+#include "net/ofi_hardware.h"
 #include "numbers.h"
 #include "plan/view.h"
 #include "system/log.h"
@@ -126,6 +127,7 @@ static bool read_environment(config *config, const tutti_options *options, statu
                               .multicasts = true,
                               .connect_peers = DEFAULT_CONNECT_PEERS,
                               .timeout_s = default_timeout_s};
+    ofi_prepare_environment();
     name_copy(config->node, variable("TUTTI_NODE") ? variable("TUTTI_NODE") : "");
     const char *algorithm = options->algorithm ? NULL : variable("TUTTI_ALGO");
     const char *protocol = options->protocol ? NULL : variable("TUTTI_PROTO");

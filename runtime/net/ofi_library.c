@@ -17,25 +17,6 @@ enum { WANTED_VERSION = FI_VERSION(1, 18) };
 ofi_library libfabric;
 static status load_error;
 
-static void set_default(const char *name)
-{
-    setenv(name, "1", false);
-}
-
-/* Providers take these only from the environment, when they start. */
-static void configure_provider(const char *provider)
-{
-    /* Without it, an older EFA aborts a process that forks. With huge pages it aborts at once. */
-    if (strcmp(provider, "efa") == 0 && !variable("FI_EFA_USE_HUGE_PAGE"))
-        set_default("FI_EFA_FORK_SAFE");
-    if (strcmp(provider, "cxi") == 0) {
-        set_default("CXI_FORK_SAFE");
-        set_default("CXI_FORK_SAFE_HP");
-        /* Otherwise the proxy would call CUDA whenever the provider needs another buffer. */
-        set_default("FI_CXI_DISABLE_HOST_REGISTER");
-    }
-}
-
 /* Debian's libfabric links the PSM libraries, which take over these signals when they load. */
 static void *open_library(void)
 {
@@ -53,9 +34,6 @@ static void *open_library(void)
 
 static void load(void)
 {
-    const char *provider = ofi_native_provider();
-    if (provider)
-        configure_provider(provider);
     void *library = open_library();
     if (!(library && FIND(version) && FIND(getinfo) && FIND(dupinfo) && FIND(freeinfo) &&
           FIND(fabric) && FIND(strerror)))

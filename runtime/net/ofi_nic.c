@@ -136,6 +136,9 @@ bool ofi_nic_add_peer(ofi_nic *nic, const ofi_name *name, fi_addr_t *peer, statu
 
 /* ---- Memory ---- */
 
+/* EFA emulates a write with sends or reads where its device has none. */
+static const uint64_t own_access = FI_SEND | FI_RECV | FI_READ | FI_WRITE;
+
 static struct fid_mr *key_of(const ofi_nic *nic, region region)
 {
     for (int i = nic->registrations.count - 1; i >= 0; i--)
@@ -158,16 +161,20 @@ bool ofi_nic_register(ofi_nic *nic, region region, bool is_on_gpu, bool is_for_p
 {
     if (key_of(nic, region))
         return true;
-    const struct fi_mr_attr request = {
-        .mr_iov = &(struct iovec){region.start, region.bytes},
-        .iov_count = 1,
-        .access = is_for_peers ? FI_WRITE | FI_REMOTE_WRITE | FI_REMOTE_READ
-                               : FI_SEND | FI_RECV | FI_READ,
-        .requested_key = has_mode(nic, FI_MR_PROV_KEY) ? 0 : random_key(nic),
-        .iface = is_on_gpu ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
-        .device.cuda = is_on_gpu ? nic->gpu : 0};
+    /* Slingshot's provider copies the whole of its own struct, which may be a later, longer one. */
+    const struct {
+        struct fi_mr_attr attributes;
+        char later_ones[64];
+    } request = {
+        .attributes = {.mr_iov = &(struct iovec){region.start, region.bytes},
+                       .iov_count = 1,
+                       .access = own_access | (is_for_peers ? FI_REMOTE_WRITE | FI_REMOTE_READ : 0),
+                       .requested_key = has_mode(nic, FI_MR_PROV_KEY) ? 0 : random_key(nic),
+                       .iface = is_on_gpu ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
+                       .device.cuda = is_on_gpu ? nic->gpu : 0}};
     struct fid_mr *key = NULL;
-    if (!did(nic, "register memory", fi_mr_regattr(nic->domain, &request, 0, &key), status))
+    if (!did(nic, "register memory", fi_mr_regattr(nic->domain, &request.attributes, 0, &key),
+             status))
         return false;
     if ((!has_mode(nic, FI_MR_ENDPOINT) ||
          (did(nic, "bind memory", fi_mr_bind(key, &nic->endpoint->fid, 0), status) &&
