@@ -99,9 +99,13 @@ uint64_t file_digest(const char *path)
         return hash_in((uint64_t)getpid(), (uint64_t)time(NULL));
     look_up_read_file(path, true);
     uint64_t digest = 1;
-    char block[BUFSIZ];
-    for (size_t bytes; (bytes = fread(block, 1, sizeof block, file));)
-        digest = hash_in(digest, hash_bytes(block, bytes));
+    uint64_t words[BUFSIZ / sizeof(uint64_t)];
+    for (size_t bytes; (bytes = fread(words, 1, sizeof words, file));) {
+        const size_t whole = bytes / sizeof *words;
+        for (size_t i = 0; i < whole; i++)
+            digest = mix_in(digest, words[i]);
+        digest = hash_in(digest, hash_bytes(words + whole, bytes % sizeof *words) + bytes);
+    }
     fclose(file);
     return digest;
 }

@@ -297,6 +297,27 @@ static void a_pipeline_needs_a_rank_of_each_stage(void)
     }
 }
 
+/* Middle stages make the same calls, but at other points of their schedules. */
+static void a_middle_stage_does_not_stand_in_for_another(void)
+{
+    clear_job();
+    for (int number = 0; number < 4; number++) {
+        char peers[2][128];
+        for (int i = 0; i < 2; i++)
+            snprintf(peers[i], sizeof peers[i], "%s, \"Rank\": %d", GROUP("0", "[0, 1, 2, 3]"),
+                     number - 1 + 2 * i);
+        profiled_rank rank = begin_rank(number, 4);
+        if (number > 0)
+            call_until(&rank, "recv", 2 * MILLION, peers[0], 100 * number);
+        if (number < 3)
+            call_until(&rank, "send", 2 * MILLION, peers[1], 100 * (number + 1));
+        end_rank(&rank);
+    }
+    CHECK_NEAR(cell(rows_of(SIM "job"), 0, "time_us"), 3 + 3 * (41 + 1), 1e-6);
+    shell("rm job/trace2.json");
+    check_rejected(SIM "job", "rank 1 sends to rank 2", "a rank of each pipeline stage");
+}
+
 /* All four pairs {i, i + 4} cross the racks, and a slow rank holds up the others in its pair. */
 static void untraced_ranks_load_the_network_and_can_have_faults(void)
 {
@@ -410,6 +431,21 @@ static void an_all_to_all_keeps_its_splits(void)
     CHECK_NEAR(cell(rows, 1, "time_us"), 61, 0.02);
 }
 
+/* The sizes rise from 1 to 2 MB, which is 35 steps of 2%. */
+static void many_sizes_share_rows_within_two_percent(void)
+{
+    enum { CALLS = 1000 };
+    clear_job();
+    profiled_rank rank = begin_rank(0, 2);
+    for (int i = 0; i < CALLS; i++)
+        call_until(&rank, "broadcast", MILLION + 1000 * i, PAIR, 100 * (i + 1));
+    end_rank(&rank);
+    const json_t *rows = rows_of(SIM "job");
+    CHECK_BETWEEN(json_array_size(rows), 100, 140);
+    CHECK_NEAR(cell(rows, 0, "time_us"), CALLS * (30 + 1 + 1), 0.02);
+    CHECK_CONTAINS(text_cell(rows, 0, "detail"), "calls within 2% of each other");
+}
+
 static void record_old_call(int stream, const char *shape)
 {
     clear_job();
@@ -436,6 +472,29 @@ static void old_traces_have_sizes_only_as_shapes(void)
     check_rejected(SIM "job", "does not say which ranks", "PyTorch 2.5 or later");
     record_old_call(NCCL_STREAM, "");
     check_rejected(SIM "job", "all_reduce has no size", "record_shapes=True");
+}
+
+/* One record around two launches is one call. A second launch that only an annotation describes is
+ * another call, whose size is missing. */
+static void a_call_may_take_two_kernels(void)
+{
+    for (int is_one_call = 0; is_one_call < 2; is_one_call++) {
+        clear_job();
+        profiled_rank rank = begin_rank(0, 2);
+        launch_until(&rank, 100);
+        if (!is_one_call) {
+            describe_call(&rank, 0, "broadcast", MILLION, PAIR);
+            put_event(&rank, "user_annotation", "nccl:all_reduce", 1, 2, " ");
+        }
+        launch_until(&rank, 200);
+        if (is_one_call)
+            describe_call(&rank, 0, "broadcast", MILLION, PAIR);
+        end_rank(&rank);
+        if (is_one_call)
+            CHECK_NEAR(cell(rows_of(SIM "job"), 0, "time_us"), 2 + 21 + 1, 1e-6);
+        else
+            check_rejected(SIM "job", "NCCL's kernel 101 µs into", "no size or process group");
+    }
 }
 
 static void record_graph(const char *second_kernel)
@@ -575,13 +634,16 @@ int main(void)
                                TEST(a_full_queue_is_not_the_hosts_own_time),
                                TEST(a_collective_waits_for_its_last_rank_whatever_the_clocks_say),
                                TEST(a_pipeline_needs_a_rank_of_each_stage),
+                               TEST(a_middle_stage_does_not_stand_in_for_another),
                                TEST(untraced_ranks_load_the_network_and_can_have_faults),
                                TEST(a_batch_is_one_kernel_and_a_ring_goes_round),
                                TEST(buffered_sends_go_ahead_of_their_receives),
                                TEST(calls_have_the_sizes_of_nccl_tests),
                                TEST(groups_are_found_in_each_form),
                                TEST(an_all_to_all_keeps_its_splits),
+                               TEST(many_sizes_share_rows_within_two_percent),
                                TEST(old_traces_have_sizes_only_as_shapes),
+                               TEST(a_call_may_take_two_kernels),
                                TEST(a_cuda_graph_may_compute_but_not_communicate),
                                TEST(folders_may_hold_other_things),
                                TEST(the_latest_steps_that_all_ranks_have_are_used),

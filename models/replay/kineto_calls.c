@@ -132,7 +132,7 @@ static bool add_pending_calls(const attachment *own, const profile_event *kernel
     return true;
 }
 
-/* A kernel that gets no calls goes on with those of the kernel before it. */
+/* One call may take several kernels. Those after the first get no calls. */
 static bool attach(const attachment *own, profile_event *kernel, const profile_event *before,
                    status *status)
 {
@@ -142,11 +142,12 @@ static bool attach(const attachment *own, profile_event *kernel, const profile_e
     if (kernel->is_in_graph && described.in_bytes == UNKNOWN)
         return reject(status, "it is part of a CUDA graph, whose collectives have no size or "
                               "process group in a trace. Record a few steps without CUDA graphs");
+    const thread_state *thread = &own->threads[kernel->thread];
+    const bool continues = before && before->kind == EVENT_NCCL && kernel->is_within_call &&
+                           before->stream == kernel->stream && kernel->is_launched &&
+                           thread->first_pending == thread->next_record;
     if (kernel->is_launched && !kernel->is_in_graph && !add_pending_calls(own, kernel, status))
         return false;
-    const bool continues = before && before->kind == EVENT_NCCL && kernel->is_launched &&
-                           before->stream == kernel->stream && own->source != FROM_KERNEL &&
-                           kernel->call_us < own->threads[kernel->thread].inside_until_us;
     if (trace->calls.count == kernel->first_call && !continues &&
         !add_call(trace, described, status))
         return false;

@@ -10,16 +10,12 @@
 #include "numbers.h"
 #include "replay_comms.h"
 #include "replay_note.h"
-#include "text.h"
+#include "replay_specs.h"
 #include "topological_order.h"
 #include "transfer_call.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-/* The most memory for the counts of all the distinct all-to-all-vs. */
-static const int64_t max_counts_bytes = GIB;
 
 /* The graph has, for each member, a node for its start and then its tasks; and then the transfers.
  */
@@ -29,16 +25,12 @@ typedef struct replay_builder {
     struct workload *workload;
     traced_job job;
     replay_comms comms;
+    replay_specs specs;
     dependency_graph graph;
     ARRAY(int) starts;  /* by member: its first node */
     ARRAY(int) members; /* by node, up to the transfers */
     int *operations;    /* by node */
-
     int compute_spec;
-    index_map spec_numbers; /* from the spec after that */
-    index_map names;
-    ARRAY(int) name_uses;
-    int64_t counts_bytes;
 } replay_builder;
 
 /* ---- The graph ---- */
@@ -155,69 +147,6 @@ static bool sort_graph(replay_builder *builder, status *status)
                   call_kind_name((int)party_call(job, party)->kind));
 }
 
-/* ---- Specs ---- */
-
-static size_t counts_bytes(const transfer_call *call)
-{
-    return call->counts ? (size_t)call->ranks * (size_t)call->ranks * sizeof(int64_t) : 0;
-}
-
-/* Such as mesh_tp.all_reduce.2, for the second size. */
-static bool number_name(replay_builder *builder, char name[LABEL_BYTES])
-{
-    const int index = index_map_get(&builder->names, hash_text(name));
-    if (index < 0 || (index == builder->name_uses.count && !array_append(&builder->name_uses, 0)))
-        return false;
-    text_append(name, LABEL_BYTES, ".%d", ++builder->name_uses.items[index]);
-    text_make_printable(name);
-    return true;
-}
-
-/* Takes over the call's counts. */
-static bool add_spec(replay_builder *builder, operation_spec spec, transfer_call call,
-                     status *status)
-{
-    const replay_options *options = builder->options;
-    if (call.counts && !workload_keep_counts(builder->workload, call.counts, status))
-        return false;
-    if ((builder->counts_bytes += (int64_t)counts_bytes(&call)) > max_counts_bytes)
-        return decline(status,
-                       "the splits of the all-to-alls take more than 1 GiB; give fewer steps");
-    spec.call.ranks = call.ranks;
-    options->fill_call(options->context, call.collective, call.type, call.bytes, &spec);
-    spec.call.root = call.root;
-    spec.call.counts = call.counts;
-    return (number_name(builder, spec.name) || out_of_memory(status)) &&
-           workload_add_spec(builder->workload, spec, status);
-}
-
-/* Transfers share a spec, and so a row, if they make the same call in groups of one purpose. */
-static bool find_spec(replay_builder *builder, const transfer *transfer, const comm_set *comms,
-                      int *index, status *status)
-{
-    const call_kind kind =
-        party_call(&builder->job, transfer_sender(&builder->job, transfer))->kind;
-    operation_spec spec = {.kind = kind == CALL_SEND ? OPERATION_SEND_RECV : OPERATION_COLLECTIVE,
-                           .overlaps = true};
-    snprintf(spec.name, sizeof spec.name, "%.24s.%s", comms->name, call_kind_name((int)kind));
-    transfer_call call;
-    if (!transfer_call_of(&builder->job, transfer, builder->options->scale, &call, status)) {
-        free(call.counts);
-        return false;
-    }
-    uint64_t key = hash_in(hash_text(spec.name), pair_key(call.ranks, call.root));
-    key = hash_in(hash_in(key, call.type), call.counts ? 0 : (uint64_t)call.bytes);
-    for (size_t i = 0; i < counts_bytes(&call) / sizeof(int64_t); i++)
-        key = mix_in(key, (uint64_t)call.counts->from_to[i]);
-    const int known = builder->spec_numbers.count,
-              number = index_map_get(&builder->spec_numbers, key);
-    *index = builder->compute_spec + 1 + number;
-    if (number == known)
-        return add_spec(builder, spec, call, status);
-    free(call.counts);
-    return number >= 0 || out_of_memory(status);
-}
-
 /* ---- Operations ---- */
 
 /* What stays within one rank takes as long as it did. */
@@ -235,8 +164,9 @@ static bool describe_transfer(replay_builder *builder, const transfer *transfer,
     if (builder->keeps_recorded_times)
         return true;
     if (!is_local)
-        return find_spec(builder, transfer, &builder->workload->comm_sets.items[operation->comms],
-                         &operation->spec, status);
+        return spec_of_transfer(&builder->specs, transfer,
+                                builder->workload->comm_sets.items[operation->comms].name,
+                                &operation->spec, status);
     operation->delay_us =
         party_task(job, transfer->first_party)->length_us * builder->options->scale;
     return true;
@@ -333,8 +263,7 @@ static bool add_job(replay_builder *builder, const recording *recording, job job
     job.start_us = begin_us * builder->options->scale;
     job.steps = traced->members.items[0].trace->steps;
     job.parallelism = (parallelism){1, 1, 1, 1, 1};
-    write_replay_note(recording, job.ranks, (end_us - begin_us) / job.steps, job.note,
-                      sizeof job.note);
+    note_recording(&job, recording, (end_us - begin_us) / job.steps);
     builder->compute_spec = builder->workload->specs.count;
     return (!builder->keeps_recorded_times || has_recorded_times(traced) ||
             decline(status, "the trace has no recorded times for its communication")) &&
@@ -356,18 +285,17 @@ static void free_builder(replay_builder *builder)
     traced_job_free(&builder->job);
     replay_comms_free(&builder->comms);
     dependency_graph_free(&builder->graph);
-    index_map_free(&builder->spec_numbers);
-    index_map_free(&builder->names);
+    replay_specs_free(&builder->specs);
     free(builder->starts.items);
     free(builder->members.items);
     free(builder->operations);
-    free(builder->name_uses.items);
 }
 
 bool replay_add_job(workload *workload, const recording *recording, job job,
                     const replay_options *options, status *status)
 {
     replay_builder builder = {options, options->keeps_recorded_times, .workload = workload};
+    builder.specs = (replay_specs){&builder.job, options, .workload = workload};
     bool added = join_traces(&builder, recording, job.ranks, status) &&
                  replay_comms_create(&builder.comms, &builder.job, workload, status) &&
                  add_job(&builder, recording, job, status) &&
@@ -375,6 +303,8 @@ bool replay_add_job(workload *workload, const recording *recording, job job,
                   out_of_memory(status));
     for (int i = 0; added && i < builder.graph.nodes.count; i++)
         added = add_operation(&builder, builder.graph.order[i], status);
+    if (added && builder.specs.has_merged_sizes)
+        note_merged_sizes(&workload->jobs.items[workload->jobs.count - 1]);
     free_builder(&builder);
     return added;
 }

@@ -2,6 +2,7 @@
 #include "replay_note.h"
 
 #include "numbers.h"
+#include "replay_specs.h"
 #include "text.h"
 #include "units.h"
 
@@ -37,21 +38,34 @@ static void append_traced_ranks(const recording *recording, char *note, size_t s
     text_append(note, size, "%s", first < recording->ranks.count ? ",..." : "");
 }
 
-void write_replay_note(const recording *recording, int world, double step_us, char *note,
-                       size_t size)
+/* Starts the next clause. */
+static char *add_clause(job *job)
 {
+    text_append(job->note, sizeof job->note, "%s", *job->note ? "; " : "");
+    return job->note;
+}
+
+void note_recording(job *job, const recording *recording, double step_us)
+{
+    const size_t size = sizeof job->note;
     const int traced = recording->ranks.count;
-    *note = '\0';
     if (step_us > 0)
-        text_append(note, size, "the recorded step took %s", format_time(step_us).text);
-    if (traced < world) {
-        text_append(note, size, "%sonly %d of %d ranks %s traced (", *note ? "; " : "", traced,
-                    world, traced == 1 ? "was" : "were");
-        append_traced_ranks(recording, note, size);
-        text_append(note, size, "), and %s in for the rest",
+        text_append(add_clause(job), size, "the recorded step took %s", format_time(step_us).text);
+    if (traced < job->ranks) {
+        text_append(add_clause(job), size, "only %d of %d ranks %s traced (", traced, job->ranks,
+                    traced == 1 ? "was" : "were");
+        append_traced_ranks(recording, job->note, size);
+        text_append(job->note, size, "), and %s in for the rest",
                     traced == 1 ? "it stands" : "they stand");
     }
     for (int i = 0; i < COUNT_OF(assumptions); i++)
         if (recording->assumptions & assumptions[i].bit)
-            text_append(note, size, "%s%s", *note ? "; " : "", assumptions[i].words);
+            text_append(add_clause(job), size, "%s", assumptions[i].words);
+}
+
+void note_merged_sizes(job *job)
+{
+    text_append(add_clause(job), sizeof job->note,
+                "past the first %d sizes, calls within %d%% of each other count as equal",
+                MAX_EXACT_SPECS, SIMILAR_SIZE_PERCENT);
 }

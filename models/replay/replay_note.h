@@ -5,5 +5,6 @@
 
 /* Gives the recorded step, unless that is 0; the ranks that others stand in for; and all that had
  * to be assumed. */
-void write_replay_note(const recording *recording, int world, double step_us, char *note,
-                       size_t size);
+void note_recording(job *job, const recording *recording, double step_us);
+
+void note_merged_sizes(job *job);

@@ -1,9 +1,12 @@
 /* Chooses who stands in for the ranks that have no trace.
  *
- * Ranks that share collectives do the same work, so a rank takes the stand-in of another in one of
- * its groups. The busiest groups decide first, and those that span a pipeline's stages last. Most
- * such ranks then simply work in step with their stand-in. One that a member sends to or receives
- * from does not, so it becomes a member too, with a copy of its stand-in's trace. */
+ * Ranks that call collectives together do the same work, so a rank takes the stand-in of another in
+ * one of its groups, and the busiest groups decide first. The stages of a pipeline differ, so
+ * groups that span them come last, and serve only for ranks that no member sends to or receives
+ * from.
+ *
+ * Most ranks then simply work in step with their stand-in. A member's peer does not, so it becomes
+ * a member too, with a copy of its stand-in's trace. */
 #include "traced_job.h"
 
 #include "numbers.h"
@@ -45,45 +48,59 @@ void find_like_groups(const process_group *group, int world, int *shifts)
 /* ---- Stand-ins ---- */
 
 typedef struct group_use {
-    int group, collectives;
-    bool has_peers; /* one of its ranks sends to another */
+    int group, calls;
+    bool spans_stages;
 } group_use;
 
 static int compare_uses(const void *a, const void *b)
 {
     const group_use *first = a, *second = b;
-    return first->has_peers != second->has_peers       ? first->has_peers - second->has_peers
-           : first->collectives != second->collectives ? second->collectives - first->collectives
+    return first->spans_stages != second->spans_stages ? first->spans_stages - second->spans_stages
+           : first->calls != second->calls             ? second->calls - first->calls
                                                        : first->group - second->group;
 }
 
-static bool count_uses(const traced_job *job, const member *member, group_use *uses)
+/* A pipeline has kernels that only send or only receive. In a ring, each does both. */
+static bool is_one_way(const rank_trace *trace, const task *task)
 {
+    bool has[CALL_KINDS] = {0};
+    for (int i = 0; i < task->calls; i++)
+        has[trace->calls.items[task->first_call + i].kind] = true;
+    return has[CALL_SEND] != has[CALL_RECV];
+}
+
+static void mark_groups_with(const traced_job *job, const member *member, int peer, group_use *uses)
+{
+    for (int i = 0; i < member->trace->groups.count; i++) {
+        const int group = member->memberships[i].group;
+        if (group != UNKNOWN && !uses[group].spans_stages)
+            uses[group].spans_stages =
+                process_group_find(&job->groups.items[group], peer) != UNKNOWN;
+    }
+}
+
+/* `marked_for` is by rank: the last member whose groups were marked with that peer. */
+static void count_uses(const traced_job *job, int index, group_use *uses, int *marked_for)
+{
+    const member *member = &job->members.items[index];
     const rank_trace *trace = member->trace;
-    int collectives[MAX_GROUPS] = {0};
-    index_map peers = {0};
-    for (int i = 0; i < trace->calls.count; i++) {
-        const traced_call *call = &trace->calls.items[i];
-        if (!is_point_to_point(call->kind)) {
+    int calls[MAX_GROUPS] = {0};
+    for (const task *task = trace->tasks.items; task < trace->tasks.items + trace->tasks.count;
+         task++) {
+        const bool crosses_stages = is_one_way(trace, task);
+        for (int i = 0; i < task->calls; i++) {
+            const traced_call *call = &trace->calls.items[task->first_call + i];
             group_use *use = &uses[member->memberships[call->group].group];
-            collectives[call->group]++;
-            use->collectives = MAX(use->collectives, collectives[call->group]);
-            continue;
-        }
-        const int peer = peer_rank(job, member, call), known = peers.count,
-                  number = index_map_get(&peers, (uint64_t)peer);
-        if (number < 0) {
-            index_map_free(&peers);
-            return false;
-        }
-        for (int own = 0; number == known && own < trace->groups.count; own++) {
-            const int group = member->memberships[own].group;
-            if (group != UNKNOWN && process_group_find(&job->groups.items[group], peer) != UNKNOWN)
-                uses[group].has_peers = true;
+            calls[call->group]++;
+            use->calls = MAX(use->calls, calls[call->group]);
+            if (!crosses_stages || !is_point_to_point(call->kind))
+                continue;
+            const int peer = peer_rank(job, member, call);
+            if (marked_for[peer] != index)
+                mark_groups_with(job, member, peer, uses);
+            marked_for[peer] = index;
         }
     }
-    index_map_free(&peers);
-    return true;
 }
 
 /* Gives each of the ranks that lacks a stand-in the nearest one before it, or else the first.
@@ -111,35 +128,35 @@ static int share_in_like_groups(const traced_job *job, const process_group *grou
     return given;
 }
 
-/* `scratch` has room for a number for each rank. */
-static bool assign_stand_ins(const traced_job *job, int *scratch, status *status)
+/* Unless it `crosses_stages`, this leaves the ranks of stages without a member UNKNOWN. `scratch`
+ * has room for a number for each rank. */
+static bool assign_stand_ins(const traced_job *job, bool crosses_stages, int *scratch,
+                             status *status)
 {
     group_use *uses = calloc((size_t)job->groups.count + 1, sizeof *uses);
-    bool assigned = uses;
+    if (!uses)
+        return out_of_memory(status);
     for (int rank = 0; rank < job->world; rank++)
-        job->stand_ins[rank] = UNKNOWN;
-    for (int i = 0; assigned && i < job->groups.count; i++)
+        job->stand_ins[rank] = scratch[rank] = UNKNOWN;
+    for (int i = 0; i < job->groups.count; i++)
         uses[i].group = i;
-    for (int i = 0; assigned && i < job->members.count; i++) {
+    for (int i = 0; i < job->members.count; i++) {
         job->stand_ins[job->members.items[i].rank] = i;
-        assigned = count_uses(job, &job->members.items[i], uses);
+        count_uses(job, i, uses, scratch);
     }
-    if (assigned)
-        qsort(uses, (size_t)job->groups.count, sizeof *uses, compare_uses);
+    qsort(uses, (size_t)job->groups.count, sizeof *uses, compare_uses);
     for (int i = 0, left = job->world - job->members.count;
-         assigned && left && i < job->groups.count;) {
-        const int given =
-            uses[i].collectives
-                ? share_in_like_groups(job, &job->groups.items[uses[i].group], scratch)
-                : 0;
+         left && i < job->groups.count && (crosses_stages || !uses[i].spans_stages);) {
+        const int given = share_in_like_groups(job, &job->groups.items[uses[i].group], scratch);
         left -= given;
         i = given ? 0 : i + 1;
     }
     for (int rank = 0; rank < job->world; rank++)
         scratch[rank] = rank;
-    share_stand_ins(job->stand_ins, scratch, job->world, 0);
+    if (crosses_stages)
+        share_stand_ins(job->stand_ins, scratch, job->world, 0);
     free(uses);
-    return assigned || out_of_memory(status);
+    return true;
 }
 
 /* ---- Copies ---- */
@@ -184,29 +201,11 @@ static bool join_like_group(traced_job *job, const member *copy, int index, memb
     return true;
 }
 
-/* A ring's exchanges go round its group, but a pipeline's last stage is not like the one before. */
-static bool peers_are_in_reach(const traced_job *job, const member *copy)
-{
-    const rank_trace *trace = copy->trace;
-    for (int i = 0; i < trace->tasks.count; i++) {
-        const task *task = &trace->tasks.items[i];
-        bool has[CALL_KINDS] = {0}, goes_round = false;
-        for (int j = 0; j < task->calls; j++) {
-            const traced_call *call = &trace->calls.items[task->first_call + j];
-            const membership *own = &copy->memberships[call->group];
-            const int place =
-                own->place + (is_point_to_point(call->kind) ? peer_distance(job, copy, call) : 0);
-            has[call->kind] = true;
-            goes_round |= place < 0 || place >= job->groups.items[own->group].size;
-        }
-        if (goes_round && !(has[CALL_SEND] && has[CALL_RECV]))
-            return false;
-    }
-    return true;
-}
-
 static bool add_copy(traced_job *job, int rank, int *scratch, status *status)
 {
+    if (job->stand_ins[rank] == UNKNOWN)
+        return reject(status, "no rank that has one is like it. Trace a rank of each pipeline "
+                              "stage, or all the ranks");
     const member original = job->members.items[job->stand_ins[rank]];
     if ((int64_t)job->members.count * original.trace->tasks.count > MAX_COPIED_TASKS)
         return decline(status, "following such ranks would take more than %d operations",
@@ -218,8 +217,7 @@ static bool add_copy(traced_job *job, int rank, int *scratch, status *status)
         if (original.memberships[i].group != UNKNOWN &&
             !join_like_group(job, copy, i, original.memberships[i], scratch, status))
             return false;
-    return peers_are_in_reach(job, copy) ||
-           reject(status, "no rank that has one is like it. Trace a rank of each pipeline stage");
+    return true;
 }
 
 /* The list of members grows meanwhile. */
@@ -241,14 +239,12 @@ static bool copy_for_peers(traced_job *job, int *scratch, status *status)
 
 bool traced_job_choose_stand_ins(traced_job *job, status *status)
 {
-    const int traced = job->members.count;
-    if (traced == job->world)
+    if (job->members.count == job->world)
         return true;
     int *scratch = calloc((size_t)job->world, sizeof(int));
-    const bool chosen = (scratch || out_of_memory(status)) &&
-                        assign_stand_ins(job, scratch, status) &&
-                        copy_for_peers(job, scratch, status) &&
-                        (job->members.count == traced || assign_stand_ins(job, scratch, status));
+    const bool chosen =
+        (scratch || out_of_memory(status)) && assign_stand_ins(job, false, scratch, status) &&
+        copy_for_peers(job, scratch, status) && assign_stand_ins(job, true, scratch, status);
     free(scratch);
     return chosen;
 }

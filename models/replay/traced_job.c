@@ -52,18 +52,12 @@ static int traced_peer_place(const traced_job *job, const membership *own, const
     return call->root < group->size ? call->root : UNKNOWN;
 }
 
-int peer_distance(const traced_job *job, const member *member, const traced_call *call)
-{
-    const membership *own = &member->memberships[call->group];
-    return traced_peer_place(job, own, call) - own->traced_place;
-}
-
 int peer_rank(const traced_job *job, const member *member, const traced_call *call)
 {
     const membership *own = &member->memberships[call->group];
     const process_group *group = &job->groups.items[own->group];
-    return group
-        ->ranks[(own->place + peer_distance(job, member, call) + group->size) % group->size];
+    const int distance = traced_peer_place(job, own, call) - own->traced_place;
+    return group->ranks[(own->place + distance + group->size) % group->size];
 }
 
 static bool has_group_named(const rank_trace *trace, const char *name)

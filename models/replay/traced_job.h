@@ -88,14 +88,11 @@ static inline int party_place(const traced_job *job, int party)
 
 static inline bool is_member(const traced_job *job, int rank)
 {
-    return job->members.items[job->stand_ins[rank]].rank == rank;
+    return job->stand_ins[rank] != UNKNOWN && job->members.items[job->stand_ins[rank]].rank == rank;
 }
 
-/* How many places from the member's own the peer of its send or receive is. The sum may lie outside
- * the group if the member runs another rank's trace. */
-int peer_distance(const traced_job *job, const member *member, const traced_call *call);
-
-/* The peer's rank, going round the group if need be. */
+/* The peer of a send or receive. That of a member with another rank's trace is as many places round
+ * the group from it as the other rank's was. */
 int peer_rank(const traced_job *job, const member *member, const traced_call *call);
 
 /* Finds the job's group that has these ranks and this name, or adds it. The ranks are those of
