@@ -78,8 +78,9 @@ static bool add_gpu_work(profile *profile, const timed_record *timed, bool is_ke
                          status *status)
 {
     const char *name = timed->name + (starts_with(timed->name, "void ") ? strlen("void ") : 0);
-    const bool is_nccl = is_kernel && !strstr(name, "OneRankReduce") && (starts_with(name, "nccl") || starts_with(name, "rccl") ||
-                                       starts_with(name, "msccl"));
+    const bool is_nccl =
+        is_kernel && !strstr(name, "OneRankReduce") &&
+        (starts_with(name, "nccl") || starts_with(name, "rccl") || starts_with(name, "msccl"));
     profile_event event = {is_nccl     ? EVENT_NCCL
                            : is_kernel ? EVENT_KERNEL
                                        : EVENT_COPY,

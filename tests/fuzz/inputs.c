@@ -1,5 +1,6 @@
 /* For each target, its seeds, and then the inputs that go to the edge of what it can take. */
 #include "net/frame.h"
+#include "net/transport.h"
 #include "targets.h"
 
 #include <tutti/tutti.h>
@@ -48,8 +49,10 @@
 #define IN_ROSTER GREETING, FRAME(WATCH, 0, 0, ADDRESS(2), 0), \
                FRAME(ROSTER, 0, 0, ADDRESS(2), 0, ADDRESS(1), 1)
 #define READY_RANK IN_ROSTER, FRAME(GATHER_DOWN, 0, 0, USUAL(0), USUAL(1))
-#define END_INFO(name) name, 0, ZEROS, SIXTEEN(0), ZEROS, ZEROS
-#define OFFER(...) SIXTEEN(0), SIXTEEN(0), SIXTEEN(0), __VA_ARGS__
+#define FORTY_EIGHT_ZEROS SIXTEEN(0), SIXTEEN(0), SIXTEEN(0)
+#define END_INFO(name) name, 0, ZEROS, FORTY_EIGHT_ZEROS, FORTY_EIGHT_ZEROS, FORTY_EIGHT_ZEROS
+_Static_assert(sizeof(net_endpoint_address) == sizeof(uint32_t[3 * 48]), "END_INFO() ends with one");
+#define OFFER(...) FORTY_EIGHT_ZEROS, __VA_ARGS__
 #define SENDS_1K (10 << 1 | 1)
 #define ON_MULTICAST 0x80000000
 #define FAILURE_OF(word) TUTTI_ABORTED, 0, SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), SIXTEEN(word), \

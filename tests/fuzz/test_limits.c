@@ -49,6 +49,27 @@ static void files_are_limited(void)
     check_capped("{ echo 'nodes: 0'; lines 1048568 ''; } | tutti verify /dev/stdin", "limit of 1");
 }
 
+static void traces_are_limited(void)
+{
+    if (!sim_is_present(&(status){0})) {
+        puts("skipped: traces are read by sim and run");
+        return;
+    }
+    check_files(
+        "sim --replay", "trace.json",
+        (excess[]){
+            {"printf '{\"traceEvents\":'; repeat 100000 [", "nested more than 64 deep"},
+            {"printf '{\"traceEvents\":\"'; repeat 20000 $(repeat 1000 a)", "longer than 16 MiB"},
+            {"printf '{\"traceEvents\":[{\"name\":['; repeat 20000 $(repeat 500 1,)",
+             "longer than 16 MiB"},
+            {"printf '{\"traceEvents\":['; seq -f "
+             "'{\"ph\":\"X\",\"cat\":\"kernel\",\"ts\":1,\"dur\":1,\"tid\":%g},' 300",
+             "more than 256 streams"},
+            {0}});
+    check_files("sim --replay", "trace.0.et",
+                (excess[]){{"printf '\\200\\200\\200\\100'", "longer than 64 MiB"}, {0}});
+}
+
 static void ranks_are_limited(void)
 {
     check_capped("tutti verify --nodes 1000000000", "from 1 to 1048576");
@@ -148,6 +169,7 @@ int main(void)
     }
     return run_shell_suite("limits", (CU_TestInfo[]){
                                          TEST(files_are_limited),
+                                         TEST(traces_are_limited),
                                          TEST(ranks_are_limited),
                                          TEST(topologies_are_limited),
                                          TEST(scenarios_are_limited),
