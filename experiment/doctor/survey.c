@@ -25,15 +25,20 @@ static void survey_gpus(host_survey *survey)
         cuda_backend.close(device);
 }
 
+/* Those that the user's list leaves out are no concern of the test. */
 static void add_nics(host_survey *survey, const transport *transport)
 {
+    const device_filter filter = nics_filter(transport == &verbs_transport);
     port_list ports;
     transport->list_ports(&ports, &(status){0});
     for (int i = 0; i < ports.count && survey->nic_count < MAX_NICS; i++) {
+        const rdma_port *port = &ports.items[i];
+        if (!device_filter_match(&filter, port->device, port->number))
+            continue;
         nic_survey *nic = &survey->nics[survey->nic_count++];
-        *nic = (nic_survey){transport->net, .gigabits = ports.items[i].gigabits};
-        memcpy(nic->name, ports.items[i].name, sizeof nic->name);
-        memcpy(nic->why_unused, ports.items[i].why_unused, sizeof nic->why_unused);
+        *nic = (nic_survey){transport->net, .gigabits = port->gigabits};
+        memcpy(nic->name, port->name, sizeof nic->name);
+        memcpy(nic->why_unused, port->why_unused, sizeof nic->why_unused);
     }
     free(ports.items);
 }

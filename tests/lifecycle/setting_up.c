@@ -71,9 +71,10 @@ static void a_missing_rank_is_named_whoever_made_the_id(void)
     for (int missing = 0; missing < COUNT_OF(causes); missing++) {
         const tutti_id id = id_made_by(5);
         tutti_comm *comm = NULL;
+        keep_in_step();
         if (rank < 5 && rank != missing)
             CHECK_GIVES(
-                tutti_comm_create(&comm, &id, rank, 5, OPTIONS(.blocking = true, .timeout_s = 0.5)),
+                tutti_comm_create(&comm, &id, rank, 5, OPTIONS(.blocking = true, .timeout_s = 1)),
                 TUTTI_TIMED_OUT, causes[missing]);
         retire(comm);
     }
