@@ -94,16 +94,15 @@ static void print_hosts(const self_test *test)
     const int count = test->leaders.ranks;
     const char **names = calloc((size_t)count, sizeof *names);
     for (int first = 0; names && first < count; first++) {
-        int alike = 0;
-        for (int other = 0; other < count && (alike || other <= first); other++) {
-            if (!are_alike(&test->hosts[first], &test->hosts[other]))
-                continue;
-            if (other < first)
-                break;
-            names[alike++] = test->hosts[other].name.text;
-        }
+        const host_survey *host = &test->hosts[first];
+        int earlier = 0, alike = 0;
+        while (!are_alike(&test->hosts[earlier], host))
+            earlier++;
+        for (int other = first; earlier == first && other < count; other++)
+            if (are_alike(host, &test->hosts[other]))
+                names[alike++] = test->hosts[other].name.text;
         if (alike)
-            print_kind_of_host(&test->hosts[first], names, alike);
+            print_kind_of_host(host, names, alike);
     }
     free(names);
 }
@@ -202,7 +201,6 @@ static void print_verdict(const self_test *test, const finding_list *findings, b
                           bool lists_all, double seconds)
 {
     const int failures = count_findings(findings, true), slow = findings->count - failures;
-    putchar('\n');
     print_findings(findings, true, lists_all);
     print_findings(findings, false, lists_all);
     if (test->leaders.ranks == 1)
@@ -217,7 +215,6 @@ static void print_verdict(const self_test *test, const finding_list *findings, b
     if (slow)
         printf(", and %d link%s slow", slow, slow == 1 ? " is" : "s are");
     printf(" (%.0f s).\n", seconds);
-    fflush(stdout);
 }
 
 /* Rank 0 prints the report. The first leader that has lost touch with it says so too. */
@@ -237,10 +234,13 @@ static bool lead(self_test *test, bool lists_links, double start_s, status *stat
         if (!is_whole)
             status_prefix(status, "while testing %s", path->name);
     }
+    if (is_first)
+        putchar('\n');
     if (!is_whole && launcher_job_prints_errors(&test->leaders))
         say("FAILED", "%s", status->message);
     if (is_first)
         print_verdict(test, &findings, is_whole, lists_links, env->now_s() - start_s);
+    fflush(stdout); /* before a launcher ends the job */
     const bool works = is_whole && !count_findings(&findings, true);
     free(findings.items);
     return works;

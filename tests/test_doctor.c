@@ -89,6 +89,20 @@ static void a_nic_that_is_down_is_named_and_the_others_keep_to_their_rails(void)
     self_test_end(&test, true);
 }
 
+static void a_host_without_rdma_is_named_only_among_hosts_with_it(void)
+{
+    self_test test = make_cluster(2);
+    finding_list findings = {0};
+    for (int host = 0; host < 2; host++) {
+        test.hosts[host].nic_count = 0;
+        CHECK(findings_of_hosts(&findings, &test));
+    }
+    if (CHECK_EQUAL(findings.count, 1))
+        CHECK_CONTAINS(findings.items[0].text, "n0: it has no RDMA device");
+    free(findings.items);
+    self_test_end(&test, true);
+}
+
 /* Returns how many links are slow in the end. A pass's rates are by link. */
 static int judge(const char *name, double (*rate_of)(const path *, const path_link *), int *passes)
 {
@@ -269,6 +283,7 @@ int main(void)
                            (CU_TestInfo[]){
                                TEST(more_hosts_take_no_more_batches),
                                TEST(a_nic_that_is_down_is_named_and_the_others_keep_to_their_rails),
+                               TEST(a_host_without_rdma_is_named_only_among_hosts_with_it),
                                TEST(only_a_link_that_is_slow_every_time_counts),
                                TEST(alone_it_passes_and_tells_no_secret),
                                TEST(under_a_launcher_one_rank_reports_on_every_host),

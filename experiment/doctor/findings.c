@@ -107,7 +107,16 @@ static int count_users(const self_test *test, const nic_survey *nic)
     return users;
 }
 
-/* Many hosts have a port without a cable. It is a fault only where most of the others use it. */
+static bool half_use_rdma(const self_test *test)
+{
+    int users = 0;
+    for (int host = 0; host < test->leaders.ranks; host++)
+        users += test->hosts[host].nic_count > 0;
+    return 2 * users >= test->leaders.ranks;
+}
+
+/* Many hosts have a port without a cable, or no RDMA. That is a fault only where at least half of
+ * the hosts use what one lacks. */
 bool findings_of_hosts(finding_list *findings, const self_test *test)
 {
     bool added = true;
@@ -115,6 +124,9 @@ bool findings_of_hosts(finding_list *findings, const self_test *test)
          host++) {
         if (host->fault.code)
             added = add(findings, true, "%s: %s", host->name.text, host->fault.message);
+        else if (!host->nic_count && half_use_rdma(test))
+            added = add(findings, true, "%s: it has no RDMA device, so a job with it must use TCP",
+                        host->name.text);
         for (const nic_survey *nic = host->nics; added && nic < host->nics + host->nic_count; nic++)
             if (*nic->why_unused && 2 * count_users(test, nic) >= test->leaders.ranks)
                 added = add(findings, true, "%s: %s, which other hosts use, is not used: %s",
