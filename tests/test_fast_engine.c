@@ -107,6 +107,8 @@ static void check_agreement(const char *flags)
 static void the_engines_agree_on_crowded_ecmp(void)
 {
     check_agreement(CROWDED "--nodes 64,72 --gpus-per-node 1 --algo tree --size 8M");
+    check_agreement(CROWDED "--nodes 64 --gpus-per-node 1 --algo tree --size 8M --channels 2 "
+                            "--set nic.rate=500Gb/s,800Gb/s");
     check_agreement(CROWDED "--nodes 1024 --gpus-per-node 2 --channels 1 --algo tree --size 256K");
     check_agreement(CROWDED "--nodes 24 --channels 2 --algo tree,rack_tree --size 4M");
 }
@@ -173,6 +175,33 @@ static double first_job_us(int repeats, const char *engine)
 static void neighbours_that_repeat_keep_their_pace(void)
 {
     CHECK_NEAR(first_job_us(100000, "fast"), first_job_us(100, "exact"), 0.03);
+}
+
+/* The second job is left alone after a hundredth of its calls. */
+static void a_job_speeds_up_when_its_neighbour_ends(void)
+{
+    write_file("jobs.yaml", "jobs: {first: {nodes: 4, algo: ring, size: 16M, repeat: 1000},\n"
+                            "       second: {nodes: 4, algo: ring, size: 16M, repeat: 100000}}");
+    const json_t *rows = rows_of("tutti sim " NEIGHBOURS "--gpus-per-node 1 --channels 2");
+    const json_t *first = json_array_get(rows, 0), *second = json_array_get(rows, 1);
+    const double alone_us = row_number(second, "alone_us");
+    CHECK_BETWEEN(row_number(first, "time_us"), 1.1 * alone_us, 2.01 * alone_us);
+    CHECK_NEAR(row_number(second, "time_us"), 0.01 * row_number(first, "time_us") + 0.99 * alone_us,
+               0.002);
+}
+
+#define CHAOTIC                                                                              \
+    "tutti sim --machine polaris --nodes 24 --gpus-per-node 1 --nodes-per-rack 4 "           \
+    "--oversubscription 16 --routing ecmp --placement random --algo nccl:tree --channels 1 " \
+    "--size 64M --chunk 64K --seed 72 --engine "
+
+/* Its exact time moves by 2.4% as the launch's does by nanoseconds. */
+static void a_chaotic_pipeline_has_an_error_that_covers_it(void)
+{
+    const double exact_us = row_number(json_array_get(rows_of(CHAOTIC "exact"), 0), "time_us");
+    const json_t *fast = json_array_get(rows_of(CHAOTIC "fast"), 0);
+    CHECK_NEAR(row_number(fast, "time_us"), exact_us, 0.05);
+    CHECK_BETWEEN(row_number(fast, "error_percent"), 2.4, 8);
 }
 
 /* Its 8,192 rounds are too many to follow. A NIC of the middle sends every chunk up once and down
@@ -257,6 +286,35 @@ static void thinning_keeps_the_waits_of_other_plans(void)
     CHECK_NEAR(result.time_us, 2 * (1499 * wire_us + latency_us), 1e-6);
 }
 
+/* Its senders sweep a quarter of the blocks and then the rest, and its receivers two halves. */
+static void uneven_sweeps(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
+{
+    enum { BLOCKS = 4096 };
+    (void)view;
+    const bool sends = job->rank % 2;
+    const int first = sends ? BLOCKS / 4 : BLOCKS / 2;
+    tutti_cut(plan, BLOCKS);
+    tutti_lane(plan, 0);
+    for (int part = 0; part < 2; part++) {
+        tutti_sweep(plan, part ? BLOCKS - first : first, 1);
+        tutti_step(plan, tutti_block(part * first),
+                   TUTTI_FROM(sends ? tutti_input() : tutti_peer(job->rank + 1)),
+                   TUTTI_TO(sends ? tutti_peer(job->rank - 1) : tutti_output()));
+    }
+}
+
+/* Shortening its sweeps to some lengths would leave receivers waiting for ever. */
+static void sweeps_that_are_cut_differently_stay_paired(void)
+{
+    static const tutti_algorithm uneven = {TUTTI_ABI, "uneven", .all_reduce = uneven_sweeps};
+    const setup setup = {.shape = single_gpus(6),
+                         .algorithm = &uneven,
+                         .bytes = 4096 * (4 * KIB),
+                         .chunk_bytes = 4 * KIB,
+                         .channels = 1};
+    CHECK_NEAR(predict(&setup, ENGINE_FAST).time_us, predict(&setup, ENGINE_EXACT).time_us, 0.01);
+}
+
 /* Static rates give these 25% and 20% too little, and must not claim to be close. The first has
  * levels that share thin uplinks throughout. In the second, ranks drift apart turn by turn. */
 static void levels_that_collide_are_followed(void)
@@ -294,6 +352,9 @@ int main(void)
                                TEST(the_engines_agree_on_faults_and_neighbours),
                                TEST(neighbours_that_fold_together_keep_the_exact_time),
                                TEST(neighbours_that_repeat_keep_their_pace),
+                               TEST(a_job_speeds_up_when_its_neighbour_ends),
+                               TEST(a_chaotic_pipeline_has_an_error_that_covers_it),
+                               TEST(sweeps_that_are_cut_differently_stay_paired),
                                TEST(a_shortened_tree_keeps_its_pace),
                                TEST(a_thinned_all_to_all_has_the_whole_loads),
                                TEST(thinning_keeps_the_waits_of_other_plans),

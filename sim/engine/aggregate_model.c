@@ -101,26 +101,27 @@ static bool start(network_model *base, int operation)
     return true;
 }
 
-static void abort_run(network_model *base, int operation)
+/* The collective has ended, or has been aborted. */
+static void stop(network_model *base, int operation)
 {
     aggregate_model *model = (aggregate_model *)base;
     collective_timer *timer = &model->timers[operation];
     timer->model = NULL;
     if (!graph_of(model, operation))
         return;
+    const int entry = operation_entry(model->costs, operation);
     const int last = model->overlapping.items[--model->overlapping.count];
-    model->overlapping.items[model->timers[last].place = timer->place] = last;
+    model->overlapping.items[timer->place] = last;
+    model->timers[last].place = timer->place;
     model->messages->abort(model->messages, operation);
+    if (!steady_state_end(model->steady, entry, timer->start_us, now_us(model),
+                          model->steps[entry]))
+        scheduler_out_of_memory(model->scheduler);
 }
 
 static void complete(aggregate_model *model, int operation, double error_us)
 {
-    const int entry = operation_entry(model->costs, operation);
-    abort_run(&model->base, operation);
-    if (graph_of(model, operation) &&
-        !steady_state_end(model->steady, entry, model->timers[operation].start_us, now_us(model),
-                          model->steps[entry]))
-        scheduler_out_of_memory(model->scheduler);
+    stop(&model->base, operation);
     switch_if_due(model);
     scheduler_complete(model->scheduler, operation, error_us);
 }
@@ -175,7 +176,7 @@ network_model *aggregate_model_create(const model_request *request, scheduler *s
         return NULL;
     flow_model *flows = aggregate_flows_create(followed->steps, costs->method);
     *model =
-        (aggregate_model){{flows, start, abort_run, begin_epoch, destroy},
+        (aggregate_model){{flows, start, stop, begin_epoch, destroy},
                           costs,
                           followed,
                           scheduler,

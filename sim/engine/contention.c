@@ -94,14 +94,13 @@ static void find_tight_links(contention *contention, const operation_cost *cost,
         contention->links[tightest[i].link].is_tight = true;
 }
 
-static bool claim_tight_links(contention *contention, const operation_cost *cost, int entry,
-                              int contender)
+static bool claim_tight_links(contention *contention, const operation_cost *cost, int contender)
 {
     for (const link_use *use = cost->class_uses.items;
          use < cost->class_uses.items + cost->class_uses.count; use++) {
         if (!contention->links[use->link].is_tight)
             continue;
-        const int number = index_map_get(&contention->flow_numbers, pair_key(entry, use->link));
+        const int number = index_map_get(&contention->flow_numbers, pair_key(contender, use->link));
         if (number < 0 ||
             (number == contention->flows.count &&
              !array_append(&contention->flows, network_add_rate_flow(&use->link, 1, 0))))
@@ -124,8 +123,7 @@ static bool find_claims(contention *contention, int epoch, contender *contenders
     for (int i = 0; i < count; i++)
         find_tight_links(contention, &entries[contenders[i].entry].epochs[epoch], &contenders[i]);
     for (int i = 0; found && i < count; i++)
-        found = claim_tight_links(contention, &entries[contenders[i].entry].epochs[epoch],
-                                  contenders[i].entry, i);
+        found = claim_tight_links(contention, &entries[contenders[i].entry].epochs[epoch], i);
     for (int i = 0; i < count; i++) {
         const operation_cost *cost = &entries[contenders[i].entry].epochs[epoch];
         for (int use = 0; use < cost->class_uses.count; use++)

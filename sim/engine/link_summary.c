@@ -22,12 +22,13 @@ static double done_in(const operation_costs *costs, int operation, const double 
 }
 
 /* Loads are for the links' rates at the start. The extra time on a link that has slowed since then
- * counts as overhead. A fraction below 1 is only an estimate, so the time that it gives a slowed
- * link is held to the time that the operation spent in the epoch. */
-static void add_loads(const operation_costs *costs, int operation, int epoch, double fraction,
+ * counts as overhead. `fraction` is how many times the cost was paid. One below 1 is only an
+ * estimate, so the time that it gives a slowed link is held to the time that the operation spent in
+ * the epoch. */
+static void add_loads(const operation_costs *costs, int entry, int epoch, double fraction,
                       double within_us, link_load *loads)
 {
-    const operation_cost *cost = cost_of(costs, operation, epoch);
+    const operation_cost *cost = &costs->entries.items[entry].epochs[epoch];
     for (int i = 0; fraction > 0 && i < cost->uses.count; i++) {
         const link_use *use = &cost->uses.items[i];
         const double first_rate = costs->fabrics[0]->bytes_per_us[use->link],
@@ -41,17 +42,27 @@ static void add_loads(const operation_costs *costs, int operation, int epoch, do
     }
 }
 
+/* The links' loads so far. An operation that lies within one epoch is at first only counted. */
+typedef struct load_sums {
+    link_load *loads; /* by link */
+    int *whole_runs;  /* by entry and epoch */
+} load_sums;
+
 /* Returns the operation's time alone, with the same fraction of it done in each epoch. */
 static double add_operation(const operation_costs *costs, int operation, const double *ends_us,
-                            link_load *loads)
+                            load_sums sums)
 {
+    const int entry = operation_entry(costs, operation);
     double whole = 0, alone_us = 0;
     for (int epoch = 0; epoch < costs->epochs; epoch++)
         whole += done_in(costs, operation, ends_us, epoch);
     for (int epoch = 0; whole > 0 && epoch < costs->epochs; epoch++) {
         const double fraction = done_in(costs, operation, ends_us, epoch) / whole;
-        add_loads(costs, operation, epoch, fraction,
-                  time_in_epoch_us(costs, operation, ends_us, epoch), loads);
+        if (fraction == 1)
+            sums.whole_runs[entry * costs->epochs + epoch]++;
+        else
+            add_loads(costs, entry, epoch, fraction,
+                      time_in_epoch_us(costs, operation, ends_us, epoch), sums.loads);
         alone_us += fraction * cost_of(costs, operation, epoch)->alone_us;
     }
     return alone_us;
@@ -59,7 +70,7 @@ static double add_operation(const operation_costs *costs, int operation, const d
 
 /* `ended` is by spec, and starts as zeros. */
 static void add_operations(const operation_costs *costs, const double *ends_us, int *ended,
-                           const workload_result *results, sim_result *result, link_load *loads)
+                           const workload_result *results, sim_result *result, load_sums sums)
 {
     for (int i = 0; i < costs->workload->operations.count; i++) {
         const int spec = costs->workload->operations.items[i].spec;
@@ -74,11 +85,13 @@ static void add_operations(const operation_costs *costs, const double *ends_us, 
         while (epoch_start_us(costs, epoch + 1) < ends_us[i])
             epoch++;
         const int64_t cross_rack_bytes = cost_of(costs, i, epoch)->cross_rack_bytes;
-        own->alone_us += (add_operation(costs, i, ends_us, loads) - own->alone_us) / ++ended[spec];
+        own->alone_us += (add_operation(costs, i, ends_us, sums) - own->alone_us) / ++ended[spec];
         own->cross_rack_bytes += cross_rack_bytes;
         result->cross_rack_bytes += cross_rack_bytes;
         result->time_us = MAX(result->time_us, ends_us[i]);
     }
+    for (int i = 0; i < costs->entries.count * costs->epochs; i++)
+        add_loads(costs, i / costs->epochs, i % costs->epochs, sums.whole_runs[i], 0, sums.loads);
 }
 
 /* Lists the first channel's hops between nodes. Returns their number, or 0 if there are too many.
@@ -140,9 +153,10 @@ bool summarize_traffic(const sim_request *request, const operation_costs *costs,
     const fabric *fabric = request->fabric;
     link_load *loads = calloc((size_t)fabric->link_count + 1, sizeof *loads);
     int *ended = calloc((size_t)costs->workload->specs.count + 1, sizeof *ended);
-    bool summed = (loads && ended) || out_of_memory(status);
+    int *whole_runs = calloc((size_t)costs->entries.count * (size_t)costs->epochs + 1, sizeof(int));
+    bool summed = (loads && ended && whole_runs) || out_of_memory(status);
     if (summed) {
-        add_operations(costs, ends_us, ended, results, result, loads);
+        add_operations(costs, ends_us, ended, results, result, (load_sums){loads, whole_runs});
         find_busiest_links(fabric, loads, result);
         find_stragglers(fabric, result);
     }
@@ -155,5 +169,6 @@ bool summarize_traffic(const sim_request *request, const operation_costs *costs,
     }
     free(loads);
     free(ended);
+    free(whole_runs);
     return summed;
 }

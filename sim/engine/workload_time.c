@@ -15,9 +15,10 @@ static const double usual_connections = 3e6;
 static double affordable_steps(timing_method method, double error_percent)
 {
     const double usual_steps = 5e6, most_steps = 3e7, poor_percent = 10;
+    const double margin = 4.0 / 3; /* since the fluid model's errors are the least sure */
     if (error_percent <= method.tolerance_percent)
         return 0;
-    return error_percent > method.required_percent
+    return margin * error_percent > method.required_percent
                ? INFINITY
                : method.effort * (error_percent > poor_percent ? most_steps : usual_steps);
 }
@@ -52,8 +53,7 @@ static bool mark_entries(const operation_costs *costs, const schedule *schedule,
     return adds;
 }
 
-/* A new schedule can bring together entries that did not meet in the last, and is then made again.
- */
+/* If the new schedule brings together entries that had not met, it is made again with those. */
 static bool follow_overlaps(model_request request, job_result *jobs, const schedule *schedule,
                             bool *is_followed, status *status)
 {
