@@ -546,6 +546,7 @@ static void folders_may_hold_other_things(void)
         "gzip -k job/*",
         "echo '{\"layers\": 2}' >job/config.json; echo '{' >job/bad.json",
         "date >job/log; mkdir job/a",
+        "sed -i 's/\\(: [0-9]*\\)\\([,}]\\)/\\1.0\\2/g' job/*",
         "mkdir -p job/a/0 job/a/1; mv job/trace0.json job/a/0; mv job/trace1.json job/a/1",
         "sed -i 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/' job/*; mv job/trace1.json job/one",
         "sed -i 's/\"rank\": 1, //' job/trace1.json; mv job/trace1.json job/rank-1.json",
@@ -558,6 +559,12 @@ static void folders_may_hold_other_things(void)
         CHECK_NEAR(cell(rows, 0, "time_us"), 125, 1e-6);
         CHECK(strcmp(text_cell(rows, 0, "detail"), "the recorded step took 1 ms") == 0);
     }
+}
+
+static void a_trace_may_come_through_a_pipe(void)
+{
+    record_pair();
+    CHECK_NEAR(cell(rows_of("gzip <job/trace1.json | " SIM "/dev/stdin"), 0, "time_us"), 125, 1e-6);
 }
 
 static void the_latest_steps_that_all_ranks_have_are_used(void)
@@ -609,6 +616,14 @@ static void stored_rows_follow_the_traces_contents(void)
     CHECK_CONTAINS(shell(SIM "job --nodes 3")->err, "a job with 2 ranks, and this cluster has 3");
 }
 
+static void the_manuals_examples_work(void)
+{
+    record_pair();
+    const transcript *run = shell("mv job traces; grep '^tutti ' $SOURCE/docs/replay.md | sh -ex");
+    check_that(run->exit_status == 0, __FILE__, __LINE__, "%s", run->err);
+    CHECK_CONTAINS(run->err, "tutti run --replay");
+}
+
 static void a_replay_can_be_explained_drawn_and_run(void)
 {
     clear_job();
@@ -646,9 +661,11 @@ int main(void)
                                TEST(a_call_may_take_two_kernels),
                                TEST(a_cuda_graph_may_compute_but_not_communicate),
                                TEST(folders_may_hold_other_things),
+                               TEST(a_trace_may_come_through_a_pipe),
                                TEST(the_latest_steps_that_all_ranks_have_are_used),
                                TEST(bad_traces_say_where_and_why),
                                TEST(stored_rows_follow_the_traces_contents),
+                               TEST(the_manuals_examples_work),
                                TEST(a_replay_can_be_explained_drawn_and_run),
                                CU_TEST_INFO_NULL,
                            });

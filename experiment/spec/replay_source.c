@@ -57,8 +57,8 @@ static bool check_ranks(const point *point, const recording *recording, int rank
               least = recording->world == UNKNOWN ? highest + 1 : recording->world;
     if (recording->world == UNKNOWN && !given[OPTION_GPUS] && !given[OPTION_NODES] &&
         !given[OPTION_LAYOUT] && !point->experiment->launched_ranks)
-        return reject(status, "the trace is of one rank, and does not say how many the job had; "
-                              "give that with --gpus, or give the folder with all their traces");
+        return decline(status, "the trace is of one rank, and does not say how many the job had; "
+                               "give that with --gpus, or give the folder with all their traces");
     return (recording->is_world_stated ? ranks == least : ranks >= least) ||
            decline(status, "the trace is of a job with %s%d ranks, and this cluster has %d",
                    recording->is_world_stated ? "" : "at least ", least, ranks);

@@ -236,5 +236,6 @@ int64_t field_number(const kineto_record *record, kineto_field field, int64_t mo
 {
     char *end = NULL;
     const int64_t number = strtoll(record->fields[field], &end, 10);
-    return end > record->fields[field] && !*end && number >= 0 && number <= most ? number : -1;
+    const bool is_whole = !*end || strcmp(end, ".0") == 0; /* as pandas writes one */
+    return end > record->fields[field] && is_whole && number >= 0 && number <= most ? number : -1;
 }

@@ -61,7 +61,7 @@ typedef enum comm_source {
     FROM_OPERATOR,    /* "c10d::allreduce_": only when it was called */
     FROM_ANNOTATION,  /* "nccl:all_reduce": with record_shapes, its input's shape */
     FROM_KERNEL,      /* a copy of the next */
-    FROM_PARAM_COMMS, /* "record_param_comms": since PyTorch 2.2, its sizes and its group */
+    FROM_PARAM_COMMS, /* "record_param_comms": in later versions, its sizes and its group */
 } comm_source;
 
 typedef struct comm_record {

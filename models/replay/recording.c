@@ -25,6 +25,18 @@ static const step_range all_steps = {0, INT_MAX};
 
 typedef enum trace_format { FORMAT_NONE, FORMAT_KINETO, FORMAT_CHAKRA } trace_format;
 
+static bool is_folder(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+static bool is_regular_file(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISREG(about.st_mode);
+}
+
 static const char *name_of(const char *path)
 {
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
@@ -46,7 +58,7 @@ static trace_format format_of(const char *path, bool is_in_folder)
 {
     if (find_extension(path, ".et"))
         return FORMAT_CHAKRA;
-    if (find_extension(path, ".json"))
+    if (find_extension(path, ".json") || !is_regular_file(path)) /* a pipe can be read only once */
         return FORMAT_KINETO;
     char start[64] = "";
     trace_file file;
@@ -112,18 +124,6 @@ static bool add_file(recording *recording, const char *path, bool is_in_folder, 
 }
 
 /* ---- Folders ---- */
-
-static bool is_folder(const char *path)
-{
-    struct stat about;
-    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
-}
-
-static bool is_regular_file(const char *path)
-{
-    struct stat about;
-    return stat(path, &about) == 0 && S_ISREG(about.st_mode);
-}
 
 static int is_visible(const struct dirent *entry)
 {
