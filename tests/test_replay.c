@@ -470,6 +470,8 @@ static void old_traces_have_sizes_only_as_shapes(void)
     CHECK_CONTAINS(text_cell(rows, 0, "detail"), "collectives span all ranks");
     record_old_call(OTHER_NCCL_STREAM, shape);
     check_rejected(SIM "job", "does not say which ranks", "PyTorch 2.5 or later");
+    shell("sed -i '1s/2}/2, \"pg_config\": [{\"pg_name\": \"0\", \"pg_size\": 2}]}/' job/*");
+    CHECK_EQUAL(cell(rows_of(SIM "job"), 1, "calls"), 2);
     record_old_call(NCCL_STREAM, "");
     check_rejected(SIM "job", "all_reduce has no size", "record_shapes=True");
 }

@@ -198,11 +198,25 @@ static bool check_nothing_pending(const attachment *own, status *status)
     return true;
 }
 
+/* Whether the trace names groups, and each of them has all the ranks. */
+static bool lists_only_the_world(const rank_trace *trace)
+{
+    int worlds = 0, others = 0;
+    for (int i = 0; i < trace->groups.count; i++) {
+        const process_group *group = &trace->groups.items[i];
+        worlds += *group->name && group->size == trace->world;
+        others += *group->name && group->size != trace->world;
+    }
+    return worlds && !others;
+}
+
 /* Each process group has its own stream in the versions that name no groups. */
 static bool check_groups_are_known(const profile *profile, status *status)
 {
     const rank_trace *trace = profile->trace;
     int stream = UNKNOWN;
+    if (lists_only_the_world(trace))
+        return true;
     for (int i = 0; i < profile->events.count; i++) {
         const profile_event *event = &profile->events.items[i];
         if (event->kind != EVENT_NCCL)

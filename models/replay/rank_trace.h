@@ -8,7 +8,7 @@
 
 enum { UNKNOWN = -1, NO_TASK = -1 };
 
-/* The most events or nodes that are kept of one rank's file. They take about 1 GB. */
+/* The most events or nodes that are kept of one rank's file. So many events take about 1 GB. */
 enum { MAX_TRACE_EVENTS = 1 << 23 };
 
 /* The most that one rank may have. PyTorch's pools hold 32 streams for each priority. */
