@@ -569,6 +569,22 @@ static void a_trace_may_come_through_a_pipe(void)
     CHECK_NEAR(cell(rows_of("gzip <job/trace1.json | " SIM "/dev/stdin"), 0, "time_us"), 125, 1e-6);
 }
 
+/* NCCL's launch is the driver's, which some versions leave out. */
+static void launches_may_be_missing(void)
+{
+    const double expected_us =
+        run_steps(ddp_step, 60, (profiled_rank){.bytes_per_us = ideal_bytes_per_us});
+    run_steps(ddp_step, 60, (profiled_rank){.bytes_per_us = 1e3});
+    shell("sed -i /cuLaunchKernelEx/d rank.json");
+    CHECK_NEAR(cell(rows_of(SIM "rank.json"), 0, "time_us"), expected_us, 1e-4);
+    record_pair();
+    shell(
+        "sed -i '/cuda_runtime/d; /nccl\\|param_comms/s/\"args\": {/&\"External id\": 5, /' job/*");
+    const json_t *rows = rows_of(SIM "job");
+    CHECK_NEAR(cell(rows, 0, "time_us"), 125, 1e-6);
+    CHECK_CONTAINS(text_cell(rows, 0, "detail"), "with no launches traced");
+}
+
 static void the_latest_steps_that_all_ranks_have_are_used(void)
 {
     record_pair();
@@ -664,6 +680,7 @@ int main(void)
                                TEST(a_cuda_graph_may_compute_but_not_communicate),
                                TEST(folders_may_hold_other_things),
                                TEST(a_trace_may_come_through_a_pipe),
+                               TEST(launches_may_be_missing),
                                TEST(the_latest_steps_that_all_ranks_have_are_used),
                                TEST(bad_traces_say_where_and_why),
                                TEST(stored_rows_follow_the_traces_contents),

@@ -6,30 +6,46 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Finds an item of an array by a key that it has. The first of several counts. */
-typedef struct key_index {
-    index_map keys;
-    ARRAY(int) items;
-} key_index;
+/* An item of an array, to be found by a number that the trace gives it. */
+typedef struct numbered_item {
+    int64_t number;
+    int index;
+} numbered_item;
 
-static bool key_index_add(key_index *index, int64_t key, int item)
+typedef ARRAY(numbered_item) item_index;
+
+static int compare_numbers(const void *a, const void *b)
 {
-    if (key <= 0)
-        return true;
-    const int number = index_map_get(&index->keys, (uint64_t)key);
-    return number >= 0 && (number < index->items.count || array_append(&index->items, item));
+    const numbered_item *first = a, *second = b;
+    return first->number != second->number ? (first->number > second->number ? 1 : -1)
+                                           : first->index - second->index;
 }
 
-static int key_index_find(const key_index *index, int64_t key)
+static void sort_index(item_index *index)
 {
-    const int number = index_map_find(&index->keys, (uint64_t)key);
-    return number < 0 || !index->items.count ? UNKNOWN : index->items.items[number];
+    if (index->count)
+        qsort(index->items, (size_t)index->count, sizeof(numbered_item), compare_numbers);
 }
 
-static void key_index_free(key_index *index)
+/* The item with the highest number up to that one, or one whose fields are UNKNOWN. */
+static numbered_item find_up_to(const item_index *index, int64_t number)
 {
-    index_map_free(&index->keys);
-    free(index->items.items);
+    int low = 0, high = index->count;
+    while (low < high) {
+        const int middle = low + (high - low) / 2;
+        if (index->items[middle].number <= number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? index->items[low - 1] : (numbered_item){UNKNOWN, UNKNOWN};
+}
+
+/* UNKNOWN unless an item has exactly that number. */
+static int find_index(const item_index *index, int64_t number)
+{
+    const numbered_item found = find_up_to(index, number);
+    return found.number == number ? found.index : UNKNOWN;
 }
 
 static int compare_times(double first, double second)
@@ -47,106 +63,82 @@ static int compare_calls(const void *a, const void *b)
     return order ? order : compare_times(first->start_us, second->start_us);
 }
 
-static void sort_events(profile *profile)
+/* Some versions leave out some of the driver's launches. Such work was launched after the call that
+ * has the number before its own, or if there is none, before the trace began. */
+static void find_launch(const profile *profile, const item_index *calls, profile_event *work)
 {
-    qsort(profile->events.items, (size_t)profile->events.count, sizeof(profile_event),
-          compare_calls);
-}
-
-static void take_launch(profile_event *work, const profile_event *launch)
-{
+    const numbered_item found = find_up_to(calls, work->correlation);
     work->is_launched = true;
-    work->is_in_graph = launch->kind == EVENT_GRAPH_LAUNCH;
-    work->may_block |= launch->may_block;
-    work->thread = launch->thread;
-    work->call_us = launch->call_us;
-    work->return_us = launch->return_us;
+    if (found.index == UNKNOWN) {
+        work->call_us = work->return_us = -INFINITY;
+        return;
+    }
+    const profile_event *call = &profile->events.items[found.index];
+    work->thread = call->thread;
+    if (found.number != work->correlation) {
+        work->call_us = work->return_us = call->return_us;
+        return;
+    }
+    work->is_in_graph = call->kind == EVENT_GRAPH_LAUNCH;
+    work->may_block |= call->may_block;
+    work->call_us = call->call_us;
+    work->return_us = call->return_us;
 }
 
-static bool join_by_correlation(profile *profile, bool *has_launches)
+static void join_calls(const profile *profile, const item_index *calls)
 {
     profile_event *events = profile->events.items;
-    key_index calls = {0};
-    bool joined = true;
-    for (int i = 0; joined && i < profile->events.count; i++)
-        joined = is_gpu_work(&events[i]) || key_index_add(&calls, events[i].correlation, i);
-    for (int i = 0; joined && i < profile->events.count; i++) {
-        const int launch = key_index_find(&calls, events[i].correlation);
-        if (is_gpu_work(&events[i]) && launch != UNKNOWN)
-            take_launch(&events[i], &events[launch]);
-        *has_launches |= events[i].is_launched;
-    }
-    for (int i = 0; joined && i < profile->sync_records.count; i++) {
-        const int call = key_index_find(&calls, profile->sync_records.items[i].correlation);
+    for (int i = 0; i < profile->events.count; i++)
+        if (is_gpu_work(&events[i]) && events[i].correlation != UNKNOWN)
+            find_launch(profile, calls, &events[i]);
+    for (int i = 0; i < profile->sync_records.count; i++) {
+        const int call = find_index(calls, profile->sync_records.items[i].correlation);
         if (call != UNKNOWN) {
             events[call].sync_record = i;
             events[call].stream = profile->sync_records.items[i].stream;
         }
     }
-    key_index_free(&calls);
-    return joined;
 }
 
-/* Some versions leave out the driver's call that launches NCCL's kernel. The operator that made the
- * call then gives the kernel its launch and, if it has none, its description. */
-static bool join_by_operator(profile *profile, bool has_launches)
+/* With no launches to go by, a kernel of NCCL is described by the operator whose id it has. */
+static bool join_operators(const profile *profile)
 {
     comm_record *records = profile->comm_records.items;
-    key_index operators = {0};
+    item_index operators = {0};
     bool joined = true;
     for (int i = 0; joined && i < profile->comm_records.count; i++)
-        joined = records[i].source == FROM_KERNEL ||
-                 key_index_add(&operators, records[i].operator_id, i);
-    for (int i = 0; joined && i < profile->events.count; i++) {
-        profile_event *kernel = &profile->events.items[i];
-        if (kernel->kind != EVENT_NCCL || kernel->is_launched)
-            continue;
-        comm_record *own = &records[kernel->first_call];
-        const int found = key_index_find(&operators, own->operator_id);
-        if (found == UNKNOWN)
-            continue;
-        const double launch_us = MIN(records[found].end_us, kernel->start_us);
-        if (has_launches)
-            take_launch(kernel, &(profile_event){EVENT_LAUNCH, records[found].thread,
-                                                 .call_us = launch_us, launch_us});
-        if (own->call.in_bytes == UNKNOWN)
-            own->call = records[found].call;
+        joined = records[i].source == FROM_KERNEL || records[i].operator_id == UNKNOWN ||
+                 array_append(&operators, (numbered_item){records[i].operator_id, i});
+    sort_index(&operators);
+    for (int i = 0; joined && i < profile->comm_records.count; i++) {
+        const int found = find_index(&operators, records[i].operator_id);
+        if (records[i].source == FROM_KERNEL && records[i].call.in_bytes == UNKNOWN &&
+            found != UNKNOWN)
+            records[i].call = records[found].call;
     }
-    key_index_free(&operators);
+    free(operators.items);
     return joined;
-}
-
-/* Work whose launch is missing goes right after the work before it on its stream. If it precedes
- * all the stream's launches, it was launched before the trace began. The events are in the order of
- * their starts. */
-static void place_unlaunched_work(profile *profile)
-{
-    bool has_launches[MAX_STREAMS] = {0};
-    const profile_event *last[MAX_STREAMS] = {0};
-    for (int i = 0; i < profile->events.count; i++)
-        if (profile->events.items[i].is_launched)
-            has_launches[profile->events.items[i].stream] = true;
-    for (int i = 0; i < profile->events.count; i++) {
-        profile_event *work = &profile->events.items[i];
-        if (!is_gpu_work(work))
-            continue;
-        if (!work->is_launched && has_launches[work->stream])
-            work->call_us = last[work->stream] ? last[work->stream]->call_us : -INFINITY;
-        if (!work->is_launched)
-            work->return_us = work->call_us;
-        last[work->stream] = work;
-    }
 }
 
 bool profile_join_launches(profile *profile, status *status)
 {
-    bool has_launches = false;
-    sort_events(profile);
-    if (!join_by_correlation(profile, &has_launches) || !join_by_operator(profile, has_launches))
-        return out_of_memory(status);
-    if (!has_launches)
+    profile_event *events = profile->events.items;
+    item_index calls = {0};
+    bool joined = true, has_launches = false;
+    for (int i = 0; joined && i < profile->events.count; i++) {
+        if (is_gpu_work(&events[i]) || events[i].correlation == UNKNOWN)
+            continue;
+        has_launches |= events[i].kind <= EVENT_GRAPH_LAUNCH;
+        joined = array_append(&calls, (numbered_item){events[i].correlation, i});
+    }
+    sort_index(&calls);
+    if (has_launches) {
+        join_calls(profile, &calls);
+    } else {
         profile->trace->assumptions |= ASSUMES_NO_HOST;
-    place_unlaunched_work(profile);
-    sort_events(profile);
-    return true;
+        joined = joined && join_operators(profile);
+    }
+    free(calls.items);
+    qsort(events, (size_t)profile->events.count, sizeof *events, compare_calls);
+    return joined || out_of_memory(status);
 }

@@ -33,7 +33,7 @@ typedef struct profile_event {
     double call_us, return_us; /* on the host; for work on the GPU, those of its launch */
     double start_us, end_us;   /* on the GPU */
 
-    bool is_launched;      /* the trace has its launch */
+    bool is_launched;      /* the trace shows when; otherwise the host's times are the GPU's */
     bool is_in_graph;      /* it was launched as part of a CUDA graph */
     bool may_block;        /* a copy whose launch returns only when it has ended */
     bool is_within_call;   /* a wait that belongs to the launch of a collective */

@@ -178,6 +178,23 @@ static bool add_event(task_writer *writer, int index, status *status)
     return true;
 }
 
+/* The steps last until the host has left them. If the trace does not show the host, that is taken
+ * to wait for the GPU. */
+static bool add_end(const task_writer *writer, status *status)
+{
+    rank_trace *trace = writer->trace;
+    int last = NO_TASK;
+    if (!(trace->assumptions & ASSUMES_NO_HOST))
+        return add_host_task(writer, &writer->period, writer->profile->last_us, &last, status);
+    double end_us = 0;
+    for (const stream_tail *tail = writer->streams; tail < writer->streams + MAX_STREAMS; tail++) {
+        end_us = MAX(end_us, tail->event ? tail->event->end_us : 0);
+        if (!rank_trace_depend_on(trace, tail->task, status))
+            return false;
+    }
+    return add_delay(trace, writer->profile->last_us - end_us, &last, status);
+}
+
 bool profile_write_tasks(const profile *profile, status *status)
 {
     task_writer writer = {profile, profile->trace,
@@ -188,10 +205,9 @@ bool profile_write_tasks(const profile *profile, status *status)
     bool written = writer.tasks || out_of_memory(status);
     for (int i = 0; written && i < profile->events.count; i++)
         written = add_event(&writer, i, status);
-    /* The steps last until the host has left them, and never end before they begin. */
-    int last = NO_TASK;
-    written = written && add_host_task(&writer, &writer.period, profile->last_us, &last, status) &&
-              add_delay(profile->trace, profile->trace->begin_us, &last, status);
+    /* The last delay keeps the steps from ending before they begin. */
+    written = written && add_end(&writer, status) &&
+              add_delay(profile->trace, profile->trace->begin_us, &(int){NO_TASK}, status);
     free(writer.tasks);
     return written;
 }
