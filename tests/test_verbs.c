@@ -53,10 +53,10 @@ static void shared_nics_are_used_evenly_and_rails_are_kept(void)
 }
 
 /* `sh crossed LAYOUT FLAG...` gives neighbours different NICs, so that packets cross the veth pair.
- */
+ * Each rank leaves its process id in a file. */
 static const char crossed[] =
-    "layout=$1; shift; exec tutti launch --layout $layout sh -c "
-    "'TUTTI_NICS=rxe$((TUTTI_RANK % 2)) exec tutti run --backend host \"$@\"' rank \"$@\"\n";
+    "layout=$1; shift; exec tutti launch --layout $layout sh -c 'echo $$ >rank$TUTTI_RANK; "
+    "TUTTI_NICS=rxe$((TUTTI_RANK % 2)) exec tutti run --backend host \"$@\"' rank \"$@\"\n";
 
 static void check_loss(const char *command, int least_rows)
 {
@@ -75,18 +75,19 @@ static void lost_packets_are_sent_again(void)
                2);
 }
 
-static void check_cut(const char *flags, const char *cause)
+#define CUT "tc qdisc add dev rail0 root netem loss 100%"
+
+/* Runs the shell command `action` once data is flowing between two ranks. */
+static void check_crossed_run_fails(const char *flags, const char *action, const char *cause)
 {
     write_file("crossed", crossed);
     const transcript *run =
-        shell("sh crossed 1+1 %s --size 1M --iters 1000000 --db cut.db & "
-              "enough=$(($(cat " CROSSING_PACKETS ") + 1000)); "
-              "until [ $(cat " CROSSING_PACKETS
-              ") -gt $enough ]; do kill -0 $! || exit; sleep 0.2; done; "
-              "tc qdisc add dev rail0 root netem loss 100%%; wait $!; echo status $?; "
-              "tc qdisc del dev rail0 root",
-              flags);
-    CHECK_CONTAINS(run->out, "status 1");
+        shell("sh crossed 1+1 %s --size 1M --iters 1000000 & sent() { cat " CROSSING_PACKETS "; }; "
+              "enough=$(($(sent) + 500)); "
+              "until [ $(sent) -gt $enough ]; do kill -0 $! || exit; sleep 0.2; done; "
+              "%s; wait $! || echo failed; tc qdisc del dev rail0 root 2>/dev/null",
+              flags, action);
+    CHECK_CONTAINS(run->out, "failed\n");
     CHECK_CONTAINS(run->err, cause);
 }
 
@@ -94,7 +95,7 @@ static void a_lost_peer_or_rail_is_named(void)
 {
     check_run_fails("--net verbs --size 1M", "kill -KILL $RANK2", "rank 2 died");
     check_run_fails("--net verbs --size 1M --timeout 6s", "kill -STOP $RANK2", "2 does not answer");
-    check_cut("--net verbs", "retry counter exceeded");
+    check_crossed_run_fails("--net verbs", CUT, "retry counter exceeded");
 }
 
 static void bad_settings_say_what_to_mend(void)
@@ -214,9 +215,10 @@ static void ofi_meets_the_same_faults(void)
     if (!has_ofi())
         return;
     check_loss("sh crossed 1+1 --net ofi --iters 1 --algo ring --size 400K", 1);
-    check_run_fails("--net ofi --size 1M", "kill -KILL $RANK2", "rank 2 died");
-    check_run_fails("--net ofi --size 1M --timeout 12s", "kill -STOP $RANK2", "2 does not answer");
-    check_cut("--net ofi --timeout 12s", "rank");
+    check_crossed_run_fails("--net ofi", "kill -KILL $(cat rank1)", "rank 1 has died");
+    check_crossed_run_fails("--net ofi --timeout 8s", "kill -STOP $(cat rank1)",
+                            "1 does not answer");
+    check_crossed_run_fails("--net ofi", CUT, "cannot reach rank");
 }
 
 int main(void)

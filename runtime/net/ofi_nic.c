@@ -243,7 +243,11 @@ bool ofi_nic_watch(ofi_nic *nic, poll_set *list, network *network)
         ofi_nic_fail(nic, network, entry.err);
         return false;
     }
+    if (nic->wait_fd == NO_DESCRIPTOR)
+        return true;
     poll_set_add(list, nic->wait_fd, POLLIN);
-    return nic->wait_fd == NO_DESCRIPTOR ||
-           fi_trywait(nic->fabric, &(struct fid *){&nic->completions->fid}, 1) == FI_SUCCESS;
+    const int result = fi_trywait(nic->fabric, &(struct fid *){&nic->completions->fid}, 1);
+    if (result && result != -FI_EAGAIN)
+        nic->wait_fd = NO_DESCRIPTOR; /* the provider cannot say when it is safe to sleep */
+    return !result;
 }

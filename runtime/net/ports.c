@@ -53,12 +53,11 @@ static void choose_gid(struct ibv_context *context, rdma_port *port, int count,
             best = kind_of(&entry, &gid);
             port->gid_index = index;
             port->gid = gid;
-            port->gid_kind = names[best];
         }
     }
     if (best != NO_GID)
         text_append(port->details, sizeof port->details, "GID %d (%s)", port->gid_index,
-                    port->gid_kind);
+                    names[best]);
     else if (wanted == AUTOMATIC_GID)
         why_unused(port, "it has no GID; give its network interface an address");
     else

@@ -27,7 +27,6 @@ typedef struct rdma_port {
     double gigabits;      /* or 0 if it is not known */
 
     /* Of verbs. */
-    const char *gid_kind;
     struct in6_addr gid;
     int gid_index;
     int mtu; /* an ibv_mtu */
@@ -55,15 +54,11 @@ typedef enum transport_state {
     TRANSPORT_STATES
 } transport_state;
 
-/* Reads the settings and lists every port. Unless one is usable, `status` says why not. The list
- * needs freeing either way. */
-transport_state ports_list(port_list *ports, verbs_settings *settings, status *status);
-
-/* The same without the settings, and without the list too. */
+/* These two are the verbs transport's. */
 transport_state verbs_list_ports(port_list *ports, status *status);
-transport_state rdma_probe(status *status);
+transport_state verbs_availability(status *status);
 
-/* The steps of ports_list(). Finding fails only for want of memory, and choosing sets `why_unused`
+/* The steps of listing ports. Finding fails only for want of memory, and choosing sets `why_unused`
  * in each port that is not to be used. */
 bool verbs_settings_read(verbs_settings *settings, status *status);
 bool ports_find(port_list *ports, const verbs_settings *settings);

@@ -169,22 +169,17 @@ void port_name(rdma_port *port)
              port->number);
 }
 
-transport_state ports_list(port_list *ports, verbs_settings *settings, status *status)
-{
-    *ports = (port_list){0};
-    return verbs_settings_read(settings, status) &&
-                   (ports_find(ports, settings) || out_of_memory(status))
-               ? ports_choose(ports, "verbs", &settings->nics, status)
-               : TRANSPORT_UNUSABLE;
-}
-
 transport_state verbs_list_ports(port_list *ports, status *status)
 {
     verbs_settings settings;
-    return ports_list(ports, &settings, status);
+    *ports = (port_list){0};
+    return verbs_settings_read(&settings, status) &&
+                   (ports_find(ports, &settings) || out_of_memory(status))
+               ? ports_choose(ports, "verbs", &settings.nics, status)
+               : TRANSPORT_UNUSABLE;
 }
 
-transport_state rdma_probe(status *status)
+transport_state verbs_availability(status *status)
 {
     port_list ports;
     const transport_state state = verbs_list_ports(&ports, status);

@@ -315,7 +315,7 @@ static void verbs_serve(network *network, const poll_set *list)
 const transport verbs_transport = {
     .name = "verbs",
     .net = TUTTI_VERBS,
-    .availability = rdma_probe,
+    .availability = verbs_availability,
     .list_ports = verbs_list_ports,
     .open = verbs_open,
     .close = verbs_close,

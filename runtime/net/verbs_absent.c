@@ -13,5 +13,5 @@ bool ports_find(port_list *ports, const verbs_settings *settings)
 
 const transport verbs_transport = {.name = "verbs",
                                    .net = TUTTI_VERBS,
-                                   .availability = rdma_probe,
+                                   .availability = verbs_availability,
                                    .list_ports = verbs_list_ports};
