@@ -215,10 +215,11 @@ static void ofi_meets_the_same_faults(void)
     if (!has_ofi())
         return;
     check_loss("sh crossed 1+1 --net ofi --iters 1 --algo ring --size 400K", 1);
-    check_crossed_run_fails("--net ofi", "kill -KILL $(cat rank1)", "rank 1 has died");
+    check_crossed_run_fails("--net ofi", "kill -KILL $(cat rank1)", "rank 1 died");
     check_crossed_run_fails("--net ofi --timeout 8s", "kill -STOP $(cat rank1)",
                             "1 does not answer");
-    check_crossed_run_fails("--net ofi", CUT, "cannot reach rank");
+    /* The provider asks for 7 tries, which Soft-RoCE takes to mean for ever. */
+    check_crossed_run_fails("--net ofi --timeout 8s", CUT, "timed out after 8 s");
 }
 
 int main(void)
