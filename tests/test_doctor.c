@@ -2,7 +2,9 @@
  * this host and across a cable that is slowed or cut. */
 #include "check.h"
 #include "doctor/findings.h"
+#include "doctor/link_timer.h"
 #include "doctor/slow_links.h"
+#include "load/plugin_loader.h"
 #include "shell.h"
 
 #include <stdio.h>
@@ -153,6 +155,64 @@ static void only_a_link_that_is_slow_every_time_counts(void)
     CHECK_EQUAL(judge("tcp", a_load_that_stays, &passes), 0);
 }
 
+/* ---- What only several GPUs would run, with threads on the host in their place ---- */
+
+enum { THREADS = 4 };
+
+static probe_request requests[THREADS];
+static probe_report reports[THREADS];
+
+static void *probe_the_node(void *request)
+{
+    probe_run(request, &reports[((probe_request *)request)->rank]);
+    return NULL;
+}
+
+static void *time_the_switch(void *context)
+{
+    const probe_request *request = context;
+    probe_report *report = &reports[request->rank];
+    const tutti_id id = unique_id_write(&request->unique_id);
+    const tutti_algorithm *nvls;
+    tutti_comm *comm = NULL;
+    if (algorithm_find("nvls", &nvls, &report->status) &&
+        succeeded(
+            tutti_comm_create(&comm, &id, request->rank, THREADS, TUTTI_OPTIONS(.blocking = true)),
+            &report->status))
+        time_all_reduces(comm, nvls, 0, &report->to[0], &report->status);
+    tutti_comm_destroy(comm);
+    return NULL;
+}
+
+static void run_in_threads(void *(*run)(void *))
+{
+    pthread_t threads[THREADS];
+    unique_id unique_id;
+    status status;
+    memset(reports, 0, sizeof reports);
+    CHECK_OK(unique_id_create_local(&unique_id, &status), &status);
+    for (int rank = 0; rank < THREADS; rank++) {
+        requests[rank] =
+            (probe_request){PROBE_NODE, unique_id, rank, THREADS, .set_up_s = 60, .timeout_s = 60};
+        CHECK(pthread_create(&threads[rank], NULL, run, &requests[rank]) == 0);
+    }
+    for (int rank = 0; rank < THREADS; rank++) {
+        pthread_join(threads[rank], NULL);
+        CHECK_OK(!reports[rank].status.code, &reports[rank].status);
+    }
+}
+
+static void a_node_times_every_pair_and_its_switch(void)
+{
+    run_in_threads(probe_the_node);
+    for (int from = 0; from < THREADS; from++)
+        for (int to = 0; to < THREADS; to++)
+            CHECK((reports[from].to[to].bytes_per_us > 0) == (from != to) &&
+                  !reports[from].to[to].wrong);
+    run_in_threads(time_the_switch);
+    CHECK(reports[0].to[0].bytes_per_us > 0 && !reports[0].to[0].wrong);
+}
+
 /* ---- The command, with any GPU hidden ---- */
 
 static void alone_it_passes_and_tells_no_secret(void)
@@ -285,6 +345,7 @@ int main(void)
                                TEST(a_nic_that_is_down_is_named_and_the_others_keep_to_their_rails),
                                TEST(a_host_without_rdma_is_named_only_among_hosts_with_it),
                                TEST(only_a_link_that_is_slow_every_time_counts),
+                               TEST(a_node_times_every_pair_and_its_switch),
                                TEST(alone_it_passes_and_tells_no_secret),
                                TEST(under_a_launcher_one_rank_reports_on_every_host),
                                TEST(bad_flags_are_refused),
