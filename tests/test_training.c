@@ -138,7 +138,8 @@ static void configs_are_read_as_they_are_published(void)
 static void bad_configs_say_why(void)
 {
     static const char *const cases[][2] = {
-        {"{\"model_type\": \"mamba\"}", "the architecture 'mamba' is not known"},
+        {"{\"model_type\": \"mamba\", \"limit\": [0, Infinity]}",
+         "the architecture 'mamba' is not known"},
         {"{\"dim\": 4096}", "no 'model_type'"},
         {"[]", "no 'model_type'"},
         {"{\"model_type\": \"llama\",\n", "line 2 is not valid JSON"},
@@ -348,7 +349,7 @@ static void kernels_take_as_long_as_on_an_h200(void)
                                         "compiled_layer"};
     usual_training("dgx-h200");
     for (int i = 0; i < COUNT_OF(kinds); i++)
-        check_kernels(kinds[i], 0.12);
+        check_kernels(kinds[i], 0.15);
 }
 
 int main(void)

@@ -54,6 +54,7 @@ static void a_pipeline_has_its_bubble(void)
         const json_t *rows =
             simulate(step, "--nodes 4 --pipeline 4 --microbatches 6 --set nic.latency=0us", engine);
         CHECK_NEAR(cell(rows, 0, "time_us"), (6 + 4 - 1) * 300 + 9, 1e-6);
+        CHECK_NEAR(cell(rows, 0, "bubble_us"), (4 - 1) * 300, 1e-6);
         rows = simulate(step, "--nodes 4 --pipeline 4 --activations 1000000 --fault node2:slow=2",
                         engine);
         CHECK_NEAR(cell(rows, 0, "time_us"), 5 * 300 + 6 * 21 + 9, 1e-6);

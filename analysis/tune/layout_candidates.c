@@ -24,7 +24,15 @@ enum { MAX_OF_FAMILY = 2 };
 static const double widest_lag = 1.25;
 
 /* The search's own limits. Published layouts stay within them. */
-enum { MAX_VIRTUAL_STAGES = 16, MAX_MICRO_BATCH = 16, LEAST_TOKENS_IN_CONTEXT = 1024 };
+enum {
+    MAX_VIRTUAL_STAGES = 16,
+    MAX_SHORT_CHUNKS = 3,
+    MAX_MICRO_BATCH = 16,
+    LEAST_TOKENS_IN_CONTEXT = 1024
+};
+
+/* With so many microbatches, and two for each stage, most of a step is its steady state. */
+enum { SHORT_MICROBATCHES = 32 };
 
 typedef ARRAY(int) number_list;
 
@@ -88,12 +96,16 @@ static bool list_numbers(const point *base, option_id option, number_list *numbe
     return listed;
 }
 
-/* Whether the layout comes to the same as another that is tried, or cannot beat it. */
-static bool is_redundant(const bool *given, const training *asked, const training *settled)
+/* Whether the layout comes to the same as another that is tried, or is past the search's limits. */
+static bool is_left_out(const bool *given, const training *asked, const training *settled)
 {
     const int sharers = settled->data * settled->context;
     const bool is_fsdp = training_shards_weights(settled) && sharers > 1;
-    return (!given[OPTION_VIRTUAL_STAGES] && asked->virtual_stages != settled->virtual_stages) ||
+    const int layers = settled->model->layers, chunks = settled->pipeline * settled->virtual_stages;
+    const bool is_ragged =
+        settled->virtual_stages > 1 && round_up(layers, chunks) - layers > MAX_SHORT_CHUNKS;
+    return (!given[OPTION_VIRTUAL_STAGES] &&
+            (asked->virtual_stages != settled->virtual_stages || is_ragged)) ||
            (!given[OPTION_ZERO] && asked->zero == 3 && !is_fsdp) ||
            (!given[OPTION_SHARD] && asked->shard && (!is_fsdp || asked->shard == sharers)) ||
            (!given[OPTION_EXPERT_TENSOR] && !asked->expert_tensor && settled->model->experts &&
@@ -115,6 +127,15 @@ static int place_to_take(const layout_candidates *found, const layout_candidate 
     return MIN(found->count, MAX_LAYOUT_CANDIDATES - 1);
 }
 
+static void shorten(training training, const block_work *blocks, layout_candidate *candidate)
+{
+    const int enough =
+        (int)round_up(MAX(SHORT_MICROBATCHES, 2 * training.pipeline), training.pipeline);
+    training.microbatches = MIN(training.microbatches, enough);
+    candidate->short_batch = training.microbatches * training.micro_batch * training.data;
+    candidate->stretch = candidate->rough_us / step_rough_us(&training, blocks);
+}
+
 static void consider(layout_search *search)
 {
     layout_candidates *found = search->found;
@@ -125,7 +146,7 @@ static void consider(layout_search *search)
         search->first_refusal = search->first_refusal.code ? search->first_refusal : status;
         return;
     }
-    if (is_redundant(search->point.experiment->given, &asked, &settled))
+    if (is_left_out(search->point.experiment->given, &asked, &settled))
         return;
     found->considered++;
     block_work blocks[BLOCK_KINDS];
@@ -140,6 +161,7 @@ static void consider(layout_search *search)
     search->least_bytes = fmin(search->least_bytes, bytes);
     if (bytes > usable_memory_bytes(settled.machine))
         return;
+    shorten(settled, blocks, &candidate);
     found->count += place == found->count;
     for (; place > 0 && found->items[place - 1].rough_us > candidate.rough_us; place--)
         found->items[place] = found->items[place - 1];

@@ -10,9 +10,14 @@ extern const option_id layout_options[LAYOUT_OPTIONS];
 typedef struct layout_candidate {
     int numbers[LAYOUT_OPTIONS]; /* the value of each option */
     double rough_us;
+
+    /* A smaller global batch that is quicker to simulate, and the formula's factor from its step to
+     * the real one. */
+    int short_batch;
+    double stretch;
 } layout_candidate;
 
-/* So many simulations of 1,024 GPUs take about a minute. */
+/* So many simulations of 1,024 GPUs take under a minute. */
 enum { MAX_LAYOUT_CANDIDATES = 32 };
 
 typedef struct layout_candidates {

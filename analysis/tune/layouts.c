@@ -1,5 +1,6 @@
-/* Each candidate gets the fast engine's first estimate. The best are then simulated as precisely as
- * was asked, so that their times are those that `tutti sim` gives for their flags. */
+/* Each candidate gets the fast engine's first estimate of a shortened step. The best are then
+ * simulated whole, and as precisely as was asked, so that their times are those that `tutti sim`
+ * gives for their flags. */
 #include "layouts.h"
 
 #include "layout_candidates.h"
@@ -19,7 +20,9 @@ enum { LAYOUTS_SHOWN = 5 };
 
 typedef struct layout_trial {
     value values[LAYOUT_OPTIONS];
-    json_t *row; /* of its step */
+    value short_batch;
+    double stretch; /* from the time in `row` to that of the whole step */
+    json_t *row;    /* of its step */
 } layout_trial;
 
 typedef struct layout_tuner {
@@ -66,24 +69,34 @@ static bool prepare(layout_tuner *tuner, settings *settings, status *status)
                              &tuner->global_batch, status);
 }
 
+static bool create_trial(const layout_candidate *candidate, layout_trial *trial, status *status)
+{
+    for (int i = 0; i < LAYOUT_OPTIONS; i++) {
+        const option *option = &options[layout_options[i]];
+        const int number = candidate->numbers[i];
+        if (!(option->has_auto && !number
+                  ? value_parse(option, "auto", &trial->values[i], status)
+                  : value_from_number(option, number, &trial->values[i], status)))
+            return false;
+    }
+    trial->stretch = candidate->stretch;
+    return value_from_number(&options[OPTION_GLOBAL_BATCH], candidate->short_batch,
+                             &trial->short_batch, status);
+}
+
 static bool create_trials(layout_tuner *tuner, status *status)
 {
-    for (int i = 0; i < tuner->candidates.count; i++)
-        for (int j = 0; j < LAYOUT_OPTIONS; j++) {
-            const option *option = &options[layout_options[j]];
-            const int number = tuner->candidates.items[i].numbers[j];
-            value *value = &tuner->trials[i].values[j];
-            if (!(option->has_auto && !number ? value_parse(option, "auto", value, status)
-                                              : value_from_number(option, number, value, status)))
-                return false;
-        }
-    return true;
+    bool created = true;
+    for (int i = 0; created && i < tuner->candidates.count; i++)
+        created = create_trial(&tuner->candidates.items[i], &tuner->trials[i], status);
+    return created;
 }
 
 static double time_of(const layout_trial *trial)
 {
-    return strcmp(row_text(trial->row, "status"), "ok") == 0 ? row_number(trial->row, "time_us")
-                                                             : INFINITY;
+    return strcmp(row_text(trial->row, "status"), "ok") == 0
+               ? trial->stretch * row_number(trial->row, "time_us")
+               : INFINITY;
 }
 
 static int compare_trials(const void *first, const void *second)
@@ -99,6 +112,10 @@ static bool simulate_trials(layout_tuner *tuner, store *store, int count, precis
         point point = tuner->base;
         for (int j = 0; j < LAYOUT_OPTIONS; j++)
             point.values[layout_options[j]] = &tuner->trials[i].values[j];
+        if (precision == PRECISION_SCREENING)
+            point.values[OPTION_GLOBAL_BATCH] = &tuner->trials[i].short_batch;
+        else
+            tuner->trials[i].stretch = 1;
         tuner->points[i] = point_with_precision(&point, precision);
     }
     const batch_config config = {store,
@@ -220,6 +237,7 @@ bool tune_layouts(settings *settings, FILE *out, status *status)
     const bool tuned = prepare(tuner, settings, status) && search(tuner, out, status);
     for (int i = 0; i < tuner->candidates.count; i++) {
         json_decref(tuner->trials[i].row);
+        value_free(&tuner->trials[i].short_batch);
         for (int j = 0; j < LAYOUT_OPTIONS; j++)
             value_free(&tuner->trials[i].values[j]);
     }

@@ -4,7 +4,7 @@
 #include "output.h"
 #include "units.h"
 
-#define JOB_COLUMNS "%-27s %14s %11s %5s %9s %14s %6s %12s %12s %8s %12s\n"
+#define JOB_COLUMNS "%-28s %14s %14s %5s %9s %14s %6s %12s %12s %8s %12s\n"
 
 static void print_job_heading(output *output, json_t *row, bool simulated)
 {
@@ -12,7 +12,8 @@ static void print_job_heading(output *output, json_t *row, bool simulated)
     json_object_set_new(whole, "collective",
                         json_string(*row_text(row, "model") ? row_text(row, "model") : "workload"));
     json_object_set_new(whole, "root", json_null());
-    json_object_set_new(whole, "chosen_by", json_null());
+    if (strcmp(row_text(row, "collective"), "step") != 0)
+        json_object_set_new(whole, "chosen_by", json_null());
     json_object_set_new(whole, "ranks", json_null());
     const row_words heading = output_heading(whole);
     json_decref(whole);
@@ -65,7 +66,7 @@ void output_job_row(output *output, json_t *row)
 
     snprintf(name, sizeof name, "%s%s", is_part ? "  " : "",
              row_text(row, is_part ? "operation" : "job"));
-    fprintf(output->file, "%-27s %14s %11s %5.0f %9s %14s %6s %12s %12s %8s %12s", name,
+    fprintf(output->file, "%-28s %14s %14s %5.0f %9s %14s %6s %12s %12s %8s %12s", name,
             row_text(row, "collective"), row_text(row, "communicator"), row_number(row, "ranks"),
             is_step ? "" : format_size_for_people(row_number(row, "bytes")).text,
             row_text(row, "algo"), cell_of(row, "calls", 0).text, cell_of(row, "time_us", 1).text,
@@ -77,6 +78,8 @@ void output_job_row(output *output, json_t *row)
         fprintf(output->file, "  time %s", format_error(row_number(row, "error_percent")).text);
     if (strcmp(row_text(row, "status"), "ok") != 0)
         fprintf(output->file, "  %s: %s", row_text(row, "status"), row_text(row, "detail"));
+    else if (is_step && *row_text(row, "model"))
+        fprintf(output->file, "\n# %s", row_text(row, "params"));
     else if (is_step)
         fprintf(output->file, "  %.0f%% exposed; %s",
                 100 * row_number(row, "exposed_us") / MAX(row_number(row, "time_us"), 1e-9),

@@ -6,6 +6,7 @@
 #include "numbers.h"
 #include "text.h"
 #include "units.h"
+#include "workload/workload.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -106,15 +107,7 @@ static counts *counts_of(const table *table, const char *path, status *status)
     }
     counts->ranks = ranks;
     memcpy(counts->from_to, table->numbers.items, (size_t)table->numbers.count * sizeof(int64_t));
-    for (int rank = 0; rank < ranks; rank++) {
-        int64_t sent = 0, received = 0;
-        for (int peer = 0; peer < ranks; peer++) {
-            sent += counts->from_to[rank * ranks + peer];
-            received += counts->from_to[peer * ranks + rank];
-            counts->largest = MAX(counts->largest, counts->from_to[rank * ranks + peer]);
-        }
-        counts->largest_total = MAX(counts->largest_total, MAX(sent, received));
-    }
+    counts_find_largest(counts);
     if (counts->largest_total <= max_elements)
         return counts;
     status_set(status, STATUS_BAD_INPUT, "%s: a rank has more than %lld elements", path,

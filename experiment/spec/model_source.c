@@ -125,7 +125,7 @@ static void note_wide_groups(const training *training, int domain_ranks, job *jo
 static job job_of(const point *point, const layout *layout, const training *training,
                   const block_work *blocks)
 {
-    const struct compute_figures *gpu = &point->machine.compute;
+    const compute_figures *gpu = &point->machine.compute;
     const memory_use memory = fullest_gpu(training, blocks);
     const double tokens = (double)training->global_batch * training->sequence,
                  peak_tflops = training->precision == FORMAT_FP8 ? gpu->fp8_tflops : gpu->tflops;
@@ -144,6 +144,10 @@ static job job_of(const point *point, const layout *layout, const training *trai
     describe_training(point, training, &job);
     note_memory(training, &memory, &job);
     note_wide_groups(training, point->machine.domain_nodes * layout->largest_node, &job);
+    if (!point->values[OPTION_KERNELS]->number && training->kernels == KERNELS_PYTORCH)
+        text_append(
+            next_note(&job), sizeof job.note,
+            "PyTorch's kernels are assumed, which are slower than --kernels transformer-engine");
     if (!point->values[OPTION_GLOBAL_BATCH]->number && training->global_batch != USUAL_GLOBAL_BATCH)
         text_append(next_note(&job), sizeof job.note,
                     "the global batch is %d, since this layout cannot share the usual %d; give "

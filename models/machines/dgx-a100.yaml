@@ -36,15 +36,16 @@ nccl:
   generation: ampere
   nvlink_rate: 240GB/s # NCCL counts 12 links at 20
   amd_host: true
+# tests/bench/steps.py fits the figures that are "from steps".
 compute:
   tflops: 312 # nominal
   memory: 80G
   memory_rate: 2039GB/s # nominal
-  kernel: 10us # from steps
+  kernel: 16us # from steps
   routing: 1800us # from steps
   host: 30000us # from steps
 efficiency:
-  matmul: 0.77 # from steps
+  matmul: 0.766 # from steps
   attention: 0.65 # assumed: the steps that use it do not tell it from the products
   pytorch_attention: 0.65 # assumed: FlashAttention-2 was written for this GPU
   memory: 0.9 # assumed: as on Hopper

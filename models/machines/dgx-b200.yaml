@@ -25,13 +25,14 @@ nvswitch:
 nccl:
   generation: blackwell
   nvlink_rate: 720GB/s # NCCL counts 18 links at about 40
+# tests/bench/steps.py fits the figures that are "from steps".
 compute:
   tflops: 2250 # nominal
   fp8_tflops: 4500 # nominal
   memory: 179G # 180 GB as sold
   memory_rate: 8000GB/s # nominal
 efficiency:
-  matmul: 0.54 # from steps
-  fp8: 0.51 # from steps
+  matmul: 0.556 # from steps
+  fp8: 0.521 # from steps
   attention: 0.5 # assumed: it doubles Hopper's rate, as the products nearly do
   pytorch_attention: 0.5 # assumed: PyTorch jobs use cuDNN's on this GPU

@@ -40,17 +40,18 @@ rack:
 nccl:
   generation: hopper
   nvlink_rate: 360GB/s # NCCL counts 18 links at about 20
+# tests/bench/steps.py fits the figures that are "from steps".
 compute:
   tflops: 989 # nominal
   fp8_tflops: 1979 # nominal
   memory: 80G
   memory_rate: 3350GB/s # nominal
-  kernel: 10us # from steps
+  kernel: 16us # from steps
   routing: 1800us # from steps
   host: 30000us # from steps
 efficiency:
-  matmul: 0.68 # from steps
-  fp8: 0.64 # from steps
+  matmul: 0.665 # from steps
+  fp8: 0.634 # from steps
   attention: 0.6 # measured by tests/bench/kernels.py, as the next two are
   pytorch_attention: 0.335
   memory: 0.9

@@ -11,7 +11,8 @@ typedef struct task {
     struct transfer transfer;
 } task;
 
-/* A recomputed layer with latent attention and experts has the most, about 70. */
+/* A recomputed layer with latent attention and experts has the most: two for each of its
+ * 25 collectives, and a few more. */
 enum { MAX_TASKS = 96 };
 
 typedef struct task_list {

@@ -17,22 +17,28 @@ static const double usable_part = 0.95;
 /* The schedule repeats itself from the third round of microbatches on. */
 enum { ROUNDS_TO_FOLLOW = 4 };
 
+/* Recomputed activations are kept until a weight pass that has been put off. */
 static double peak_saved_bytes(const training *training, const block_work *blocks, int stage)
 {
-    double chunk_bytes[MAX_LAYERS] = {0}, held = 0, peak = 0;
+    const bool keeps_recomputed =
+        training->recompute == RECOMPUTE_FULL && pipeline_last_pass(training) == WEIGHT_PASS;
+    double saved[MAX_LAYERS] = {0}, recomputed[MAX_LAYERS] = {0}, held = 0, peak = 0;
     for (int i = 0; i < training->virtual_stages; i++) {
         const block_range chunk = training_chunk(training, stage, i);
-        for (int block = chunk.first; block < chunk.end; block++)
-            chunk_bytes[i] += blocks[training_block_kind(training, block)].saved_bytes;
+        for (int index = chunk.first; index < chunk.end; index++) {
+            const block_work *block = &blocks[training_block_kind(training, index)];
+            saved[i] += block->saved_bytes;
+            recomputed[i] += keeps_recomputed ? block->working_bytes : 0;
+        }
     }
     int done[PASS_KINDS] = {0};
     for (pass next; pipeline_next_pass(training, stage, done, &next) &&
                     next.microbatch < ROUNDS_TO_FOLLOW * training->pipeline;
          done[next.kind]++) {
-        if (next.kind == FORWARD_PASS)
-            held += chunk_bytes[next.virtual_stage];
-        else if (next.kind == pipeline_last_pass(training))
-            held -= chunk_bytes[next.virtual_stage];
+        const int i = next.virtual_stage;
+        held += next.kind == FORWARD_PASS                   ? saved[i]
+                : next.kind == pipeline_last_pass(training) ? -saved[i] - recomputed[i]
+                                                            : recomputed[i];
         peak = fmax(peak, held);
     }
     return peak;

@@ -74,9 +74,7 @@ static void read_decoder(config_reader *reader, transformer *model, int head_wid
     model->kv_heads = read_count(reader, "num_key_value_heads", MAX_HEADS, model->heads);
     model->key_width = model->value_width =
         read_count(reader, either(reader, "head_dim", "kv_channels"), MAX_HEADS,
-                   head_width                     ? head_width
-                   : model->hidden % model->heads ? REQUIRED
-                                                  : model->hidden / model->heads);
+                   head_width ? head_width : MAX(model->hidden / model->heads, 1));
     model->mlp_width = read_count(reader, "intermediate_size", MAX_WIDTH, REQUIRED);
     model->vocabulary = read_count(reader, "vocab_size", MAX_WIDTH, REQUIRED);
     model->max_sequence = read_count(reader, "max_position_embeddings", MAX_POSITIONS, 0);
@@ -263,6 +261,9 @@ bool transformer_load(transformer *model, const char *name, uint64_t *digest, st
     snprintf(path, sizeof path, "%s%s", name,
              exists && S_ISDIR(found.st_mode) ? "/config.json" : "");
     char *text = file_read(path, 16 * MIB, &(size_t){0}, status);
+    /* Python writes this, which JSON lacks, for limits that have nothing to do with the shape. */
+    for (char *word = text; word && (word = strstr(word, "Infinity"));)
+        memset(word, '9', strlen("Infinity"));
     const bool read =
         text && (read_text(model, text, digest, status) || add_context(status, "%s", path));
     free(text);

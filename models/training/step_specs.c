@@ -27,7 +27,7 @@ static bool look_up(step_specs *specs, const uint64_t *key, int parts, int *inde
 
 bool find_compute_spec(step_specs *specs, const char *phase, const char *name, int *index)
 {
-    const uint64_t key[] = {(uintptr_t)phase, (uintptr_t)name};
+    const uint64_t key[] = {hash_text(phase), hash_text(name)};
     if (!look_up(specs, key, COUNT_OF(key), index))
         return false;
     if (*index < specs->workload->specs.count)
@@ -74,8 +74,8 @@ bool find_transfer_spec(step_specs *specs, spec_prefix prefix, const transfer *t
     if (bytes > (double)TIB)
         return decline(specs->status, "%s.%s%s would be larger than 1 TiB", prefix.phase,
                        prefix.block, transfer->name);
-    const uint64_t key[] = {(uintptr_t)prefix.phase, (uintptr_t)prefix.block,
-                            (uintptr_t)transfer->name,
+    const uint64_t key[] = {hash_text(prefix.phase), hash_text(prefix.block),
+                            hash_text(transfer->name),
                             pair_key((int)transfer->group, (int)transfer->type), (uint64_t)bytes};
     if (!look_up(specs, key, COUNT_OF(key), index))
         return false;

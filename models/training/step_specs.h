@@ -19,7 +19,7 @@ typedef struct step_specs {
 
 void step_specs_free(step_specs *specs);
 
-/* What a spec's name begins with. Parts of names are told apart by their addresses. */
+/* What a spec's name begins with. */
 typedef struct spec_prefix {
     const char *phase, *block;
 } spec_prefix;

@@ -12,7 +12,7 @@ enum { LEAST_BUCKET_PARAMETERS = 40000000, BUCKET_PARAMETERS_PER_RANK = 1000000 
 
 static bool check_gpu(const training *training, status *status)
 {
-    const struct compute_figures *gpu = &training->machine->compute;
+    const compute_figures *gpu = &training->machine->compute;
     if (gpu->tflops == 0)
         return decline(status, "the machine does not say how fast its GPUs compute; give it "
                                "compute.tflops, as with --set compute.tflops=989");

@@ -115,34 +115,39 @@ static double follow_critical_path(const workload *workload, int job, const doub
     return compute_us;
 }
 
-/* How long the job's busiest stage computes. Infinite when there is no memory to find out. */
-static double busiest_stage_us(const workload *workload, int job, const double *ends_us)
+/* How long the job's busiest stage or stream computes, or 0 when there is no memory to find out. */
+static double busiest_us(const workload *workload, int job, const double *ends_us)
 {
-    double *by_comms_us = calloc((size_t)workload->comm_sets.count, sizeof(double));
-    double busiest_us = by_comms_us ? 0 : INFINITY;
+    const double from_us = workload->jobs.items[job].start_us;
+    double *by_comms_us = calloc((size_t)workload->comm_sets.count, sizeof(double)), most_us = 0;
     for (int i = 0; by_comms_us && i < workload->operations.count; i++) {
         const workload_op *operation = &workload->operations.items[i];
         if (operation->job != job || operation->spec == NO_SPEC ||
-            operation_communicates(workload, i))
+            operation_communicates(workload, i) || ends_us[i] < from_us)
             continue;
-        by_comms_us[operation->comms] += ends_us[i] - operation_start_us(workload, i, ends_us);
-        busiest_us = MAX(busiest_us, by_comms_us[operation->comms]);
+        by_comms_us[operation->comms] +=
+            ends_us[i] - fmax(operation_start_us(workload, i, ends_us), from_us);
+        most_us = MAX(most_us, by_comms_us[operation->comms]);
     }
     free(by_comms_us);
-    return busiest_us;
+    return most_us;
 }
 
 /* A pipeline's critical path computes on several stages. What it computes beyond the busiest
- * stage's own work is the bubble: the time in which that stage waits for the others. */
+ * stage's own work is the bubble: the time in which that stage waits for the others. A path that
+ * waits for the host may miss computing that goes on meanwhile. */
 static void split_time(const workload *workload, int job, const double *ends_us,
                        const workload_result *result)
 {
     const double rounding_part = 1e-9;
+    const struct job *described = &workload->jobs.items[job];
     job_result *own = &result->jobs[job];
     own->time_us = job_time_us(workload, job, ends_us);
-    own->compute_us = follow_critical_path(workload, job, ends_us, result);
-    if (own->time_us > 0 && workload->jobs.items[job].parallelism.pipeline > 1)
-        own->compute_us = fmin(own->compute_us, busiest_stage_us(workload, job, ends_us));
+    const double on_path_us = follow_critical_path(workload, job, ends_us, result);
+    if (own->time_us == 0 || !described->steps)
+        return;
+    own->compute_us = fmax(fmin(busiest_us(workload, job, ends_us), own->time_us - own->exposed_us),
+                           described->parallelism.pipeline > 1 ? 0 : on_path_us);
     const double idle_us = own->time_us - own->exposed_us - own->compute_us;
     own->idle_us = idle_us > rounding_part * own->time_us ? idle_us : 0;
 }

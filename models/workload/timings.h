@@ -18,7 +18,8 @@ typedef struct job_result {
     char failure[256], recommendation[320]; /* or empty */
     double time_us, alone_us;
 
-    /* These add up to `time_us`. The last is a pipeline's bubble, or a wait for the host. */
+    /* For a step, these add up to `time_us`. The last is a pipeline's bubble, or a wait for the
+     * host. */
     double compute_us, exposed_us, idle_us;
     double error_percent; /* of `time_us`, if it was simulated */
 } job_result;

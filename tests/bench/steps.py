@@ -93,9 +93,10 @@ def slowed(name: str, value: float, factor: float) -> float:
 
 def find_slopes(tutti: str, step: Step, figures: Figures) -> None:
     row = step.row
+    own_preset = PRESET_OF.get(row["machine"], row["machine"])
     is_used = {"efficiency.fp8": row["precision"] == "fp8", "compute.routing": bool(row["experts"])}
     for (preset, name), value in figures.items():
-        if preset in ("", PRESET_OF.get(row["machine"], row["machine"])) and is_used.get(name, True):
+        if preset in ("", own_preset) and is_used.get(name, True):
             unit = "us" if name.startswith("compute") else ""
             slower = simulate(tutti, row, f"--set={name}={slowed(name, value, NUDGE):.6f}{unit}")
             step.slopes[preset, name] = (slower - step.ratio) / (NUDGE - 1)
