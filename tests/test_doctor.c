@@ -193,7 +193,7 @@ static void run_in_threads(void *(*run)(void *))
     CHECK_OK(unique_id_create_local(&unique_id, &status), &status);
     for (int rank = 0; rank < THREADS; rank++) {
         requests[rank] =
-            (probe_request){PROBE_NODE, unique_id, rank, THREADS, .set_up_s = 60, .timeout_s = 60};
+            (probe_request){unique_id, PROBE_NODE, rank, THREADS, .set_up_s = 60, .timeout_s = 60};
         CHECK(pthread_create(&threads[rank], NULL, run, &requests[rank]) == 0);
     }
     for (int rank = 0; rank < THREADS; rank++) {

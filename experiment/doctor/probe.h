@@ -12,8 +12,8 @@ typedef enum probe_kind {
 
 /* What one rank of a probe is to do. */
 typedef struct probe_request {
-    probe_kind kind;
     struct unique_id unique_id;
+    probe_kind kind;
     int rank, ranks;
     bool is_on_gpu;
     int gpu;

@@ -96,8 +96,8 @@ static bool add_to_task(batch *batch, member *member)
     if (end.nic)
         text_append(task->nic, sizeof task->nic, "%s", end.nic);
     task->requests[task->ranks++] =
-        (probe_request){batch->path->kind,
-                        batch->ids[index_of(batch, first->end.host, first->slot)],
+        (probe_request){batch->ids[index_of(batch, first->end.host, first->slot)],
+                        batch->path->kind,
                         member->rank,
                         member->probe->ranks,
                         .is_on_gpu = end.gpu != NO_GPU,
