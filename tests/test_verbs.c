@@ -94,7 +94,8 @@ static void check_crossed_run_fails(const char *flags, const char *action, const
 static void a_lost_peer_or_rail_is_named(void)
 {
     check_run_fails("--net verbs --size 1M", "kill -KILL $RANK2", "rank 2 died");
-    check_run_fails("--net verbs --size 1M --timeout 6s", "kill -STOP $RANK2", "2 does not answer");
+    check_crossed_run_fails("--net verbs --timeout 8s", "kill -STOP $(cat rank1)",
+                            "1 does not answer");
     check_crossed_run_fails("--net verbs", CUT, "retry counter exceeded");
 }
 

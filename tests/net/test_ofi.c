@@ -139,6 +139,7 @@ static void an_application_lives_its_life(void)
 int main(void)
 {
     setenv("FI_PROVIDER", "tcp", true);
+    setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", true); /* fewer buffers are quicker to set up */
     return run_shell_suite("ofi", (CU_TestInfo[]){
                                       TEST(ofi_is_loaded_only_when_it_is_named),
                                       TEST(loading_it_leaves_the_applications_signals_alone),
