@@ -203,11 +203,12 @@ static graph_size measure_graph(const operation_cost *cost)
                         times_more * graph_steps(timed_graph(cost, ENGINE_FAST))};
 }
 
-/* A workload may take a few times the work of a lone collective. Half of that is spread evenly, and
- * half goes to the collectives that are called most. */
+/* A workload may take a few times the work of a lone collective, or just as much if it is too large
+ * to have a required error. Half of that is spread evenly, and half goes to the collectives that
+ * are called most. */
 static timing_method method_for(const operation_costs *costs, const cost_entry *entry)
 {
-    const double collectives_of_work = 4;
+    const double collectives_of_work = isfinite(costs->method.required_percent) ? 4 : 1;
     timing_method method = costs->method;
     const double share =
         (1.0 / costs->distinct_collectives + (double)entry->operations / costs->collectives) / 2;
