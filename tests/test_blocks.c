@@ -73,7 +73,7 @@ static void channels_give_way_only_to_a_limit(void)
     const call asked = {
         ALL_REDUCE,     8, .op = OP_AVG, .count = GIB, .algorithm = algorithm_named("ring"),
         .channels = 100};
-    const int expected[][2] = {{0, 100}, {4, 8}};
+    const int expected[][2] = {{0, 100}, {4, 16}};
     for (int i = 0; i < COUNT_OF(expected); i++) {
         tutti_comm comm = comm_of(&cluster, expected[i][0]);
         call call = asked;

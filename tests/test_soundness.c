@@ -187,6 +187,10 @@ static void generated_plans_are_right_on_the_host_if_proved(void)
                 name_case(&call, tried[i]);
                 CHECK_OK(run_on_host(&runner, &call, cluster.view, patient_s, &status), &status);
             }
+            /* An average must divide each sum once, wherever the plan has kept it on the way. */
+            call.op = OP_AVG;
+            call.type = TYPE_FLOAT32;
+            CHECK_OK(run_on_host(&runner, &call, cluster.view, patient_s, &status), &status);
         }
         runner_stop(&runner);
         cluster_free(&cluster);

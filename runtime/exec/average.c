@@ -35,15 +35,15 @@ int64_t average_prepare(task *task, const tutti_plan *plan)
 {
     const call *call = plan->call;
     const bool reduces = collective_reduces(call->collective) && call->ranks > 1;
-    task->arithmetic =
-        (arithmetic){call_plan_type(call), reduces ? call->op : OP_SUM, call->ranks, 0};
+    task->arithmetic = (arithmetic){call_plan_type(call), reduces ? call->op : OP_SUM, call->ranks,
+                                    0, 1.0 / call->ranks};
     if (!call_averages(call) || !type_is_float(call->type))
         return plan_scratch_bytes(plan);
 
     average *average = &task->average;
     *average = (struct average){.type = call->type, .uses_copies = call_averages_a_copy(call)};
     task->arithmetic.scale = scale_for(call->ranks);
-    task->encodes_inputs = !average->uses_copies && !call->in_place;
+    task->encodes_inputs = !average->uses_copies && (!call->in_place || !plan->has_averaging_lanes);
     if (task->encodes_inputs)
         return plan_scratch_bytes(plan);
     for (buffer b = BUFFER_INPUT; b <= BUFFER_OUTPUT; b++)

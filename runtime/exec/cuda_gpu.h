@@ -20,10 +20,10 @@ typedef struct block_use {
     uint64_t ticket;
 } block_use;
 
-/* Pinned memory that a plan is copied from, and the last task that needs it. */
+/* Pinned memory that plans are read or copied from, and the last task that needs it. */
 typedef struct staging_buffer {
     void *memory;
-    size_t bytes;
+    size_t bytes, used_bytes;
     uint64_t ticket;
 } staging_buffer;
 
@@ -121,9 +121,13 @@ void residency_end_launch(gpu *gpu);
 bool gpu_follow(const gpu *gpu, bool follows_all, cudaStream_t stream, uint64_t capture,
                 status *status);
 
-/* The task's plan, for the next kernel on the stream. NULL on failure. */
-const work_entry *plan_on_gpu(gpu *gpu, const task *task, cudaStream_t stream, bool is_captured,
-                              status *status);
+/* Where the next kernel on the stream finds its plan. `entries` is NULL on failure. */
+typedef struct placed_plan {
+    const work_entry *entries;
+    bool is_on_host;
+} placed_plan;
+placed_plan place_plan(gpu *gpu, const task *task, cudaStream_t stream, bool is_captured,
+                       status *status);
 
 void gpu_track(gpu *gpu);
 void gpu_free_multicast(gpu *gpu);

@@ -18,15 +18,16 @@ stream_kind cuda_examine(device *device, void *stream)
 }
 
 /* A lane has all the threads that its block can give it, unless they would have nothing to do.
- * Where ranks share a GPU, half of them measure faster. */
+ * Where ranks share a GPU, small pieces go faster with half of them. */
 static int threads_for(const gpu *gpu, const task *task, int lanes_per_block)
 {
-    const int warp = 32;
-    int threads = KERNEL_MAX_THREADS / (gpu->sharers > 1 ? 2 : 1);
-    while (threads > KERNEL_FEWEST_THREADS &&
-           (int64_t)threads / 2 * GRAIN_BYTES >= task->program.geometry.piece_bytes)
-        threads /= 2;
-    return MIN(threads, KERNEL_MAX_THREADS / lanes_per_block / warp * warp);
+    const bool is_halved = gpu->sharers > 1 && task->program.geometry.piece_bytes <= 32 * KIB;
+    int workers = KERNEL_MAX_THREADS / (is_halved ? 2 : 1);
+    while (workers > KERNEL_FEWEST_THREADS &&
+           (int64_t)workers / 2 * GRAIN_BYTES >= task->program.geometry.piece_bytes)
+        workers /= 2;
+    return MIN(workers + WARP_THREADS,
+               KERNEL_MAX_THREADS / lanes_per_block / WARP_THREADS * WARP_THREADS);
 }
 
 static bool launch_conversion(const task *task, conversion pass, cudaStream_t stream,
@@ -40,18 +41,19 @@ static bool launch_conversion(const task *task, conversion pass, cudaStream_t st
                    "launch a conversion", status);
 }
 
-static bool launch_lanes(const gpu *gpu, const task *task, const work_entry *entries,
-                         int lanes_per_block, cudaStream_t stream, status *status)
+static bool launch_lanes(const gpu *gpu, const task *task, placed_plan plan, int lanes_per_block,
+                         cudaStream_t stream, status *status)
 {
     const int lanes = task->program.lane_count;
     const dim3 grid = {(unsigned)MAX(divide_up(lanes, lanes_per_block), 1), 1, 1};
     const dim3 block = {(unsigned)threads_for(gpu, task, lanes_per_block),
                         (unsigned)lanes_per_block, 1};
-    kernel_arguments arguments = {.entries = entries,
+    kernel_arguments arguments = {.entries = plan.entries,
                                   .endpoints = task->endpoints,
                                   .gave_up = gpu->gave_up,
                                   .lanes = lanes,
                                   .lane_stride = task->lane_stride,
+                                  .widest_page = task->widest_page,
                                   .mirror_bytes = (int)task->mirror_bytes,
                                   .signature = task->signature,
                                   .lanes_share_blocks = task->lanes_share_blocks,
@@ -66,12 +68,13 @@ static bool launch_lanes(const gpu *gpu, const task *task, const work_entry *ent
     memcpy(arguments.buffers, task->buffers, sizeof arguments.buffers);
     memcpy(arguments.peers, task->peers, sizeof arguments.peers);
     /* The launch is prepared while the kernel before it runs. Under MPS that saves a microsecond
-     * for every rank on the GPU. */
+     * for every rank on the GPU. A plan in the host's memory may share a cache line with the last,
+     * and only a launch that overlaps nothing is sure to see it afresh. */
     cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                                    .val.programmaticStreamSerializationAllowed = true};
     const cudaLaunchConfig_t config = {
         grid,   block,    (size_t)lanes_per_block * (size_t)kernel_lane_bytes(),
-        stream, &overlap, gpu->is_hopper && !task->replay_timeout_ns};
+        stream, &overlap, gpu->is_hopper && !task->replay_timeout_ns && !plan.is_on_host};
     return cuda_ok(cudaLaunchKernelExC(&config,
                                        kernel_for(task->arithmetic.type, task->arithmetic.op),
                                        (void *[]){&arguments}),
@@ -126,14 +129,14 @@ static bool launch(gpu *gpu, const task *task, cudaStream_t stream, uint64_t cap
     /* The per-thread handle names another stream in each thread. */
     const bool follows = !capture && !gpu->last_capture && stream == gpu->last_stream &&
                          stream != cudaStreamPerThread;
-    const work_entry *entries = plan_on_gpu(gpu, task, stream, capture, status);
-    if (!entries || (!follows && !gpu_follow(gpu, true, stream, capture, status)) ||
+    const placed_plan plan = place_plan(gpu, task, stream, capture, status);
+    if (!plan.entries || (!follows && !gpu_follow(gpu, true, stream, capture, status)) ||
         !launch_conversion(task, task->before, stream, status))
         return false;
     int lanes_per_block = 1;
     const bool launched =
         residency_begin_launch(gpu, task, stream, capture, &lanes_per_block, status) &&
-        launch_lanes(gpu, task, entries, lanes_per_block, stream, status) &&
+        launch_lanes(gpu, task, plan, lanes_per_block, stream, status) &&
         launch_conversion(task, task->after, stream, status) &&
         mark_launch(gpu, task, stream, capture, status);
     residency_end_launch(gpu);

@@ -101,15 +101,14 @@ static void move_piece(const ready_step *ready_step, const piece *piece, int ind
         need_encoding[i] = task->encodes_inputs && operand_is_input(ready_step->operands[i]);
         has_packets |= ll_operands[i].flag != 0;
     }
-    if (step->divides)
-        divide(task->arithmetic,
-               ll_operand_of(ready_step, ready_step->operands[0], piece, index).address,
-               (size_t)piece->bytes);
-    else if (has_packets)
+    if (has_packets)
         packets_reduce(task, step, ll_operands, need_encoding, piece->bytes);
     else
         reduce(task->arithmetic, addresses, need_encoding, step->sources, &addresses[step->sources],
                step->sinks, (size_t)piece->bytes);
+    for (int i = step->sources; step->divides && i < step->sources + step->sinks; i++)
+        if (operand_is_output(ready_step->operands[i]))
+            divide(task->arithmetic, addresses[i], (size_t)piece->bytes);
 }
 
 static void move_data(const ready_step *ready_step)

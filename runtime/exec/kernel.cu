@@ -7,49 +7,63 @@
 namespace
 {
 
-/* Returns when every port of the work item is ready. */
+/* The workers return when every port of the work item is ready. */
 __device__ bool open_work_item(const kernel_arguments &launch, const page &page,
                                const work_item &work_item)
 {
-    const int first = work_item.shape.first;
-    const bool waits =
-        threadIdx.x < work_item.shape.operands && page.wait_conditions[first + threadIdx.x].watched;
-    if (sync_lane_or(waits && !await(launch, page.wait_conditions[first + threadIdx.x])))
+    bool gave_up = false;
+#pragma unroll 1
+    for (unsigned i = threadIdx.x; i < work_item.shape.operands && !gave_up; i += lane_workers()) {
+        const wait_condition condition = page.wait_conditions[work_item.shape.first + i];
+        gave_up = condition.watched && !await(launch, condition);
+    }
+    if (sync_workers(gave_up))
         return false;
     if (work_item.traits & CLEARS) {
         clear_slots(page, work_item.shape, launch.mirror_bytes);
-        sync_lane();
+        sync_workers();
     }
     return true;
 }
 
-/* The last threads announce, so that the first can already go on to the next work item. */
+/* The last warp tells the peers. */
 __device__ void close_work_item(const page &page, work_item_shape shape)
 {
-    const unsigned from_end = blockDim.x - 1 - threadIdx.x, work_operand = shape.first + from_end;
-    if (from_end >= shape.operands || !page.doorbells[work_operand].where)
-        return;
-    const doorbell doorbell = page.doorbells[work_operand];
-    if (page.size_words[work_operand])
-        *page.size_words[work_operand] = page.message_bytes[work_operand];
-    store_count(doorbell.where, doorbell.what, doorbell.releases || page.size_words[work_operand]);
+#pragma unroll 1
+    for (unsigned i = shape.first + threadIdx.x % WARP_THREADS; i < shape.first + shape.operands;
+         i += WARP_THREADS) {
+        const doorbell doorbell = page.doorbells[i];
+        if (!doorbell.where)
+            continue;
+        if (page.size_words[i])
+            *page.size_words[i] = page.message_bytes[i];
+        store_count(doorbell.where, doorbell.what, doorbell.releases || page.size_words[i]);
+    }
+}
+
+/* Returns false if the worker has given up. */
+template <typename T, reduction OP>
+__device__ bool move_data(const kernel_arguments &launch, const page &page,
+                          const work_item &work_item)
+{
+    if (work_item.traits & WAITS && !open_work_item(launch, page, work_item))
+        return false;
+    if (work_item.traits & (HAS_PACKETS | HAS_MULTICAST))
+        return exchange<T, OP>(launch, page, work_item);
+    if (work_item.shape.sources)
+        reduce<T, OP>(&page.operands[work_item.shape.first], work_item, launch.arithmetic);
+    return true;
 }
 
 template <typename T, reduction OP>
 __device__ bool run_work_item(const kernel_arguments &launch, const page &page,
-                              const work_item work_item)
+                              const work_item &work_item)
 {
-    if (work_item.traits & WAITS && !open_work_item(launch, page, work_item))
+    const bool is_worker = threadIdx.x < lane_workers();
+    if (sync_lane(is_worker && !move_data<T, OP>(launch, page, work_item)))
         return false;
-    bool gave_up = false;
-    if (work_item.traits & (HAS_PACKETS | HAS_MULTICAST))
-        gave_up = !exchange<T, OP>(launch, page, work_item);
-    else if (work_item.shape.sources)
-        reduce<T, OP>(&page.operands[work_item.shape.first], work_item, launch.arithmetic,
-                      work_item.traits & DIVIDES);
-    if (sync_lane_or(gave_up))
-        return false;
-    close_work_item(page, work_item.shape);
+    if (!is_worker)
+        close_work_item(page, work_item.shape);
     return true;
 }
 
@@ -58,15 +72,13 @@ __device__ bool run_lane(const kernel_arguments &launch, int lane, bool has_give
 {
     extern __shared__ page pages[];
     page &page = pages[threadIdx.y];
-    for (page_position mark = {lane * launch.lane_stride, 0}; mark.page != NO_PAGE;) {
-        const page_head head = launch.entries[mark.page].head;
-        const int work_items =
-            fill_in_page(launch, &launch.entries[mark.page], head, mark.batch, page);
-        mark = page_position_after(&head, mark.batch);
-        if (sync_lane_or(has_given_up))
+    for (page_position mark = {lane * launch.lane_stride, 0}; mark.page != NO_PAGE;
+         mark = page.after) {
+        fill_in_page(launch, mark, page);
+        if (sync_lane(has_given_up))
             return false;
 #pragma unroll 1
-        for (int i = 0; i < work_items; i++)
+        for (int i = 0; i < page.work_item_count; i++)
             if (!run_work_item<T, OP>(launch, page, page.work_items[i]))
                 return false;
     }

@@ -5,6 +5,7 @@
 #include "work_list.h"
 
 enum {
+    WARP_THREADS = 32,
     KERNEL_MAX_THREADS = 1024,
     KERNEL_FEWEST_THREADS = PAGE_WORK_OPERANDS + 1,                /* for a lane */
     KERNEL_MAX_LANES = KERNEL_MAX_THREADS / KERNEL_FEWEST_THREADS, /* in a block */
@@ -15,7 +16,7 @@ typedef struct kernel_arguments {
     const work_entry *entries;
     endpoint *endpoints;
     int *gave_up; /* on the GPU: set when a launch gives up, so that all later ones do */
-    int lanes, lane_stride, mirror_bytes;
+    int lanes, lane_stride, widest_page, mirror_bytes;
     char *buffers[BUFFER_COUNT];
     uint64_t signature;
     bool lanes_share_blocks;

@@ -13,7 +13,8 @@
 /* The narrow floats are widened for each operation, as on the host. */
 template <typename T> using wide = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
 
-/* What a thread moves with one access: a grain, or less where grains do not line up. */
+/* What a thread moves with one access: a grain, or less where grains do not line up. Loops over
+ * the elements count them, since nvcc 13.0 puts an array on the stack for a range-based loop. */
 template <typename T, typename Word> union elements_of {
     Word word;
     T elements[sizeof(Word) / sizeof(T)];
@@ -66,8 +67,8 @@ template <typename T, typename Word> __device__ bool are_ordinary(Word word)
     const elements_of<T, Word> all = {word};
     bool result = true;
 #pragma unroll
-    for (const T element : all.elements)
-        result &= is_ordinary(element);
+    for (unsigned e = 0; e < sizeof(Word) / sizeof(T); e++)
+        result &= is_ordinary(all.elements[e]);
     return result;
 }
 
@@ -92,6 +93,28 @@ __device__ __noinline__ Word divide(Word word, int ranks, float scale)
     return map_elements<T>(word, word, [=](T sum, T) { return mean_of(sum, ranks, scale); });
 }
 
+/* As divide(), for ordinary sums of float32, but with no call to the routine that divides. One
+ * correction makes a product with the reciprocal the rounded quotient (Markstein), and a quotient
+ * in float64 has digits enough to be rounded again. */
+inline __device__ uint4 divide_ordinary(uint4 grain, double ranks, double reciprocal)
+{
+    return map_elements<float>(grain, grain, [=](float sum, float) {
+        const double near = sum * reciprocal;
+        return copysignf(float(fma(fma(-near, ranks, double(sum)), reciprocal, near)), sum);
+    });
+}
+
+/* The larger of `largest` and the magnitudes in a grain. A NaN stays one in any sum, so it does not
+ * count. */
+template <typename T> __device__ T largest_of(T largest, uint4 grain)
+{
+    const elements_of<T, uint4> all = {grain};
+#pragma unroll
+    for (unsigned e = 0; e < sizeof grain / sizeof(T); e++)
+        largest = fmax(largest, fabs(all.elements[e]));
+    return largest;
+}
+
 /* What has been loaded from a source, ready to be combined. */
 template <typename T, reduction OP, typename Word>
 __device__ Word take_source(Word word, bool needs_encoding, float scale)
@@ -99,6 +122,16 @@ __device__ Word take_source(Word word, bool needs_encoding, float scale)
     if constexpr (HAS_PARTIAL_SUMS<T, OP>)
         if (needs_encoding && !are_ordinary<T>(word))
             return encode_word<T>(word, scale);
+    return word;
+}
+
+/* What is stored in a sink. */
+template <typename T, reduction OP, typename Word>
+__device__ Word for_sink(Word word, bool gets_mean, arithmetic arithmetic)
+{
+    if constexpr (OP == OP_AVG)
+        if (gets_mean)
+            return divide<T>(word, arithmetic.ranks, arithmetic.scale);
     return word;
 }
 

@@ -36,7 +36,7 @@ static __device__ __noinline__ void clear_slots(const page &page, work_item_shap
     for (int work_operand = shape.first; work_operand < shape.first + shape.operands;
          work_operand++)
         for (int at = GRAIN_BYTES * threadIdx.x; page.clears[work_operand] && at < 2 * mirror_bytes;
-             at += GRAIN_BYTES * blockDim.x)
+             at += GRAIN_BYTES * lane_workers())
             store_packets(page.operands[work_operand].address + at, 0, 0, 0);
 }
 
@@ -144,7 +144,7 @@ __device__ bool gather(const kernel_arguments &launch, const page &page, int fir
     return true;
 }
 
-template <bool ANY_KIND>
+template <typename T, reduction OP, bool ANY_KIND>
 __device__ void scatter(const kernel_arguments &launch, const operand *sinks, int count, int at,
                         int left, uint4 grain, bool to_buffers, bool to_packets)
 {
@@ -156,7 +156,8 @@ __device__ void scatter(const kernel_arguments &launch, const operand *sinks, in
             store_packets(sink.address + unsigned(at + launch.mirror_bytes), grain.z, grain.w,
                           sink.flag);
         } else if (!sink.flag && to_buffers) {
-            store_grain<ANY_KIND>(sink, at, left, grain);
+            store_grain<ANY_KIND>(sink, at, left,
+                                  for_sink<T, OP>(grain, sink.gets_mean, launch.arithmetic));
         }
     }
 }
@@ -168,7 +169,7 @@ __device__ bool exchange_grains(const kernel_arguments &launch, const page &page
     const int end = work_item.shape.first + work_item.shape.sources;
 #pragma unroll 1
     for (int at = GRAIN_BYTES * threadIdx.x; at < max(work_item.bytes, 1);
-         at += GRAIN_BYTES * blockDim.x) {
+         at += GRAIN_BYTES * lane_workers()) {
         const int left = work_item.bytes - at;
         uint4 grain = {};
         bool has_result = false;
@@ -179,12 +180,12 @@ __device__ bool exchange_grains(const kernel_arguments &launch, const page &page
                 return false;
         /* Another lane may learn from the packets that the buffers have been written. */
         const bool fences = ANY_KIND && launch.lanes_share_blocks && work_item.traits & HAS_PACKETS;
-        scatter<ANY_KIND>(launch, &page.operands[end], work_item.shape.sinks, at, left, grain, true,
-                          !fences);
+        scatter<T, OP, ANY_KIND>(launch, &page.operands[end], work_item.shape.sinks, at, left,
+                                 grain, true, !fences);
         if (fences) {
             __threadfence();
-            scatter<ANY_KIND>(launch, &page.operands[end], work_item.shape.sinks, at, left, grain,
-                              false, true);
+            scatter<T, OP, ANY_KIND>(launch, &page.operands[end], work_item.shape.sinks, at, left,
+                                     grain, false, true);
         }
     }
     return true;

@@ -8,12 +8,12 @@
 enum : unsigned {
     WAITS = 1,
     CLEARS = 2,
-    DIVIDES = 4,
-    HAS_PACKETS = 8,
-    HAS_MULTICAST = 16,
-    NOT_GRAINS = 32, /* some address is not a multiple of 16, */
-    NOT_WORDS = 64,  /* or of 4 */
-    ENDS_SHORT = 128,
+    HAS_PACKETS = 4,
+    HAS_MULTICAST = 8,
+    NOT_GRAINS = 16, /* some address is not a multiple of 16, */
+    NOT_WORDS = 32,  /* or of 4 */
+    ENDS_SHORT = 64,
+    DIVIDES = 128,
 };
 
 struct __align__(16) work_item
@@ -29,11 +29,14 @@ struct __align__(16) operand
     char *address;
     uint32_t flag; /* of its packets, or 0 */
     uint16_t access;
-    uint16_t needs_encoding; /* it is an input of an average */
+    bool needs_encoding; /* it is an input of an average */
+    bool gets_mean;      /* as a sink, in place of the sum */
 };
 
 struct page {
     work_item work_items[PAGE_WORK_OPERANDS];
+    int work_item_count;
+    page_position after;
 
     /* By work operand. */
     operand operands[PAGE_WORK_OPERANDS];
@@ -67,8 +70,7 @@ inline __device__ unsigned fill_in_port(const kernel_arguments &launch,
         waits = !endpoint_is_ready(&end, load_count(endpoint_watched(&end), false), signature);
 
     page.operands[threadIdx.x] = {endpoint_slot(&end) + work_operand.start,
-                                  is_flagged ? endpoint_flag(&end, signature) : 0, end.access,
-                                  false};
+                                  is_flagged ? endpoint_flag(&end, signature) : 0, end.access};
     page.wait_conditions[threadIdx.x] = {waits ? endpoint_watched(&end) : nullptr,
                                          end.sends ? endpoint_credits_needed(&end)
                                                    : stamp_of(signature, end.count),
@@ -84,42 +86,48 @@ inline __device__ unsigned fill_in_port(const kernel_arguments &launch,
     page.message_bytes[threadIdx.x] = int(lesser(work_operand.start + bytes, end.slot_bytes));
     page.clears[threadIdx.x] = clears;
     return (waits || clears ? WAITS : 0) | (clears ? CLEARS : 0) | (is_flagged ? HAS_PACKETS : 0) |
-           (end.access > ACCESS_FLAGGED ? HAS_MULTICAST : 0);
+           (end.access == ACCESS_ALL_LEGS ? HAS_MULTICAST : 0);
 }
 
 inline __device__ unsigned fill_in_buffer(char *address, const work_operand &work_operand,
                                           bool encodes_inputs, page &page)
 {
-    constexpr unsigned WARP_BYTES = 32 * GRAIN_BYTES;
+    constexpr unsigned WARP_BYTES = WARP_THREADS * GRAIN_BYTES;
     const unsigned low_bits = unsigned(reinterpret_cast<uintptr_t>(address));
     atomicMax(&page.work_items[work_operand.work_item].skew, low_bits % WARP_BYTES);
     page.operands[threadIdx.x] = {address, 0, ACCESS_PLAIN,
-                                  encodes_inputs && operand_is_input(work_operand.operand)};
+                                  encodes_inputs && operand_is_input(work_operand.operand),
+                                  work_operand.divides && operand_is_output(work_operand.operand)};
     page.wait_conditions[threadIdx.x].watched = nullptr;
     page.doorbells[threadIdx.x].where = nullptr;
     page.clears[threadIdx.x] = false;
     return (low_bits % GRAIN_BYTES ? NOT_GRAINS : 0) | (low_bits % 4 ? NOT_WORDS : 0);
 }
 
-/* All the lane's threads call this, and then wait for each other. Returns how many work items it
- * has.
- */
-inline __device__ int fill_in_page(const kernel_arguments &launch, const work_entry *entries,
-                                   const page_head &head, int first_batch, page &page)
+/* All the lane's threads call this, and then wait for each other. */
+inline __device__ void fill_in_page(const kernel_arguments &launch, page_position position,
+                                    page &page)
 {
+    const work_entry *entries = &launch.entries[position.page];
+    const page_head head = entries->head;
+    const int first_batch = position.batch;
     const int batches = min(head.batches_here, head.batches - first_batch);
     const bool has_work_operand = threadIdx.x < batches * head.work_operands;
     work_operand work_operand = {};
     endpoint end = {};
-    if (threadIdx.x < PAGE_WORK_OPERANDS) {
+    if (threadIdx.x < launch.widest_page) {
         work_operand = entries[1 + threadIdx.x].work_operand;
         page.work_items[threadIdx.x].traits = page.work_items[threadIdx.x].skew = 0;
     }
     if (has_work_operand && work_operand.operand >= 0)
         end = launch.endpoints[work_operand.operand];
     sync_lane();
+    if (threadIdx.x == blockDim.x - 1) {
+        page.work_item_count = batches * head.work_items;
+        page.after = page_position_after(&head, first_batch);
+    }
     if (!has_work_operand)
-        return batches * head.work_items;
+        return;
 
     const int round = first_batch * head.batch_rounds + work_operand.round;
     const extent piece =
@@ -143,5 +151,4 @@ inline __device__ int fill_in_page(const kernel_arguments &launch, const work_en
         page.work_items[work_operand.work_item].shape = work_operand.shape;
     }
     atomicOr(&page.work_items[work_operand.work_item].traits, traits);
-    return batches * head.work_items;
 }

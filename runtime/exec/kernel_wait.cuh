@@ -4,24 +4,36 @@
 
 #include "kernel.h"
 
-/* As __syncthreads() and __syncthreads_or(), for the threads of one of a block's lanes. The warp is
- * made to converge first: with unaligned barriers, a kernel from CUDA 13.0 hung on an H100. */
-inline __device__ void sync_lane()
+/* A lane's last warp writes the doorbells, and its other threads are workers. A doorbell follows a
+ * fence of a microsecond or two, during which the workers go on to the next work item. */
+inline __device__ unsigned lane_workers()
 {
-    __syncwarp();
-    asm volatile("barrier.sync.aligned %0, %1;" : : "r"(threadIdx.y), "r"(blockDim.x) : "memory");
+    return blockDim.x - WARP_THREADS;
 }
 
-inline __device__ bool sync_lane_or(bool own)
+/* As __syncthreads_or(), for some of a block's threads. The warp is made to converge first: with
+ * unaligned barriers, a kernel from CUDA 13.0 hung on an H100. */
+inline __device__ bool barrier_or(unsigned barrier, unsigned threads, bool own)
 {
     unsigned any;
     __syncwarp();
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.aligned.pred p, %2, %3, p;"
                  "selp.u32 %0, 1, 0, p; }"
                  : "=r"(any)
-                 : "r"(unsigned(own)), "r"(threadIdx.y), "r"(blockDim.x)
+                 : "r"(unsigned(own)), "r"(barrier), "r"(threads)
                  : "memory");
     return any;
+}
+
+/* Each returns whether any of the threads gave true. */
+inline __device__ bool sync_lane(bool own = false)
+{
+    return barrier_or(threadIdx.y, blockDim.x, own);
+}
+
+inline __device__ bool sync_workers(bool own = false)
+{
+    return barrier_or(KERNEL_MAX_LANES + threadIdx.y, lane_workers(), own);
 }
 
 inline __device__ uint64_t load_count(const uint64_t *count, bool acquires)

@@ -16,8 +16,9 @@ typedef enum access_kind {
     ACCESS_PLAIN,
     ACCESS_FLAGGED, /* in packets: see ll_packets.h */
 
-    /* The rank that leads a switch step has an endpoint for each rank of the node. One of those
-       moves all the data, and the rest move none. */
+    /* The rank that leads a switch step has an endpoint for each rank of the node. Where those
+       share their slots, one moves all the data, through the switch if there is one, and the rest
+       none. */
     ACCESS_ALL_LEGS,
     ACCESS_NONE,
 } access_kind;
@@ -108,8 +109,9 @@ SHARED char *whereabouts_of(const registered_addresses *buffer, int owner)
 typedef struct arithmetic {
     data_type type;
     reduction op;
-    int ranks;   /* that an average is divided by */
-    float scale; /* of an average's partial sums (partial_sums.h), or 0 if it has none */
+    int ranks;         /* that an average is divided by */
+    float scale;       /* of an average's partial sums (partial_sums.h), or 0 if it has none */
+    double reciprocal; /* of `ranks` */
 } arithmetic;
 
 /* A pass over a buffer, before or after an average of floats: see average.h. */
@@ -137,7 +139,7 @@ typedef struct task {
     /* The plan in the backend's own form. On a GPU, the program's tables are not there. */
     void *loaded;
     int64_t loaded_bytes;
-    int lane_stride;
+    int lane_stride, widest_page;
 
     struct arithmetic arithmetic;
     bool encodes_inputs; /* as it reads them, which only some averages do */
@@ -163,11 +165,6 @@ SHARED uint64_t task_signature(const task *task, const step *step)
 {
     return step->is_transfer ? task->signature ^ task->program.spans[step->first_span].label
                              : task->signature;
-}
-
-SHARED bool operand_is_input(int operand)
-{
-    return operand < 0 && operand_buffer(operand) == BUFFER_INPUT;
 }
 
 /* Tells the proxy how much of the slot a message fills, given its last piece. */

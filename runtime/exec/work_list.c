@@ -151,9 +151,13 @@ static bool add_front(work_list *work_list, const list_writer *list_writer, cons
     for (int i = 0; i < lanes; i++)
         work_list->lane_stride =
             MAX(work_list->lane_stride, page_entries(&list_writer->entries.items[first_pages[i]]));
+    for (int at = 0; at < list_writer->entries.count;
+         at += page_entries(&list_writer->entries.items[at]))
+        work_list->widest_page =
+            MAX(work_list->widest_page, page_entries(&list_writer->entries.items[at]) - 1);
     const int front = lanes * work_list->lane_stride;
     /* A thread reads its work operand before it knows whether there is one. */
-    work_list->count = front + list_writer->entries.count + PAGE_WORK_OPERANDS;
+    work_list->count = front + list_writer->entries.count + work_list->widest_page + 1;
     if (!(work_list->entries = calloc((size_t)work_list->count, sizeof(work_entry))))
         return false;
     for (int at = 0; at < list_writer->entries.count;

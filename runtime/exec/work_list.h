@@ -61,6 +61,7 @@ typedef struct work_list {
     work_entry *entries;
     int count;
     int lane_stride; /* between the lanes' first pages */
+    int widest_page; /* the most work operands that a page has */
 } work_list;
 
 struct status;

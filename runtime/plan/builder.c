@@ -143,7 +143,7 @@ void close_lane(tutti_plan *plan)
         plan->lanes.count--;
         return;
     }
-    if (call_averages(plan->call))
+    if (plan->has_averaging_lanes)
         signal_to_average(plan);
     next_sweep(plan, 1, 0);
     last->end_step = plan->steps.count;

@@ -59,6 +59,7 @@ struct tutti_plan {
     ARRAY(span) spans;
     ARRAY(int) lines; /* by step, if it came from a line of a schedule */
     int pipeline_hops;
+    bool has_averaging_lanes; /* see averaging.c */
 
     /* If not 0, the chunk is divided among this many blocks, so that every sweep takes one pass at
      * any size. It is the width of the widest sweep of any rank. */

@@ -1,4 +1,4 @@
-/* Running an algorithm, and the steps that Tutti adds so that no algorithm need write them. */
+/* Running an algorithm, and what Tutti adds so that no algorithm need write it. */
 #include "builder.h"
 #include "child_monitor.h"
 #include "geometry.h"
@@ -11,46 +11,6 @@ static void copy_alone(tutti_plan *plan, const tutti_job *job, const tutti_view 
         tutti_lane(plan, channel);
         tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_output()));
     }
-}
-
-/* ---- Averages ---- */
-
-static tutti_place end_of_lane(const tutti_plan *plan, int lane)
-{
-    return tutti_signal(tutti_tagged(tutti_peer(plan->job.rank), MAX_TAGS + lane));
-}
-
-static bool has_output(const tutti_plan *plan)
-{
-    return plan->geometry.buffer_blocks[BUFFER_OUTPUT] > 0;
-}
-
-void signal_to_average(tutti_plan *plan)
-{
-    if (plan->adding_own || !has_output(plan))
-        return;
-    plan->adding_own = true;
-    tutti_step(plan, tutti_block(0), (tutti_places){0},
-               TUTTI_TO(end_of_lane(plan, plan->lanes.count - 1)));
-    plan->adding_own = false;
-}
-
-static void add_averaging_lanes(tutti_plan *plan)
-{
-    const int lanes = plan->lanes.count;
-    plan->adding_own = true;
-    for (int channel = 0; channel < plan->job.channels; channel++) {
-        tutti_lane(plan, channel);
-        for (int lane = 0; lane < lanes; lane++)
-            if (plan->lanes.items[lane].channel == channel)
-                tutti_step(plan, tutti_block(0), TUTTI_FROM(end_of_lane(plan, lane)),
-                           (tutti_places){0});
-        tutti_sweep(plan, plan->geometry.buffer_blocks[BUFFER_OUTPUT], 1);
-        tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_output()), TUTTI_TO(tutti_output()));
-        if (plan->status.code == STATUS_OK)
-            plan->steps.items[plan->steps.count - 1].divides = true;
-    }
-    close_lane(plan);
 }
 
 /* ---- The plan ---- */
@@ -66,7 +26,7 @@ static void begin(tutti_plan *plan, const call *call, const tutti_view *view, in
     plan->job = (tutti_job){rank,     call->channels,          call->root, call_bytes(call),
                             in_place, call_may_be_direct(call)};
     plan->widest = 1;
-    plan->adding_own = false;
+    plan->adding_own = plan->has_averaging_lanes = false;
     plan->pipeline_hops = plan->blocks_per_chunk = plan->sweep.first_step = 0;
     plan->status.code = STATUS_OK;
 
@@ -132,24 +92,35 @@ bool plan_write_either_mode(tutti_plan *plan, call call, const tutti_view *view,
     return in_place && plan_write(plan, &call, view, rank, status);
 }
 
+static void run_writer(tutti_plan *plan)
+{
+    const call *call = plan->call;
+    tutti_writer *write =
+        plan->view->ranks == 1 ? copy_alone : algorithm_writer(call->algorithm, call->collective);
+    child_monitor_begin("%s wrote the plan of rank %d", call->algorithm->name, plan->job.rank);
+    write(plan, &plan->job, plan->view);
+    child_monitor_end();
+    close_lane(plan);
+}
+
 bool plan_write_mixed(tutti_plan *plan, const call *call, mixture mixture, const tutti_view *view,
                       int rank, status *status)
 {
     if (!call_check(call, status))
         return false;
-    begin(plan, call, view, rank, call->in_place != is_flipped(mixture, call, rank));
+    const bool in_place = call->in_place != is_flipped(mixture, call, rank);
+    begin(plan, call, view, rank, in_place);
     if (collective_has_counts(call->collective) &&
         !(lay_out_segments(plan, BUFFER_INPUT) && lay_out_segments(plan, BUFFER_OUTPUT)))
         return out_of_memory(status);
 
-    tutti_writer *write =
-        view->ranks == 1 ? copy_alone : algorithm_writer(call->algorithm, call->collective);
-    child_monitor_begin("%s wrote the plan of rank %d", call->algorithm->name, rank);
-    write(plan, &plan->job, view);
-    child_monitor_end();
-    close_lane(plan);
-    if (call_averages(call) && has_output(plan) && plan->status.code == STATUS_OK)
+    run_writer(plan);
+    if (call_averages(call) && plan->status.code == STATUS_OK && !divide_on_writing(plan)) {
+        begin(plan, call, view, rank, in_place);
+        plan->has_averaging_lanes = true;
+        run_writer(plan);
         add_averaging_lanes(plan);
+    }
     if (plan->status.code != STATUS_OK) {
         *status = plan->status;
         return add_context(status, "%s", call->algorithm->name);

@@ -159,6 +159,16 @@ SHARED buffer operand_buffer(int operand)
     return (buffer)((-1 - operand) % OPERAND_KINDS % BUFFER_COUNT);
 }
 
+SHARED bool operand_is_input(int operand)
+{
+    return operand < 0 && operand_buffer(operand) == BUFFER_INPUT;
+}
+
+SHARED bool operand_is_output(int operand)
+{
+    return operand < 0 && operand_buffer(operand) == BUFFER_OUTPUT;
+}
+
 SHARED int operand_block(const geometry *geometry, int operand, int block)
 {
     const int shift = operand_is_direct(operand) ? 0 : (-1 - operand) / OPERAND_KINDS;
@@ -178,7 +188,7 @@ typedef struct step {
     uint8_t sources, sinks, signals;
     bool rotates;     /* each repeat has a row of its own, because its peers differ */
     bool is_transfer; /* it has one span, and each repeat takes a piece of that */
-    bool divides;     /* it divides its one source by the number of ranks, to finish an average */
+    bool divides;     /* what it writes to the output by the number of ranks, for an average */
 } step;
 
 typedef struct lane {

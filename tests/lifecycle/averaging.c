@@ -66,11 +66,11 @@ static uint64_t element(const float_format *format, const char *buffer, int inde
 typedef enum reducing { ALL_REDUCE, REDUCE_SCATTER, REDUCE, REDUCING_CALLS } reducing;
 
 static void check_average(tutti_comm *comm, const float_format *format, reducing call,
-                          bool in_place)
+                          bool in_place, int skew)
 {
     const int root = 4, first = call == REDUCE_SCATTER ? rank * COUNT : 0;
     const int inputs = call == REDUCE_SCATTER ? RANKS * COUNT : COUNT;
-    char *from = (char *)input(0) + SKEW;
+    char *from = (char *)input(0) + skew;
     char *to = in_place ? from + (size_t)first * format->bytes : (char *)output(0);
     for (int i = 0; i < inputs; i++)
         memcpy(from + (size_t)i * format->bytes, &(uint64_t){input_of(format, i)}, format->bytes);
@@ -94,18 +94,61 @@ static void check_average(tutti_comm *comm, const float_format *format, reducing
                format->type, call, in_place, wrong, overwritten);
 }
 
+static tutti_comm *comm_with(const char *algorithm, const char *protocol)
+{
+    const tutti_id id = shared_id();
+    tutti_comm *comm;
+    CHECK_WORKS(
+        tutti_comm_create(&comm, &id, rank, RANKS,
+                          OPTIONS(.blocking = true, .algorithm = algorithm, .protocol = protocol)));
+    return comm;
+}
+
 static void a_mean_comes_out_at_either_end_of_its_type(void)
 {
-    const char *const ways[][2] = {{"ring", "ll"}, {"two_shot", "simple"}, {"tree", "simple"}};
+    const struct {
+        const char *algorithm, *protocol;
+        int skew;
+    } ways[] = {{"ring", "ll", SKEW},
+                {"ring", "simple", 0},
+                {"two_shot", "simple", SKEW},
+                {"tree", "simple", SKEW}};
     for (int way = 0; way < COUNT_OF(ways); way++) {
-        const tutti_id id = shared_id();
-        tutti_comm *comm;
-        CHECK_WORKS(tutti_comm_create(
-            &comm, &id, rank, RANKS,
-            OPTIONS(.blocking = true, .algorithm = ways[way][0], .protocol = ways[way][1])));
+        tutti_comm *comm = comm_with(ways[way].algorithm, ways[way].protocol);
         for (int i = 0; i < COUNT_OF(formats) * REDUCING_CALLS * 2; i++)
             check_average(comm, &formats[i / (2 * REDUCING_CALLS)],
-                          (reducing)(i / 2 % REDUCING_CALLS), i % 2);
+                          (reducing)(i / 2 % REDUCING_CALLS), i % 2, ways[way].skew);
+        retire(comm);
+    }
+}
+
+/* Of either sign, from the subnormal numbers up to 2^70. */
+static float ordinary_float(int index)
+{
+    const uint32_t mixed = (uint32_t)index * 0x9e3779b9U;
+    const uint32_t bits = (mixed >> 1) % 0x62800000 | mixed << 31;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* One rank has each number and the others have zero, so the sum is exact in any order. */
+static void a_mean_is_the_rounded_quotient(void)
+{
+    enum { FLOATS = 200000 };
+    const char *const algorithms[] = {"ring", "two_shot", "halving_doubling"};
+    for (int way = 0; way < 2 * COUNT_OF(algorithms); way++) {
+        tutti_comm *comm = comm_with(algorithms[way / 2], "simple");
+        float *from = (float *)input(0), *to = way % 2 ? from : (float *)output(0);
+        for (int i = 0; i < FLOATS; i++)
+            from[i] = i % RANKS == rank ? ordinary_float(i) : 0;
+        tutti_request request = {0};
+        tutti_all_reduce(comm, from, to, FLOATS, TUTTI_FLOAT32, TUTTI_AVG, stream(0), &request);
+        CHECK_WORKS(tutti_wait(request, 60));
+        int wrong = 0;
+        for (int i = 0; i < FLOATS; i++)
+            wrong += to[i] != ordinary_float(i) / RANKS;
+        CHECK_EQUAL(wrong, 0);
         retire(comm);
     }
 }
@@ -132,6 +175,7 @@ static void four_equal_numbers_are_their_own_mean(void)
 
 CU_TestInfo averaging[] = {
     TEST(a_mean_comes_out_at_either_end_of_its_type),
+    TEST(a_mean_is_the_rounded_quotient),
     TEST(four_equal_numbers_are_their_own_mean),
     CU_TEST_INFO_NULL,
 };
