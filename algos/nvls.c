@@ -2,22 +2,15 @@
  * carries 1 + 1/n of an all-reduce's buffer each way, against nearly 2 for a ring. */
 #include <tutti/parts/switch.h>
 
-static bool is_one_node(tutti_plan *plan, const tutti_view *view)
-{
-    if (view->nodes > 1)
-        tutti_decline(plan, "it serves one node only; between nodes, try nvls_tree");
-    return view->nodes == 1;
-}
-
 static void all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
-    if (is_one_node(plan, view))
+    if (switch_serves_all(plan, view))
         switched_all_reduce(plan, job, view, tree_of_nodes);
 }
 
 static void reduce_scatter(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
-    for (int channel = 0; is_one_node(plan, view) && channel < job->channels; channel++) {
+    for (int channel = 0; switch_serves_all(plan, view) && channel < job->channels; channel++) {
         switch_scatter(plan, channel, view->everyone);
         tutti_lane(plan, channel);
         tutti_step(plan, tutti_block(job->rank), TUTTI_FROM(tutti_switch()),
@@ -27,7 +20,7 @@ static void reduce_scatter(tutti_plan *plan, const tutti_job *job, const tutti_v
 
 static void all_gather(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
-    for (int channel = 0; is_one_node(plan, view) && channel < job->channels; channel++) {
+    for (int channel = 0; switch_serves_all(plan, view) && channel < job->channels; channel++) {
         tutti_lane(plan, channel);
         tutti_step(plan, tutti_block(job->rank), TUTTI_FROM(tutti_input()),
                    TUTTI_TO(tutti_switch()));

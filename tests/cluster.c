@@ -96,7 +96,7 @@ bool must_be_served(const call *call, const tutti_view *view)
             return true;
     if (strcmp(name, "nvls_tree") == 0 || strcmp(name, "rack_nvls_tree") == 0)
         return view->smallest_node == view->largest_node;
-    return strcmp(name, "nvls") == 0 && view->nodes == 1;
+    return (strcmp(name, "nvls") == 0 || strcmp(name, "multicast") == 0) && view->nodes == 1;
 }
 
 void in_case_of(const call *call, const tutti_view *view)

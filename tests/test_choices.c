@@ -31,8 +31,14 @@ static void a_gpu_trades_hops_for_bytes_as_sizes_grow(void)
 {
     check_choice((call){0}, KIB, "one_shot ll 1.");
     check_choice((call){0}, 512 * KIB, "one_shot simple 16.");
-    check_choice((call){0}, 4 * MIB, "two_shot simple 16.");
-    check_choice((call){0}, GIB, "ring simple 32.");
+    check_choice((call){0}, MIB, "two_shot ll 16.");
+    check_choice((call){0}, 4 * MIB, "multicast simple 16.");
+    check_choice((call){0}, GIB, "multicast simple 32.");
+    check_choice((call){REDUCE_SCATTER}, GIB, "ring simple 32.");
+    check_choice((call){REDUCE}, KIB, "ring ll 1.");
+    check_choice((call){REDUCE}, GIB, "ring simple 32.");
+    check_choice((call){ALLTOALL}, 4 * MIB, "pairwise simple 4.");
+    check_choice((call){ALLTOALL, .registered = true}, 4 * MIB, "pairwise simple");
     check_choice((call){.registered = true}, KIB, "one_shot ll");
     check_choice((call){.registered = true}, GIB, "two_shot simple 16.");
     check_choice((call){.algorithm = algorithm_named("ring")}, MIB, "ring ll");
@@ -78,8 +84,7 @@ static void an_all_to_all_without_its_empty_blocks_is_right(void)
     }
 }
 
-/* Rank 0 of 32 sends to ranks 1, 4 and 7 and sends nothing to the rest, with three lanes a channel.
- */
+/* Rank 0 of 32 sends to ranks 1, 4 and 7 on two channels, and sends nothing to the rest. */
 static void peers_with_data_get_lanes_of_their_own(void)
 {
     cluster cluster = cluster_of((shape){.text = "32"});
@@ -90,12 +95,12 @@ static void peers_with_data_get_lanes_of_their_own(void)
     status status;
     const transfer_config config = {.channels = 2, .chunk_bytes = 64 * KIB, .max_lanes = 14};
     if (CHECK_OK(plan_transfers(&plan, transfers, 31, cluster.view, 0, config, &status), &status))
-        CHECK_EQUAL(plan.lanes.count, 6);
+        CHECK_EQUAL(plan.lanes.count, 14);
     for (int i = 0; i < plan.lanes.count; i++) {
         int64_t bytes = 0;
         for (int j = plan.lanes.items[i].first_step; j < plan.lanes.items[i].end_step; j++)
             bytes += plan.spans.items[plan.steps.items[j].first_span].bytes;
-        CHECK_EQUAL(bytes, 512 * KIB);
+        CHECK_EQUAL(bytes, i < 6 ? 512 * KIB : 0);
     }
     plan_free(&plan);
     cluster_free(&cluster);

@@ -38,7 +38,8 @@ static void a_nodes_ranks_need_not_be_consecutive(void)
                                             trial % 3 ? REDUCING_SWITCH : MESH, &(status){0});
         for (call call = {0}; next_pairing(&call);) {
             draw_call(&call, ranks, 100000);
-            if (view->switch_reduces || !strstr(call.algorithm->name, "nvls"))
+            if (view->switch_reduces || !(strstr(call.algorithm->name, "nvls") ||
+                                          strstr(call.algorithm->name, "multicast")))
                 check_proved(&call, view);
         }
         free(view);

@@ -93,10 +93,13 @@ static bool issue_group(tutti_comm *comm, status *status)
         return add_context(status, "the group is dropped");
     }
     if (group->transfers.count) {
-        const operation transfers = {.prepared = prepare_transfers(comm, group->transfers.items,
-                                                                   group->transfers.count,
-                                                                   TAG_OF_SENDS, status),
+        void *buffers[BUFFER_SCRATCH];
+        prepared *prepared = prepare_transfers(comm, group->transfers.items, group->transfers.count,
+                                               TAG_OF_SENDS, buffers, status);
+        const operation transfers = {.prepared = prepared,
                                      .call_signature = {.kind = CALL_SIGNATURE_TRANSFERS},
+                                     .input = buffers[BUFFER_INPUT],
+                                     .output = buffers[BUFFER_OUTPUT],
                                      .stream = group->stream};
         if (!transfers.prepared)
             return false;

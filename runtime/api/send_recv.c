@@ -117,16 +117,16 @@ static bool check_apart(transfer *transfers, size_t count, status *status)
 }
 
 static prepared *prepare_blocks(tutti_comm *comm, blocks input, blocks output, tutti_type type,
-                                status *status)
+                                void *buffers[BUFFER_SCRATCH], status *status)
 {
     transfer *transfers = calloc(2 * (size_t)comm->ranks, sizeof *transfers);
     const bool listed = (transfers || out_of_memory(status)) &&
                         list_blocks(comm, input, true, type, transfers, status) &&
                         list_blocks(comm, output, false, type, transfers + comm->ranks, status) &&
                         check_apart(transfers, 2 * (size_t)comm->ranks, status);
-    prepared *prepared =
-        listed ? prepare_transfers(comm, transfers, 2 * comm->ranks, TAG_OF_ALLTOALLV, status)
-               : NULL;
+    prepared *prepared = listed ? prepare_transfers(comm, transfers, 2 * comm->ranks,
+                                                    TAG_OF_ALLTOALLV, buffers, status)
+                                : NULL;
     if (!prepared)
         status_prefix(status, "alltoallv");
     free(transfers);
@@ -144,12 +144,15 @@ tutti_result tutti_alltoallv(tutti_comm *comm, const void *input, const size_t *
     tutti_result result = comm_admit(comm, "alltoallv");
     if (!result) {
         status status;
-        const operation operation = {
-            .prepared =
-                prepare_blocks(comm, (blocks){input, input_counts, input_offsets},
-                               (blocks){output, output_counts, output_offsets}, type, &status),
-            .call_signature = {.kind = ALLTOALLV, .type = (uint8_t)type},
-            .stream = stream};
+        void *buffers[BUFFER_SCRATCH] = {0};
+        prepared *prepared =
+            prepare_blocks(comm, (blocks){input, input_counts, input_offsets},
+                           (blocks){output, output_counts, output_offsets}, type, buffers, &status);
+        const operation operation = {.prepared = prepared,
+                                     .call_signature = {.kind = ALLTOALLV, .type = (uint8_t)type},
+                                     .input = buffers[BUFFER_INPUT],
+                                     .output = buffers[BUFFER_OUTPUT],
+                                     .stream = stream};
         result = comm_submit(comm, &operation, &status, request);
     }
     worker_unlock(comm->worker);

@@ -7,7 +7,7 @@
 
 /* A connection's name, from its lowest bits up. */
 enum { SENDS_BITS = 1, SIZE_BITS = 5, KIND_BITS = 3, CHANNEL_BITS = 7, LAYOUT_SHIFT = 30 };
-typedef enum slot_layout { PLAIN, FLAGGED, ON_MULTICAST, SLICED } slot_layout;
+typedef enum slot_layout { PLAIN, FLAGGED, SHARED_SLOTS, SLICED } slot_layout;
 
 /* Slots come in two sizes, so that small messages to many peers do not take gigabytes, and yet most
  * calls find their connections open. Only a chunk above the backend's own gets another. */
@@ -51,10 +51,10 @@ static uint32_t name_of(connection_traits traits, int tag)
     uint32_t name = (uint32_t)tag << CHANNEL_BITS | (uint32_t)traits.channel;
     name = name << KIND_BITS | traits.kind;
     name = name << SIZE_BITS | (uint32_t)size;
-    const slot_layout layout = traits.is_flagged        ? FLAGGED
-                               : traits.is_on_multicast ? ON_MULTICAST
-                               : traits.is_sliced       ? SLICED
-                                                        : PLAIN;
+    const slot_layout layout = traits.is_flagged     ? FLAGGED
+                               : traits.shares_slots ? SHARED_SLOTS
+                               : traits.is_sliced    ? SLICED
+                                                     : PLAIN;
     return name << SENDS_BITS | traits.sends | (uint32_t)layout << LAYOUT_SHIFT;
 }
 
@@ -64,7 +64,7 @@ connection_traits connection_traits_of(uint32_t name)
     return (connection_traits){.kind = name >> (SENDS_BITS + SIZE_BITS) & ((1 << KIND_BITS) - 1),
                                .channel = (int)(name >> (SENDS_BITS + SIZE_BITS + KIND_BITS)) &
                                           ((1 << CHANNEL_BITS) - 1),
-                               .is_on_multicast = name >> LAYOUT_SHIFT == ON_MULTICAST,
+                               .shares_slots = name >> LAYOUT_SHIFT == SHARED_SLOTS,
                                .is_flagged = name >> LAYOUT_SHIFT == FLAGGED,
                                .is_sliced = name >> LAYOUT_SHIFT == SLICED,
                                .sends = name & 1,
@@ -79,7 +79,7 @@ int64_t connection_own_slots_bytes(const connections *connections, int peer,
 {
     const bool has_slots = !connections->peers[peer].shares_memory ||
                            traits.sends == (traits.kind == CONNECTION_REDUCTION);
-    return has_slots && !traits.is_on_multicast ? connection_slots(traits) * traits.slot_bytes : 0;
+    return has_slots && !traits.shares_slots ? connection_slots(traits) * traits.slot_bytes : 0;
 }
 
 int64_t connection_bytes(const connections *connections, int peer, connection_traits traits)
@@ -142,6 +142,7 @@ void connections_free(connections *connections)
         free(connections->all.items[i]);
     free(connections->all.items);
     free(connections->handshakes.items);
+    free(connections->multicast_slots.items);
     free(connections->peers);
     index_map_free(&connections->index_map);
 }

@@ -27,6 +27,14 @@ typedef struct connection {
     struct net_endpoint net_endpoint; /* which has an outbox only if the peer is on another node */
 } connection;
 
+/* The slots that this rank multicasts from, on a node that has no multicast buffer. */
+typedef struct multicast_slots {
+    uint32_t name; /* of the legs that share them */
+    char *arena;
+    memory_handle arena_handle;
+    int64_t offset;
+} multicast_slots;
+
 typedef struct connections {
     struct send_streams *send_streams;
     struct device *device;
@@ -37,6 +45,7 @@ typedef struct connections {
     struct index_map index_map;
     ARRAY(connection *) all;
     ARRAY(struct handshake *) handshakes;
+    ARRAY(multicast_slots) multicast_slots;
     endpoint *endpoints; /* in the backend's memory, by index */
     int64_t bytes;       /* of slots and mailboxes */
 } connections;
@@ -50,7 +59,11 @@ static inline bool connection_is_open(const connection *connection)
 typedef struct connection_traits {
     connection_kind kind;
     int channel;
-    bool is_on_multicast, is_flagged, is_sliced; /* at most one of them */
+
+    /* At most one of these. The legs of a switch step share slots in the multicast buffer. On a
+     * node without one, a multicast's legs share slots in the head's memory, which all of them
+     * read. */
+    bool shares_slots, is_flagged, is_sliced;
     bool sends;
     int64_t slot_bytes;
 } connection_traits;
@@ -60,7 +73,7 @@ static inline int connection_slots(connection_traits traits)
     return traits.is_sliced ? MAX_SLOTS : SLOTS;
 }
 
-/* The traits of a port's connection, unless it is on the multicast buffer. */
+/* The traits of a port's connection, unless it shares its slots. */
 connection_traits connection_traits_for(const connections *connections, const tutti_plan *plan,
                                         const port *port, int peer);
 
@@ -80,7 +93,7 @@ bool connections_leave(connections *connections, bool drains);
 
 void connections_free(connections *connections);
 
-/* ---- Between connections.c and handshake.c ---- */
+/* ---- Between connections.c, multicast_slots.c and handshake.c ---- */
 
 connection_traits connection_traits_of(uint32_t name);
 
@@ -93,6 +106,13 @@ static inline uint32_t connection_far_name(uint32_t name)
 connection *connection_named(connections *connections, int peer, uint32_t name, status *status);
 int64_t connection_own_slots_bytes(const connections *connections, int peer,
                                    connection_traits traits);
+
+/* Gives slots to those of the connections that multicast from this rank's memory and have none. */
+bool multicast_slots_reserve(connections *connections, connection *const *unmade, int count,
+                             status *status);
+
+/* NULL for any other connection. */
+const multicast_slots *multicast_slots_of(const connections *connections, uint32_t name);
 
 /* Makes this rank's ends of some connections to one peer, and offers them. */
 bool handshake_begin(connections *connections, connection *const *unmade, int count,

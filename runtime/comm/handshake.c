@@ -8,7 +8,8 @@
 
 typedef struct end_info {
     uint32_t name;
-    int64_t mailbox, slots; /* where they are in the arena */
+    int64_t mailbox, slots;        /* where they are in the arena */
+    memory_handle multicast_arena; /* which has the slots instead, if it multicasts from them */
     net_endpoint_address net_endpoint;
 } end_info;
 
@@ -66,10 +67,11 @@ static void finish_if_open(connections *connections, connection *connection)
 typedef struct peer_mapping {
     char *arena;
     void *doorbell;
+    char *multicast_arena; /* the last that was attached */
 } peer_mapping;
 
-static void use_multicast(const connections *connections, connection_traits traits,
-                          endpoint *endpoint)
+static void use_multicast_buffer(const connections *connections, connection_traits traits,
+                                 endpoint *endpoint)
 {
     const multicast_buffer *multicast_buffer = &connections->device->multicast_buffer;
     const bool multicasts = traits.kind == CONNECTION_MULTICAST,
@@ -80,6 +82,17 @@ static void use_multicast(const connections *connections, connection_traits trai
     endpoint->access = !is_head                              ? ACCESS_PLAIN
                        : endpoint->peer == connections->self ? ACCESS_ALL_LEGS
                                                              : ACCESS_NONE;
+}
+
+static void use_multicast_slots(const connections *connections, const connection *connection,
+                                char *offered, endpoint *endpoint)
+{
+    const bool is_own = endpoint->peer == connections->self;
+    const uint32_t sender =
+        endpoint->sends ? connection->name : connection_far_name(connection->name);
+    const multicast_slots *own = multicast_slots_of(connections, sender);
+    endpoint->slots = endpoint->sends || is_own ? own->arena + own->offset : offered;
+    endpoint->access = endpoint->sends && !is_own ? ACCESS_NONE : ACCESS_PLAIN;
 }
 
 static bool join(connections *connections, connection *connection, const end_info *other,
@@ -105,8 +118,11 @@ static bool join(connections *connections, connection *connection, const end_inf
         endpoint.peer_doorbell = mapping.doorbell;
         if (!connection_own_slots_bytes(connections, connection->peer, traits))
             endpoint.slots = mapping.arena + other->slots;
-        if (traits.is_on_multicast)
-            use_multicast(connections, traits, &endpoint);
+        if (traits.shares_slots && connections->device->multicast_buffer.all)
+            use_multicast_buffer(connections, traits, &endpoint);
+        else if (traits.shares_slots)
+            use_multicast_slots(connections, connection, mapping.multicast_arena + other->slots,
+                                &endpoint);
     }
     device *device = connections->device;
     connection->is_joined = device->backend->copy(
@@ -117,8 +133,19 @@ static bool join(connections *connections, connection *connection, const end_inf
 static bool join_all(connections *connections, int peer, const connect_offer *connect_offer,
                      int count, peer_mapping mapping, status *status)
 {
+    device *device = connections->device;
+    memory_handle attached = {0};
     for (int i = 0; i < count; i++) {
         const end_info *other = &connect_offer->ends[i];
+        const connection_traits traits = connection_traits_of(other->name);
+        if (traits.shares_slots && traits.sends && peer != connections->self &&
+            !device->multicast_buffer.all &&
+            memcmp(&attached, &other->multicast_arena, sizeof attached) != 0) {
+            attached = other->multicast_arena;
+            if (!device->backend->attach(device, &attached, (void **)&mapping.multicast_arena,
+                                         status))
+                return false;
+        }
         connection *connection =
             connection_named(connections, peer, connection_far_name(other->name), status);
         if (!connection || !join(connections, connection, other, mapping, status))
@@ -139,6 +166,11 @@ static bool make_end(connections *connections, connection *connection, char *are
     const worker_peer *peer = &connections->peers[connection->peer];
     mailbox *mailboxes = (mailbox *)(arena + end_info->mailbox);
     end_info->name = connection->name;
+    const multicast_slots *multicast = multicast_slots_of(connections, connection->name);
+    if (multicast) {
+        end_info->multicast_arena = multicast->arena_handle;
+        end_info->slots = multicast->offset;
+    }
     connection->is_made = true;
     connection->net_endpoint = (net_endpoint){.sends = traits.sends,
                                               .peer = connection->peer,
@@ -198,7 +230,8 @@ static bool make_ends(connections *connections, connection *const *unmade, int c
     log_line(LOG_DEBUG, connections->self, "opening %d connections to rank %d, over %s", count,
              peer,
              shares_memory ? "shared memory" : proxy_network(connections->proxy)->transport->name);
-    bool made = reserve(connections, peer, mailbox_bytes, connect_offer, arena, &slots, status);
+    bool made = multicast_slots_reserve(connections, unmade, count, status) &&
+                reserve(connections, peer, mailbox_bytes, connect_offer, arena, &slots, status);
     for (int i = 0; made && i < count; i++)
         made = make_end(connections, unmade[i], *arena, slots, &connect_offer->ends[i], status);
     descriptor_close(&slots.dma_buf);
@@ -244,16 +277,15 @@ bool handshake_begin(connections *connections, connection *const *unmade, int co
 
 /* ---- Frames from the peer ---- */
 
-/* A connection on the multicast buffer has no slots of its own, so its peer must share memory.
- */
+/* A connection that shares slots has none of its own, so its peer must share memory. */
 static bool check_name(const connections *connections, int peer, uint32_t name, status *status)
 {
     const connection_traits traits = connection_traits_of(name);
-    const bool can_use_multicast = connections->peers[peer].shares_memory &&
-                                   connections->device->multicast_buffer.all &&
-                                   traits.channel < MULTICAST_CHANNELS;
-    return (traits.kind <= CONNECTION_TRANSFERS &&
-            (!traits.is_on_multicast || can_use_multicast)) ||
+    const bool can_share_slots = connections->peers[peer].shares_memory &&
+                                 (connections->device->multicast_buffer.all
+                                      ? traits.channel < MULTICAST_CHANNELS
+                                      : traits.kind == CONNECTION_MULTICAST && traits.slot_bytes);
+    return (traits.kind <= CONNECTION_TRANSFERS && (!traits.shares_slots || can_share_slots)) ||
            fail(status, "rank %d offered a connection that cannot exist", peer);
 }
 

@@ -15,12 +15,17 @@ static const int64_t max_cached_bytes = 256 * MIB;
 
 /* ---- Loading ---- */
 
-/* A child that shares a worker may have only some of the multicast buffer's ranks. */
-static bool is_on_multicast(const tutti_comm *comm, const tutti_plan *plan, const port *port)
+/* Legs that share slots must count their messages alike, so they must always be the same ranks'. A
+ * child that shares a worker may have only some of those. */
+static bool shares_slots(const tutti_comm *comm, const tutti_plan *plan, const port *port, int peer)
 {
+    const connections *connections = &comm->worker->connections;
     const multicast_buffer *multicast_buffer = &comm->worker->device->multicast_buffer;
-    return multicast_buffer->all && plan->call && !plan->geometry.is_sliced &&
-           port_is_of_switch(port) && port->tag == 0 && port->channel < MULTICAST_CHANNELS &&
+    if (!plan->call || plan->geometry.is_sliced || !connections->peers[peer].shares_memory)
+        return false;
+    if (!multicast_buffer->all)
+        return port->kind == CONNECTION_MULTICAST && comm->ranks == connections->peer_count;
+    return port_is_of_switch(port) && port->tag == 0 && port->channel < MULTICAST_CHANNELS &&
            comm->view->ranks_of[comm->view->node_of[comm->rank]].size == multicast_buffer->ranks &&
            port_message_bytes(plan, port) <= MULTICAST_SLOT_BYTES &&
            (port->kind == CONNECTION_MULTICAST ||
@@ -50,8 +55,9 @@ static bool list_connections(const tutti_comm *comm, tutti_plan *plan, port_conn
         const int ahead = tutti_wrap(port_peer(port) - comm->rank, comm->ranks);
         const int peer = comm->control.members[port_peer(port)].peer;
         connection_traits traits = connection_traits_for(&worker->connections, plan, port, peer);
-        traits.is_on_multicast = is_on_multicast(comm, plan, port);
-        traits.slot_bytes = traits.is_on_multicast ? MULTICAST_SLOT_BYTES : traits.slot_bytes;
+        traits.shares_slots = shares_slots(comm, plan, port, peer);
+        if (traits.shares_slots && worker->device->multicast_buffer.all)
+            traits.slot_bytes = MULTICAST_SLOT_BYTES;
         if (traits.is_flagged)
             prepared->task.mirror_bytes = traits.slot_bytes / 2;
         list[i] = (port_connection){
@@ -233,9 +239,17 @@ prepared *prepare_call(tutti_comm *comm, const call *call, status *status)
     return prepare(comm, &(plan_key){.call = *call}, status);
 }
 
-prepared *prepare_transfers(tutti_comm *comm, const transfer *transfers, int count, int tag,
-                            status *status)
+prepared *prepare_transfers(tutti_comm *comm, transfer *transfers, int count, int tag,
+                            void *buffers[BUFFER_SCRATCH], status *status)
 {
+    uintptr_t starts[BUFFER_SCRATCH] = {0};
+    for (transfer *transfer = transfers; transfer < transfers + count; transfer++) {
+        uintptr_t *start = &starts[transfer->sends ? BUFFER_INPUT : BUFFER_OUTPUT];
+        if (transfer->bytes && !*start)
+            *start = transfer->address;
+        transfer->address = transfer->bytes ? transfer->address - *start : 0;
+    }
+    memcpy(buffers, starts, sizeof starts);
     return prepare(comm,
                    &(plan_key){{.collective = SENDRECV, .type = TYPE_UINT8}, transfers, count, tag},
                    status);

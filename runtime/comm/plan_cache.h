@@ -32,7 +32,7 @@ static inline bool prepared_is_connected(const prepared *prepared)
     return prepared->open == prepared->connection_count;
 }
 
-/* ---- settle.c ---- */
+/* ---- selection.c ---- */
 
 /* Chooses what the call leaves open, alike on every rank. */
 bool comm_settle(tutti_comm *comm, call *call, status *status);
@@ -47,11 +47,13 @@ bool comm_check_lanes(const tutti_comm *comm, int lanes, status *status);
 
 /* ---- plan_cache.c ---- */
 
-/* Each returns a reference, or NULL on failure. Transfers with different tags never meet. Proving
- * a plugin's call releases the lock. */
+/* Each returns a reference, or NULL on failure. Proving a plugin's call releases the lock. */
 prepared *prepare_call(tutti_comm *comm, const call *call, status *status);
-prepared *prepare_transfers(tutti_comm *comm, const transfer *transfers, int count, int tag,
-                            status *status);
+
+/* Transfers with different tags never meet. Their addresses are changed to count from an input and
+ * an output, which are left in `buffers`, so that the plan serves other buffers too. */
+prepared *prepare_transfers(tutti_comm *comm, transfer *transfers, int count, int tag,
+                            void *buffers[BUFFER_SCRATCH], status *status);
 
 void prepared_release(device *device, prepared *prepared);
 void plan_cache_free(device *device, plan_cache *cache);

@@ -96,11 +96,27 @@ static bool halve_parameter(call *call, int index)
     return call->parameters[index] < before;
 }
 
+/* Ranks that share a GPU have small chunks, so that all their lanes' messages stay in its cache.
+ * A kernel that is held to fewer lanes gains more by larger ones, which have fewer fences. */
+static int64_t largest_chunk_bytes(const tutti_comm *comm, const call *call)
+{
+    const device *device = comm->worker->device;
+    const int most = device->usual_blocks * device->lanes_per_block;
+    const int lanes = MIN(usual_lanes(comm), call->channels ? call->channels : most);
+    int64_t bytes = device->preferences.chunk_bytes;
+    for (int more = 2 * lanes; device->preferences.lanes_pair_up && more <= most && bytes < MIB;
+         more *= 2)
+        bytes *= 2;
+    return bytes;
+}
+
 static bool fit_channels(tutti_comm *comm, call *call, int *max_lanes, status *status)
 {
     const device *device = comm->worker->device;
+    const bool keeps_channels = call->channels && !comm->config.max_blocks;
     struct call asked = *call;
     preferences preferences = device->preferences;
+    preferences.chunk_bytes = largest_chunk_bytes(comm, call);
     preferences.cache = &comm->choices;
     preferences.blocks = comm_max_blocks(comm);
     preferences.has_multicast = has_whole_multicast(comm);
@@ -114,12 +130,9 @@ static bool fit_channels(tutti_comm *comm, call *call, int *max_lanes, status *s
         if (uses_switch && device->multicast_buffer.ranks && fit_to_multicast(&preferences))
             continue;
         /* A limit on blocks overrides a number of channels, as NCCL's does. */
-        if (*max_lanes <= usual_lanes(comm) || call->channels == 1 ||
-            (asked.channels && !comm->config.max_blocks))
+        if (*max_lanes <= usual_lanes(comm) || call->channels == 1 || keeps_channels)
             return true;
-        preferences.lanes_pair_up = false;
-        preferences.channels = MAX(call->channels * usual_lanes(comm) / *max_lanes, 1);
-        asked.channels = asked.channels ? preferences.channels : 0;
+        asked.channels = MAX(call->channels * usual_lanes(comm) / *max_lanes, 1);
     }
 }
 

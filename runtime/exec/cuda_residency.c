@@ -20,7 +20,7 @@
 #include <stdlib.h>
 
 /* That collectives leave for a kernel of transfers, or for matrix products. */
-enum { FREE_MULTIPROCESSORS = USUAL_BLOCKS };
+enum { FREE_MULTIPROCESSORS = 32 };
 
 /* This process's communicators on one GPU. */
 typedef struct residency {

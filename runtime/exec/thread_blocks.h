@@ -4,14 +4,18 @@
 
 #include <math.h>
 
-/* For a kernel of a rank that has its own GPU. NCCL's usual most channels fill NVLink. */
-enum { USUAL_BLOCKS = 32 };
+/* For a kernel of a rank that has its own GPU. NCCL has 16 channels between Hopper or Ampere nodes
+ * and through their switches, and 32 on Blackwell, whose NVLink is twice as fast. */
+enum { USUAL_BLOCKS = 16, BLACKWELL_BLOCKS = 32, BLACKWELL_MULTIPROCESSORS = 148 };
 
 /* `share` is the rank's part of the multiprocessors of a GPU that has `sharers` ranks. Sizes are
  * mostly powers of two, and then so are the channels' shares. */
 static inline int usual_blocks(int share, int sharers)
 {
-    return sharers > 1 ? 1 << ilogb(share) : share < USUAL_BLOCKS ? share : USUAL_BLOCKS;
+    const int most = sharers > 1                         ? 1 << ilogb(share)
+                     : share < BLACKWELL_MULTIPROCESSORS ? USUAL_BLOCKS
+                                                         : BLACKWELL_BLOCKS;
+    return share < most ? share : most;
 }
 
 /* How many times slower each lane is than one with a block to itself. A block has up to four lanes,

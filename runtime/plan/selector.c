@@ -22,11 +22,13 @@ enum { MAX_SHOT_RANKS = 16 };
 static const struct {
     int64_t one_shot_bytes; /* that a rank sends in all */
     int64_t two_shot_bytes; /* in a buffer; past this a ring is as fast, with far fewer slots */
-    int64_t direct_bytes;   /* in a buffer, from which two fences cost less than packets */
-    int64_t fence_bytes;    /* that a rank could send as packets in the time of a step's fence */
-    int64_t lane_bytes;     /* for `ll`: a grain for each thread of a block */
-    int64_t pairing_bytes;  /* in a buffer, from which a lane gains by covering another's waits */
-} on_gpus = {6 * MIB, 4 * MIB, 32 * KIB, 256 * KIB, 8 * KIB, 8 * MIB};
+    int64_t gather_bytes;   /* in a buffer, from which a multicast's fewer stores outweigh fences */
+    int64_t broadcast_bytes; /* the same where only the root multicasts */
+    int64_t direct_bytes;    /* in a buffer, from which two fences cost less than packets */
+    int64_t fence_bytes;     /* that a rank could send as packets in the time of a step's fence */
+    int64_t lane_bytes;      /* for `ll`: a grain for each thread of a block */
+    int64_t pairing_bytes;   /* in a buffer, from which a lane gains by covering another's waits */
+} on_gpus = {6 * MIB, 4 * MIB, 2 * MIB, 16 * MIB, 32 * KIB, 256 * KIB, 8 * KIB, 8 * MIB};
 
 /* Ranks that share one GPU or one processor have no links whose costs could be estimated. */
 static bool shares_one_device(const tutti_view *view, preferences preferences)
@@ -34,29 +36,45 @@ static bool shares_one_device(const tutti_view *view, preferences preferences)
     return view->nodes == 1 && (preferences.shares_device || !preferences.is_gpu);
 }
 
-/* The algorithm for an all-reduce, all-gather or reduce-scatter on one device. */
+/* A thread block's rate is set by its stores, of which a multicast needs the fewest. */
+static bool gains_by_multicast(const call *call, const tutti_view *view, bool is_gpu)
+{
+    const collective collective = call->collective;
+    return is_gpu && view->switch_reduces && view->ranks > 2 && call->protocol <= PROTOCOL_SIMPLE &&
+           (collective == ALL_REDUCE || collective == ALL_GATHER
+                ? call_bytes(call) >= on_gpus.gather_bytes
+                : collective == BROADCAST && call_bytes(call) >= on_gpus.broadcast_bytes);
+}
+
+/* NULL leaves the collective's usual algorithm. */
 static const char *choose_on_one_device(const call *call, const tutti_view *view, bool is_gpu)
 {
     const int64_t bytes = call_bytes(call);
-    if (view->ranks > MAX_SHOT_RANKS)
-        return "ring";
-    if (call_may_be_direct(call) && bytes >= (is_gpu ? on_gpus.direct_bytes : step_worth_bytes))
+    const bool is_few = view->ranks <= MAX_SHOT_RANKS;
+    const bool has_usual = collective_table[call->collective].default_algorithm;
+    if (is_few && !has_usual && call_may_be_direct(call) &&
+        bytes >= (is_gpu ? on_gpus.direct_bytes : step_worth_bytes))
         return "two_shot";
-    if (call->collective == ALL_REDUCE &&
+    if (is_few && gains_by_multicast(call, view, is_gpu))
+        return "multicast";
+    if (has_usual)
+        return NULL;
+    if (is_few && call->collective == ALL_REDUCE &&
         bytes * (view->ranks - 1) <= (is_gpu ? on_gpus.one_shot_bytes : step_worth_bytes))
         return "one_shot";
-    return is_gpu && bytes <= on_gpus.two_shot_bytes ? "two_shot" : "ring";
+    return is_few && is_gpu && bytes <= on_gpus.two_shot_bytes ? "two_shot" : "ring";
 }
 
 /* NULL leaves the choice to the estimate. */
 static const char *choose_by_rule(const call *call, const tutti_view *view, preferences preferences)
 {
+    const char *chosen = shares_one_device(view, preferences) || view->ranks == 1
+                             ? choose_on_one_device(call, view, preferences.is_gpu)
+                             : NULL;
     const char *usual = collective_table[call->collective].default_algorithm;
-    if (usual)
-        return strcmp(usual, "ring") == 0 && view->racks > 1 ? "rack_ring" : usual;
-    return shares_one_device(view, preferences) || view->ranks == 1
-               ? choose_on_one_device(call, view, preferences.is_gpu)
-               : NULL;
+    if (chosen || !usual)
+        return chosen;
+    return strcmp(usual, "ring") == 0 && view->racks > 1 ? "rack_ring" : usual;
 }
 
 const char *reason_for_algorithm(const call *call, const tutti_view *view)
@@ -92,7 +110,8 @@ static int64_t choose_chunk(const tutti_plan *plan, int64_t largest_bytes)
 
 /* What the plan of rank 0 says of an algorithm. */
 typedef struct sample {
-    int64_t sent_bytes, runs; /* in messages, and of steps in a channel's round */
+    int64_t message_bytes; /* that it sends or that it receives, whichever is more */
+    int64_t runs;          /* of steps, in a round of its longest lane */
     bool is_taken, is_direct, uses_switch;
 } sample;
 
@@ -108,16 +127,22 @@ static bool take_sample(tutti_plan *plan, call call, const tutti_view *view, sam
     if (!by_port)
         return out_of_memory(status);
     plan_traffic(plan, by_port);
+    int64_t bytes[2] = {0};
     for (int i = 0; i < plan->ports.count; i++) {
-        sample->sent_bytes += plan->ports.items[i].sends ? by_port[i].bytes : 0;
+        bytes[plan->ports.items[i].sends] += by_port[i].bytes;
         sample->uses_switch |= port_is_of_switch(&plan->ports.items[i]);
     }
+    sample->message_bytes = MAX(bytes[0], bytes[1]);
     /* With uneven counts, the busiest rank decides. */
     if (call.counts)
-        sample->sent_bytes =
-            MAX(sample->sent_bytes, call_bytes(&call) / call.ranks * (call.ranks - 1));
-    for (int i = 0; i < plan->steps.count; i++)
-        sample->runs += plan->steps.items[i].repeats;
+        sample->message_bytes =
+            MAX(sample->message_bytes, call_bytes(&call) / call.ranks * (call.ranks - 1));
+    for (int i = 0; i < plan->lanes.count; i++) {
+        int64_t runs = 0;
+        for (int j = plan->lanes.items[i].first_step; j < plan->lanes.items[i].end_step; j++)
+            runs += plan->steps.items[j].repeats;
+        sample->runs = MAX(sample->runs, runs);
+    }
     sample->is_direct = plan_is_direct(plan);
     free(by_port);
     return true;
@@ -128,7 +153,7 @@ static protocol choose_protocol(const call *call, const sample *sample)
 {
     return sample->is_taken && !sample->is_direct && !sample->uses_switch &&
                    call->chunk_bytes <= FLAGGED_CHUNK_BYTES &&
-                   sample->sent_bytes <= sample->runs * on_gpus.fence_bytes
+                   sample->message_bytes <= sample->runs * on_gpus.fence_bytes
                ? PROTOCOL_LL
                : PROTOCOL_SIMPLE;
 }
@@ -275,6 +300,17 @@ static void choose_by_estimate(call *call, const tutti_view *view, preferences p
     call->protocol = choice->protocol;
 }
 
+/* With a lane for each direction, senders run ahead, and their messages fall out of the cache. */
+static void give_each_peer_a_lane(call *call)
+{
+    const int knob = algorithm_parameter_index(call->algorithm, "lanes");
+    if (knob >= 0 && !call->has_parameter[knob] && call->ranks < call_parameter(call, knob) &&
+        collective_is_all_to_all(call->collective)) {
+        call->has_parameter[knob] = true;
+        call->parameters[knob] = call->ranks;
+    }
+}
+
 bool call_settle(call *call, const tutti_view *view, preferences preferences, status *status)
 {
     tutti_plan plan = {0};
@@ -282,6 +318,8 @@ bool call_settle(call *call, const tutti_view *view, preferences preferences, st
     call->is_sliced = false;
     if (name)
         call->algorithm = built_in_algorithms[name_index(name, algorithm_name)];
+    if (name && preferences.is_gpu && shares_one_device(view, preferences))
+        give_each_peer_a_lane(call);
     if (!call->algorithm)
         choose_by_estimate(call, view, preferences, &plan);
     const bool settled = settle_rest(call, view, preferences, &plan, status);

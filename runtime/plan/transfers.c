@@ -5,12 +5,15 @@
 
 #include <stdlib.h>
 
-/* A transfer's place in the order that its lane takes them in. A sender and its receiver come to
+/* The least that a transfer gives a channel, as a part of the chunk. */
+enum { SHARES_PER_CHUNK = 4 };
+
+/* A transfer's place in the order that its lanes take them in. A sender and its receiver come to
  * the same distance, so ranks that all go from near to far never wait in a circle. */
 typedef struct ordered_transfer {
     const struct transfer *transfer;
     int distance;
-    int lane; /* among its direction's, on each channel */
+    int first_lane; /* among its direction's. Its other channels take the lanes that follow. */
 } ordered_transfer;
 
 typedef struct transfer_writer {
@@ -32,7 +35,8 @@ static int compare_transfers(const void *a, const void *b)
 
 static int channels_of(const transfer_writer *writer, const transfer *transfer)
 {
-    return (int)MAX(MIN(transfer->bytes / writer->config.chunk_bytes, writer->config.channels), 1);
+    const int64_t shares = transfer->bytes / (writer->config.chunk_bytes / SHARES_PER_CHUNK);
+    return (int)MAX(MIN(shares, writer->config.channels), 1);
 }
 
 static int port_operand(const transfer_writer *writer, const transfer *transfer, int channel)
@@ -85,49 +89,80 @@ static bool end_lane(tutti_plan *plan)
            array_append(&plan->lanes, (lane){.first_step = first, .end_step = plan->steps.count});
 }
 
-static int count_peers(const ordered_transfer *order, int count)
+/* Some transfers in one direction, by distance. */
+typedef struct direction {
+    ordered_transfer *order;
+    int count;
+} direction;
+
+/* The transfers with the peer of the one at `first`. They end at `end`. */
+typedef struct peer_transfers {
+    int end, channels;
+    bool has_data;
+} peer_transfers;
+
+static peer_transfers find_peer(const transfer_writer *writer, direction direction, int first)
 {
-    int peers = 0;
-    for (int i = 0; i < count; i++)
-        peers += i == 0 || order[i].distance != order[i - 1].distance;
-    return peers;
+    const ordered_transfer *order = direction.order;
+    peer_transfers peer = {.end = first};
+    for (; peer.end < direction.count && order[peer.end].distance == order[first].distance;
+         peer.end++) {
+        peer.channels = MAX(peer.channels, channels_of(writer, order[peer.end].transfer));
+        peer.has_data |= order[peer.end].transfer->bytes > 0;
+    }
+    return peer;
 }
 
-/* Assigns the peers to lanes: those with data from the first lane up, and those with only
+/* One for each channel of each peer. */
+static int count_connections(const transfer_writer *writer, direction direction)
+{
+    int connections = 0;
+    for (peer_transfers peer = {0}; peer.end < direction.count; connections += peer.channels)
+        peer = find_peer(writer, direction, peer.end);
+    return connections;
+}
+
+/* Assigns the connections to lanes: those with data from the first lane up, and those with only
  * empty messages from the last lane down. So no two with data share a lane while another is idle.
  */
-static void assign_lanes(ordered_transfer *order, int count, int lanes)
+static void assign_lanes(const transfer_writer *writer, direction direction, int lanes)
 {
     int busy = 0, idle = 0;
-    for (int first = 0, end = 0; first < count; first = end) {
-        bool has_data = false;
-        for (; end < count && order[end].distance == order[first].distance; end++)
-            has_data |= order[end].transfer->bytes > 0;
-        const int lane = has_data ? busy++ % lanes : lanes - 1 - idle++ % lanes;
-        for (int i = first; i < end; i++)
-            order[i].lane = lane;
+    for (int first = 0; first < direction.count;) {
+        const peer_transfers peer = find_peer(writer, direction, first);
+        for (; first < peer.end; first++)
+            direction.order[first].first_lane =
+                peer.has_data ? busy % lanes : lanes - 1 - idle % lanes;
+        *(peer.has_data ? &busy : &idle) += peer.channels;
     }
 }
 
-/* One direction's peers get a lane each on every channel or, if there are too many, take turns. */
-static bool add_lanes(const transfer_writer *writer, ordered_transfer *order, int count)
+/* Connections take turns if there are more than lanes, but those of one peer never share a lane. */
+static bool add_lanes(const transfer_writer *writer, direction direction, int lanes)
 {
-    const int most = (writer->config.max_lanes / writer->config.channels - 1) / 2;
-    const int lanes = MIN(count_peers(order, count), MAX(most, 1));
-    if (lanes)
-        assign_lanes(order, count, lanes);
-    for (int lane = 0; lane < lanes * writer->config.channels; lane++) {
-        for (int i = 0; i < count; i++) {
-            const transfer *transfer = order[i].transfer;
-            if (order[i].lane == lane % lanes &&
-                !add_step(writer, transfer->sends ? transfer : NULL,
-                          transfer->sends ? NULL : transfer, lane / lanes))
+    assign_lanes(writer, direction, lanes);
+    for (int lane = 0; lane < lanes; lane++) {
+        for (int i = 0; i < direction.count; i++) {
+            const transfer *transfer = direction.order[i].transfer;
+            if (!add_step(writer, transfer->sends ? transfer : NULL,
+                          transfer->sends ? NULL : transfer,
+                          tutti_wrap(lane - direction.order[i].first_lane, lanes)))
                 return false;
         }
         if (!end_lane(writer->plan))
             return false;
     }
     return true;
+}
+
+/* Each direction has half of the lanes that are left, and those that the other does not need. */
+static bool add_directions(const transfer_writer *writer, direction sends, direction receives)
+{
+    const int left =
+        MAX(writer->config.max_lanes - writer->plan->lanes.count, 2 * writer->config.channels);
+    const int out = count_connections(writer, sends), in = count_connections(writer, receives);
+    return add_lanes(writer, sends, MIN(out, MAX(left / 2, left - in))) &&
+           add_lanes(writer, receives, MIN(in, MAX(left / 2, left - out)));
 }
 
 static int count_to_self(const ordered_transfer *order, int count)
@@ -163,8 +198,8 @@ static bool write_lanes(const transfer_writer *writer, status *status)
             stored = stored && add_step(writer, sends[i].transfer, receives[i].transfer, channel);
         stored = stored && end_lane(writer->plan);
     }
-    return (stored && add_lanes(writer, sends + copies, out - copies) &&
-            add_lanes(writer, receives + copies, in - copies)) ||
+    return (stored && add_directions(writer, (direction){sends + copies, out - copies},
+                                     (direction){receives + copies, in - copies})) ||
            out_of_memory(status);
 }
 

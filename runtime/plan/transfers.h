@@ -18,7 +18,8 @@ typedef struct transfer_config {
     int max_lanes;
 } transfer_config;
 
-/* Transfers with one peer are matched in order. The plan's input and output both start at address
- * 0. `plan` is all zeros, and needs plan_free() even after a failure. */
+/* Transfers with one peer are matched in order. The addresses of sends count from the plan's input,
+ * and those of receives from its output. `plan` is all zeros, and needs plan_free() even after a
+ * failure. */
 bool plan_transfers(tutti_plan *plan, const transfer *transfers, int count, const tutti_view *view,
                     int rank, transfer_config config, status *status);

@@ -3,6 +3,12 @@
 
 #include "ring.h"
 
+/* Where a rank's own data goes, unless it is there already. */
+static inline tutti_place ring_own_output(const tutti_job *job)
+{
+    return job->in_place ? tutti_peer(TUTTI_NOBODY) : tutti_output();
+}
+
 static inline void ring_all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view *view,
                                    const tutti_order *order)
 {
@@ -35,7 +41,8 @@ static inline void ring_all_gather(tutti_plan *plan, const tutti_job *job, const
         ring r = ring_through(order, channel, job->rank);
         r.tour = ring_tour(order, channel);
         tutti_lane(plan, channel);
-        ring_steps(plan, r, 0, 1, TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_output(), r.next));
+        ring_steps(plan, r, 0, 1, TUTTI_FROM(tutti_input()),
+                   TUTTI_TO(ring_own_output(job), r.next));
         ring_share(plan, r);
     }
 }
@@ -47,10 +54,13 @@ static inline void ring_broadcast(tutti_plan *plan, const tutti_job *job, const 
     for (int channel = 0; channel < job->channels; channel++) {
         const ring r = ring_through(order, channel, job->rank);
         const bool is_last = tutti_member(ring_tour(order, channel), r.at + 1) == job->root;
+        const tutti_place next = is_last ? tutti_peer(TUTTI_NOBODY) : r.next;
         tutti_lane(plan, channel);
-        tutti_step(plan, tutti_block(0),
-                   TUTTI_FROM(job->rank == job->root ? tutti_input() : r.prev),
-                   TUTTI_TO(tutti_output(), is_last ? tutti_peer(TUTTI_NOBODY) : r.next));
+        if (job->rank == job->root)
+            tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_input()),
+                       TUTTI_TO(ring_own_output(job), next));
+        else
+            tutti_step(plan, tutti_block(0), TUTTI_FROM(r.prev), TUTTI_TO(tutti_output(), next));
     }
 }
 

@@ -3,6 +3,14 @@
 
 #include "tree.h"
 
+/* Whether all the ranks are on one node. If not, it declines the job. */
+static inline bool switch_serves_all(tutti_plan *plan, const tutti_view *view)
+{
+    if (view->nodes > 1)
+        tutti_decline(plan, "it serves one node only; between nodes, try nvls_tree");
+    return view->nodes == 1;
+}
+
 /* A lane that hands each block of the input to the switch, for its head to reduce. */
 static inline void switch_scatter(tutti_plan *plan, int channel, tutti_group heads)
 {
@@ -11,12 +19,18 @@ static inline void switch_scatter(tutti_plan *plan, int channel, tutti_group hea
                TUTTI_TO(tutti_via_switch(tutti_in_turn(heads, 0, 1))));
 }
 
-/* A lane that takes each head's multicast into its block of the output. */
+/* A step that takes each head's multicast into its block of the output. */
+static inline void switch_gather_step(tutti_plan *plan, tutti_group heads)
+{
+    tutti_step(plan, tutti_blocks_up(0, heads.size),
+               TUTTI_FROM(tutti_via_switch(tutti_in_turn(heads, 0, 1))), TUTTI_TO(tutti_output()));
+}
+
+/* The same, in a lane of its own. */
 static inline void switch_gather(tutti_plan *plan, int channel, tutti_group heads)
 {
     tutti_lane(plan, channel);
-    tutti_step(plan, tutti_blocks_up(0, heads.size),
-               TUTTI_FROM(tutti_via_switch(tutti_in_turn(heads, 0, 1))), TUTTI_TO(tutti_output()));
+    switch_gather_step(plan, heads);
 }
 
 /* Between its reduction and its multicast, each head all-reduces its block with the heads of that
