@@ -88,7 +88,10 @@ static ncclResult_t finish(comm_calls comm_calls)
 {
     ncclComm_t comm = comm_calls.comm;
     void *stream = transfer_stream(comm_calls);
-    bool awaits_comm = false, has_work = false, waits = comm->blocking;
+    /* PyTorch takes ncclInProgress from a lone all-to-all for an error. */
+    const bool is_lone_alltoall =
+        comm_calls.end == comm_calls.first + 1 && comm_calls.first->call_kind == ALLTOALL;
+    bool awaits_comm = false, has_work = false, waits = comm->blocking || is_lone_alltoall;
     FOR_EACH_API_CALL(api_call, comm_calls)
     {
         *(api_call->call_kind == AWAIT_COMM ? &awaits_comm : &has_work) = true;
