@@ -44,12 +44,9 @@ if(TARGET tutti_kernel)
     target_compile_definitions(lifecycle PRIVATE WITH_CUDA)
     add_executable(soak soak.cu)
     target_link_libraries(soak PRIVATE libtutti)
-    add_executable(empty_kernel bench/empty_kernel.cu)
     target_link_libraries(lifecycle PRIVATE CUDA::cudart_static)
-    foreach(benchmark device_copy nccl_all_reduce)
-        add_executable(${benchmark} bench/${benchmark}.c)
-        target_link_libraries(${benchmark} PRIVATE CUDA::cudart_static)
-    endforeach()
+    add_executable(nccl_all_reduce bench/nccl_all_reduce.c)
+    target_link_libraries(nccl_all_reduce PRIVATE CUDA::cudart_static)
 endif()
 
 pkg_check_modules(mpi QUIET IMPORTED_TARGET ompi-c)
@@ -69,7 +66,7 @@ endfunction()
 
 # A suite needs the simulator and takes no arguments, unless it is in one of these lists.
 set(without_simulator models plan work_list choices reduce verify soundness msccl plugin_proof launch
-    topology import filters blocks proxy doctor peer_access)
+    topology import filters blocks proxy doctor peer_access training)
 set(added_below run workload_runs faults hosts affinity verbs hardware)
 foreach(suite IN LISTS suites)
     if(suite IN_LIST without_simulator)

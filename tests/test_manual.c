@@ -137,6 +137,7 @@ static void the_examples_work(void)
     run_page("docs/installing.md", 3);
     run_page("docs/model.md", 1);
     run_page("docs/store.md", 6);
+    run_page("docs/training.md", 4);
     run_page("docs/what-if.md", 6);
 }
 
