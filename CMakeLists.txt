@@ -19,8 +19,6 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CUDA_STANDARD 17)
-# Machine code for Hopper, and PTX that the driver compiles for Ampere and for what comes later.
-set(CMAKE_CUDA_ARCHITECTURES "80-virtual;90" CACHE STRING "")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
