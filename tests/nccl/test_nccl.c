@@ -2,6 +2,7 @@
  * header and libnccl.so.2. Otherwise the layer is linked in, on the host. */
 #include "../check.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,6 +203,27 @@ static void windows_are_registered_together(void)
     tear_down(comms);
 }
 
+static void *exchange_alone(void *place)
+{
+    static ncclResult_t results[RANKS];
+    const ptrdiff_t r = (ncclComm_t *)place - comms;
+    results[r] = ncclAlltoAll(in[r], out[r], COUNT, ncclFloat32, comms[r], streams[r]);
+    return &results[r];
+}
+
+/* PyTorch does not poll after it, even where it has connections to open. */
+static void check_a_lone_alltoall_is_launched(void)
+{
+    pthread_t threads[RANKS];
+    FOR_RANKS (r)
+        pthread_create(&threads[r], NULL, exchange_alone, &comms[r]);
+    FOR_RANKS (r) {
+        void *result;
+        pthread_join(threads[r], &result);
+        CHECK_WORKS(*(ncclResult_t *)result);
+    }
+}
+
 static void a_communicator_that_does_not_block_is_polled(void)
 {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -220,6 +242,7 @@ static void a_communicator_that_does_not_block_is_polled(void)
     }
     FOR_RANKS (r)
         CHECK_WORKS(settled(comms[r]));
+    check_a_lone_alltoall_is_launched();
 
     FOR_RANKS (r) {
         const ncclResult_t result =
