@@ -41,6 +41,9 @@ static void set_defaults(void)
         set_default("CXI_FORK_SAFE_HP");
         /* Otherwise the proxy would call CUDA whenever the provider needs another buffer. */
         set_default("FI_CXI_DISABLE_HOST_REGISTER");
+        /* The usual monitor takes a lock inside munmap(), which CUDA calls with its own lock held.
+         * The provider holds the first while it asks CUDA about a pointer. */
+        setenv("FI_MR_CACHE_MONITOR", "userfaultfd", false);
     }
 }
 

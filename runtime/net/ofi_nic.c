@@ -31,11 +31,17 @@ static bool did(const ofi_nic *nic, const char *action, int result, status *stat
 
 /* ---- Opening ---- */
 
+/* EFA drops the completions that overflow its queue, and before libfabric 2.3 that holds only
+ * 1,024. AWS's plugin for NCCL asks for this many. Other providers' own sizes are enough. */
+enum { EFA_COMPLETIONS = 12288 };
+
 /* A descriptor costs interrupts, and while a kernel runs the proxy polls anyway. EFA has none if it
  * could use shared memory. */
 static int open_completions(ofi_nic *nic, bool wants_descriptor)
 {
-    struct fi_cq_attr shape = {.format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD};
+    const bool is_efa = strcmp(nic->info->fabric_attr->prov_name, "efa") == 0;
+    struct fi_cq_attr shape = {
+        .size = is_efa ? EFA_COMPLETIONS : 0, .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD};
     if (wants_descriptor && fi_cq_open(nic->domain, &shape, &nic->completions, NULL) == 0)
         return fi_control(&nic->completions->fid, FI_GETWAIT, &nic->wait_fd);
     nic->completions = NULL;
@@ -155,7 +161,8 @@ static uint64_t random_key(const ofi_nic *nic)
     return getrandom(&key, bytes, 0) > 0 ? le64toh(key) : (uint64_t)nic->registrations.count;
 }
 
-/* EFA and Slingshot export a GPU's memory as a dma-buf themselves, where that works. */
+/* The provider is given a GPU's address. Slingshot's and the newest of EFA's export it as a dma-buf
+ * themselves, and EFA's up to libfabric 2.4 needs its peer-memory module. */
 bool ofi_nic_register(ofi_nic *nic, region region, bool is_on_gpu, bool is_for_peers,
                       status *status)
 {
