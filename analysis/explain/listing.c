@@ -46,8 +46,9 @@ static void print_step(const tutti_plan *plan, const lane *lane, int index, FILE
     const int *operands = &program.operands[step->first_operand];
     fprintf(out, "  %3d  ", index - lane->first_step);
     print_operands(plan, operands, step->sources, " + ", out);
-    fputs(step->divides ? " / ranks -> " : step->sinks ? " -> " : "", out);
+    fputs(step->sinks ? " -> " : "", out);
     print_operands(plan, operands + step->sources, step->sinks, ", ", out);
+    fputs(step->divides ? " (the output gets the mean)" : "", out);
     fputs(step->sources && step->signals ? "; " : "", out);
     print_operands(plan, operands + step->sources + step->sinks, step->signals, ", ", out);
     if (step->sources)

@@ -85,13 +85,14 @@ static void use_multicast_buffer(const connections *connections, connection_trai
 }
 
 static void use_multicast_slots(const connections *connections, const connection *connection,
-                                char *offered, endpoint *endpoint)
+                                const end_info *other, peer_mapping mapping, endpoint *endpoint)
 {
     const bool is_own = endpoint->peer == connections->self;
     const uint32_t sender =
         endpoint->sends ? connection->name : connection_far_name(connection->name);
     const multicast_slots *own = multicast_slots_of(connections, sender);
-    endpoint->slots = endpoint->sends || is_own ? own->arena + own->offset : offered;
+    endpoint->slots = endpoint->sends || is_own ? own->arena + own->offset
+                                                : mapping.multicast_arena + other->slots;
     endpoint->access = endpoint->sends && !is_own ? ACCESS_NONE : ACCESS_PLAIN;
 }
 
@@ -121,8 +122,7 @@ static bool join(connections *connections, connection *connection, const end_inf
         if (traits.shares_slots && connections->device->multicast_buffer.all)
             use_multicast_buffer(connections, traits, &endpoint);
         else if (traits.shares_slots)
-            use_multicast_slots(connections, connection, mapping.multicast_arena + other->slots,
-                                &endpoint);
+            use_multicast_slots(connections, connection, other, mapping, &endpoint);
     }
     device *device = connections->device;
     connection->is_joined = device->backend->copy(
