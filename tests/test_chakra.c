@@ -179,7 +179,9 @@ static void pytorchs_kernels_wait_for_the_collectives_whose_tensors_they_use(voi
         {0},
         {0}};
     write_rank(0, nodes);
-    CHECK_CONTAINS(shell(SIM "job")->err, "give that with --gpus");
+    CHECK_CONTAINS(shell(SIM "job --gpus-per-node 2 --db sizes.db")->err, "give that with --gpus");
+    CHECK_EQUAL(shell(SIM "job --gpus 2 --db sizes.db")->exit_status, 0);
+    CHECK(shell(SIM "job --gpus-per-node 2 --db sizes.db")->exit_status != 0);
     CHECK_NEAR(cell(rows_of(SIM "job --gpus 2"), 0, "time_us"), 3 + 100 + 21 + 30, 1e-6);
     nodes[2].group = "0";
     write_rank(0, nodes);

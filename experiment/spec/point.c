@@ -284,6 +284,15 @@ bool point_check_gpus(const point *point, status *status)
                    gpus, in_node, point->call.ranks - in_node, point->call.ranks);
 }
 
+bool point_lacks_size(const point *point)
+{
+    const experiment *experiment = point->experiment;
+    const workload_source *source = experiment->source;
+    const bool *given = experiment->given;
+    return source && source->needs_size && source->needs_size(point) && !given[OPTION_GPUS] &&
+           !given[OPTION_NODES] && !given[OPTION_LAYOUT] && !experiment->launched_ranks;
+}
+
 static fabric_kind point_fabric_kind(const point *point)
 {
     return (fabric_kind)number_or(point, OPTION_FABRIC, point->machine.fabric);
@@ -331,7 +340,8 @@ bool point_effective_value(const point *point, const call *call, option_id optio
                           !point_check_gpus(point, &(status){0}));
     case OPTION_NODES:
         return set_number(value, option, shape->nodes,
-                          shape->nodes && !shape->text && point_check_gpus(point, &(status){0}));
+                          shape->nodes && !shape->text && !point_lacks_size(point) &&
+                              point_check_gpus(point, &(status){0}));
     case OPTION_GPUS_PER_NODE:
         return set_number(value, option, shape->gpus_per_node,
                           shape->gpus_per_node && !shape->text);

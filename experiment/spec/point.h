@@ -26,6 +26,9 @@ point point_of(const experiment *experiment, const choices *choices);
 /* Declines a point whose --gpus do not fill its nodes. */
 bool point_check_gpus(const point *point, status *status);
 
+/* Whether the workload needs to be told the cluster's size, and has not been. */
+bool point_lacks_size(const point *point);
+
 /* Gives the call those of the point's parameters that its algorithm has. */
 void point_set_parameters(const point *point, call *call);
 

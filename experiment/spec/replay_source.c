@@ -49,14 +49,17 @@ static int ranks(const point *point)
     return world == UNKNOWN ? 0 : world;
 }
 
+static bool needs_size(const point *point)
+{
+    return !ranks(point);
+}
+
 /* A job whose size is not stated may have had more ranks than its files show. */
 static bool check_ranks(const point *point, const recording *recording, int ranks, status *status)
 {
-    const bool *given = point->experiment->given;
     const int highest = recording->ranks.items[recording->ranks.count - 1].trace.rank,
               least = recording->world == UNKNOWN ? highest + 1 : recording->world;
-    if (recording->world == UNKNOWN && !given[OPTION_GPUS] && !given[OPTION_NODES] &&
-        !given[OPTION_LAYOUT] && !point->experiment->launched_ranks)
+    if (point_lacks_size(point))
         return decline(status, "the trace is of one rank, and does not say how many the job had; "
                                "give that with --gpus, or give the folder with all their traces");
     return (recording->is_world_stated ? ranks == least : ranks >= least) ||
@@ -81,5 +84,5 @@ static bool build(const point *point, const layout *layout, workload *workload, 
            replay_add_job(workload, replay->recording, job, &options, status);
 }
 
-const workload_source replay_source = {"a trace", .algorithm = "nccl", .uses = uses, .ranks = ranks,
-                                       .build = build};
+const workload_source replay_source = {"a trace",      .algorithm = "nccl",      .uses = uses,
+                                       .ranks = ranks, .needs_size = needs_size, .build = build};

@@ -19,6 +19,9 @@ typedef struct workload_source {
     int (*nodes)(const point *point);
     int (*ranks)(const point *point);
 
+    /* Whether only the user can say how large the cluster is. It may be NULL. */
+    bool (*needs_size)(const point *point);
+
     /* Adds the jobs to an empty workload, or declines a point that does not fit the layout. A job's
      * `params` and `note` go into its first row. The caller frees the workload in any case. */
     bool (*build)(const point *point, const layout *layout, workload *workload, status *status);
