@@ -125,6 +125,10 @@ static void nodes_follow_their_dependencies_and_take_turns_on_the_gpu(void)
                      {0}});
     CHECK_NEAR(cell(rows_of(SIM "job"), 0, "time_us"), 140 + 21 + 7, 1e-6);
     CHECK_NEAR(cell(rows_of(SIM "job --recorded-times"), 0, "time_us"), 140 + 50 + 7, 1e-6);
+    /* Node 4 hides 10 us of the broadcast. */
+    CHECK_NEAR(cell(rows_of(SIM "job --recorded-times"), 0, "exposed_us"), 50 - 10, 1e-6);
+    CHECK_CONTAINS(shell("tutti explain --replay job --recorded-times")->out,
+                   " 20% communication, as it was recorded");
     shell("gzip job/*.1.et");
     CHECK_NEAR(cell(rows_of(SIM "job --scale 2"), 0, "time_us"), 280 + 41 + 14, 1e-6);
 }

@@ -121,7 +121,7 @@ static bool print_critical_path(const workload *workload, const workload_result 
             last = i;
     const job *job = &workload->jobs.items[last];
     const double time_us = result->jobs[last].time_us;
-    enum { COMPUTING, IDLING, FIRST_SPEC };
+    enum { COMPUTING, IDLING, RECORDED_CALLS, FIRST_SPEC };
     cause *causes = calloc(FIRST_SPEC + (size_t)job->specs, sizeof *causes);
     if (!causes)
         return out_of_memory(status);
@@ -130,8 +130,12 @@ static bool print_critical_path(const workload *workload, const workload_result 
     causes[IDLING] = job->parallelism.pipeline > 1
                          ? (cause){idle, "the pipeline's bubble"}
                          : (cause){idle, "idling, for the host or for other ranks"};
+    /* Recorded calls have no specs, so theirs is the exposed time that the specs leave. */
+    causes[RECORDED_CALLS] =
+        (cause){result->jobs[last].exposed_us / time_us, "communication, as it was recorded"};
     for (int i = 0; i < job->specs; i++) {
         causes[FIRST_SPEC + i].share = result->specs[job->first_spec + i].exposed_us / time_us;
+        causes[RECORDED_CALLS].share -= causes[FIRST_SPEC + i].share;
         snprintf(causes[FIRST_SPEC + i].name, sizeof causes[0].name, "%s",
                  spec_label(workload, &workload->specs.items[job->first_spec + i]));
     }

@@ -94,6 +94,10 @@ SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
     iif(params LIKE '%pipeline=%', 'pipeline bubble', 'idle'), '', 0, -bubble_us, bubble_us / 1000, NULL, NULL
 FROM job_rows WHERE bubble_us > 0
 UNION ALL
+SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
+    'recorded communication', '', 0, -exposed_us, exposed_us / 1000, NULL, NULL
+FROM job_rows WHERE exposed_us > 0 AND params LIKE '%,times=recorded%'
+UNION ALL
 SELECT 'mfu', experiment, 'workload', job, 0, constants,
     iif(setting = '', job, substr(setting, 3)), '', 0, id, 100 * mfu, NULL, NULL
 FROM job_rows WHERE mfu > 0

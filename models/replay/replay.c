@@ -207,6 +207,7 @@ static bool describe_task(replay_builder *builder, int member, const task *task,
                              task_length_us(builder, &builder->job.members.items[member], task);
     const bool computes = task && task->kind == TASK_COMPUTE && length_us > 0;
     operation->spec = computes ? builder->compute_spec : NO_SPEC;
+    operation->is_recorded_call = builder->keeps_recorded_times && task && task->kind == TASK_CALLS;
     *(computes ? &operation->compute_factor : &operation->delay_us) = length_us;
     return comms_of_stream(&builder->comms, member, computes ? task->stream : UNKNOWN,
                            &operation->comms, status);

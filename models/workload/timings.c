@@ -101,15 +101,17 @@ static double follow_critical_path(const workload *workload, int job, const doub
         const operation_spec *spec = operation_spec_of(workload, at);
         const double length_us =
             ends_us[at] - MAX(operation_start_us(workload, at, ends_us), from_us);
-        if (!operation_communicates(workload, at)) {
+        if (!operation_communicates(workload, at) &&
+            !workload->operations.items[at].is_recorded_call) {
             compute_us += spec ? length_us : 0;
             continue;
         }
         /* A sender's computing does not shorten its receiver's wait. */
-        const bool can_hide = spec->overlaps && spec->kind == OPERATION_COLLECTIVE;
+        const bool can_hide = !spec || (spec->overlaps && spec->kind == OPERATION_COLLECTIVE);
         const double beside_us = can_hide ? fmin(hidden_us(workload, at, ends_us), length_us) : 0;
         compute_us += beside_us;
-        result->specs[workload->operations.items[at].spec].exposed_us += length_us - beside_us;
+        if (spec)
+            result->specs[workload->operations.items[at].spec].exposed_us += length_us - beside_us;
         result->jobs[job].exposed_us += length_us - beside_us;
     }
     return compute_us;

@@ -59,6 +59,7 @@ typedef struct workload_op {
     double delay_us;
     double compute_factor; /* if not 0, it computes for that many times its spec's `compute_us` */
     int microbatch, layer; /* labels for a timeline, or -1 */
+    bool is_recorded_call; /* its delay is the time that a trace's communication took */
 
     int job, op_class, first_dependency, dependencies; /* filled in by the workload */
 } workload_op;
