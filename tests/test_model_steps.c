@@ -194,6 +194,21 @@ static void the_other_commands_take_a_model(void)
     CHECK_CONTAINS(run->out, "pipeline bubble");
 }
 
+static void a_slower_network_leaves_the_computing_alone(void)
+{
+    const char *step = "--model llama3-8b --gpus 32 --tensor 2 --pipeline 4 --global-batch 32 "
+                       "--schedule zero-bubble --tolerance 100";
+    simulate("%s", step);
+    const double compute_us = first_row("compute_us"),
+                 time_us = simulate("%s --set nic.rate=10Gb/s", step);
+    CHECK_NEAR(first_row("compute_us"), compute_us, 1e-6);
+    CHECK_NEAR(compute_us + first_row("exposed_us") + first_row("bubble_us"), time_us, 1e-6);
+    double parts_us = 0;
+    for (size_t i = 1; i < json_array_size(rows); i++)
+        parts_us += row_number(json_array_get(rows, i), "exposed_us");
+    CHECK_NEAR(parts_us, first_row("exposed_us"), 1e-6);
+}
+
 /* The search must find what simulating every layout finds. */
 static void tune_finds_the_best_layout_that_fits(void)
 {
@@ -229,6 +244,7 @@ int main(void)
                                               TEST(published_steps_come_out_close),
                                               TEST(layouts_that_cannot_work_say_why),
                                               TEST(the_other_commands_take_a_model),
+                                              TEST(a_slower_network_leaves_the_computing_alone),
                                               TEST(tune_finds_the_best_layout_that_fits),
                                               CU_TEST_INFO_NULL,
                                           });

@@ -135,6 +135,17 @@ static double busiest_us(const workload *workload, int job, const double *ends_u
     return most_us;
 }
 
+/* The critical path may communicate on one stage while the busiest computes, which hides that much.
+ * Each spec gives up the same part of its exposed time. */
+static void limit_exposure(const job *job, double most_us, job_result *own, spec_result *specs)
+{
+    if (own->exposed_us <= most_us)
+        return;
+    for (int i = job->first_spec; i < job->first_spec + job->specs; i++)
+        specs[i].exposed_us *= most_us / own->exposed_us;
+    own->exposed_us = most_us;
+}
+
 /* A pipeline's critical path computes on several stages. What it computes beyond the busiest
  * stage's own work is the bubble: the time in which that stage waits for the others. A path that
  * waits for the host may miss computing that goes on meanwhile. */
@@ -148,8 +159,9 @@ static void split_time(const workload *workload, int job, const double *ends_us,
     const double on_path_us = follow_critical_path(workload, job, ends_us, result);
     if (own->time_us == 0 || !described->steps)
         return;
-    own->compute_us = fmax(fmin(busiest_us(workload, job, ends_us), own->time_us - own->exposed_us),
+    own->compute_us = fmax(fmin(busiest_us(workload, job, ends_us), own->time_us),
                            described->parallelism.pipeline > 1 ? 0 : on_path_us);
+    limit_exposure(described, fmax(own->time_us - own->compute_us, 0), own, result->specs);
     const double idle_us = own->time_us - own->exposed_us - own->compute_us;
     own->idle_us = idle_us > rounding_part * own->time_us ? idle_us : 0;
 }
