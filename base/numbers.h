@@ -23,6 +23,16 @@ static inline int64_t round_up(int64_t amount, int64_t multiple)
     return divide_up(amount, multiple) * multiple;
 }
 
+/* Of two positive numbers. */
+static inline int64_t greatest_common_divisor(int64_t first, int64_t second)
+{
+    for (int64_t rest = first % second; rest; rest = first % second) {
+        first = second;
+        second = rest;
+    }
+    return second;
+}
+
 /* SplitMix64's output function. Scrambling a counter gives seeded random numbers that are the same
  * on every platform. */
 static inline uint64_t scramble(uint64_t x)

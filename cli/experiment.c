@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "flags.h"
 #include "numbers.h"
+#include "spec/model_source.h"
 #include "sweep/sweep.h"
 #include "timeline.h"
 
@@ -82,6 +83,19 @@ static bool join_launcher(experiment *experiment, launcher_job *job, status *sta
     return true;
 }
 
+static bool settle_global_batch(experiment *experiment, status *status)
+{
+    int batch;
+    if (!hold_global_batch(experiment, &batch, status))
+        return false;
+    if (batch)
+        fprintf(stderr,
+                "tutti: the global batch is %d for the whole sweep, since some of its layouts "
+                "cannot share the usual %d\n",
+                batch, USUAL_GLOBAL_BATCH);
+    return true;
+}
+
 static bool find_shard(const experiment *experiment, shard *shard, status *status)
 {
     const char *store = experiment_value(experiment, OPTION_DB)->text;
@@ -102,7 +116,8 @@ static int run_experiment(command command, flags *flags)
         timeline_prepare(&timeline, flags, false, &status) &&
         experiment_create(&experiment, command, &flags->settings, &status) &&
         timeline_attach(&timeline, &experiment, &status) && print_assumptions(&experiment) &&
-        join_launcher(&experiment, &job, &status) && find_shard(&experiment, &shard, &status) &&
+        join_launcher(&experiment, &job, &status) && settle_global_batch(&experiment, &status) &&
+        find_shard(&experiment, &shard, &status) &&
         sweep(&experiment, &shard, job.ranks ? &job : NULL, stdout, &summary, &status) &&
         timeline_write(&timeline, &status);
     const int exit_status =

@@ -209,6 +209,22 @@ static void a_slower_network_leaves_the_computing_alone(void)
     CHECK_NEAR(parts_us, first_row("exposed_us"), 1e-6);
 }
 
+static void a_sweep_has_one_global_batch(void)
+{
+    write_models();
+    const char *sweep = "tutti sim --model dense.json --machine fast.yaml --gpus 6 --engine fast "
+                        "--tolerance 100 --db batch.db";
+    shell("%s --micro-batch 8", sweep);
+    CHECK_CONTAINS(shell("%s --tensor 1,2,5 --micro-batch 8,32", sweep)->err,
+                   "the global batch is 576");
+    CHECK_QUERY("batch.db",
+                "SELECT count(*) FROM points WHERE params LIKE '%global-batch=576%' AND command "
+                "LIKE '%--global-batch=576 %'",
+                "4");
+    check_rejected("tutti sim --model gpt2 --micro-batch 251,257,263", "no global batch",
+                   "give --global-batch");
+}
+
 /* The search must find what simulating every layout finds. */
 static void tune_finds_the_best_layout_that_fits(void)
 {
@@ -245,6 +261,7 @@ int main(void)
                                               TEST(layouts_that_cannot_work_say_why),
                                               TEST(the_other_commands_take_a_model),
                                               TEST(a_slower_network_leaves_the_computing_alone),
+                                              TEST(a_sweep_has_one_global_batch),
                                               TEST(tune_finds_the_best_layout_that_fits),
                                               CU_TEST_INFO_NULL,
                                           });

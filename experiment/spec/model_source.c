@@ -44,6 +44,53 @@ training point_training(const point *point, int gpus)
                       .expert_skew = values[OPTION_EXPERT_SKEW]->real};
 }
 
+/* What the layouts that leave their batch to `auto` ask of it. */
+typedef struct batch_needs {
+    int64_t multiple; /* of the sequences that each takes at once */
+    bool differ;      /* whether their own batches do */
+} batch_needs;
+
+static batch_needs find_batch_needs(const experiment *experiment)
+{
+    batch_needs needs = {.multiple = 1};
+    for (int i = 0, last_batch = 0; i < experiment->points && needs.multiple <= INT32_MAX; i++) {
+        const point point = experiment_point(experiment, i);
+        training training = point_training(&point, point.call.ranks);
+        status refusal;
+        if (training.global_batch || !point_check_gpus(&point, &refusal) ||
+            !training_settle(&training, &refusal))
+            continue;
+        const int64_t at_once = (int64_t)training.data * training.micro_batch;
+        needs.multiple *= at_once / greatest_common_divisor(needs.multiple, at_once);
+        needs.differ |= last_batch && training.global_batch != last_batch;
+        last_batch = training.global_batch;
+    }
+    return needs;
+}
+
+bool hold_global_batch(experiment *experiment, int *batch, status *status)
+{
+    *batch = 0;
+    if (experiment->source != &model_source)
+        return true;
+    const batch_needs needs = find_batch_needs(experiment);
+    if (!needs.differ)
+        return true;
+    const option *option = &options[OPTION_GLOBAL_BATCH];
+    if (needs.multiple > option->most)
+        return reject(status, "no global batch suits all these layouts; give --global-batch");
+    *batch = (int)round_up(USUAL_GLOBAL_BATCH, needs.multiple);
+    const value_list *list = &experiment->settings.lists[OPTION_GLOBAL_BATCH];
+    for (value *item = list->items; item < list->items + list->count; item++) {
+        if (item->number)
+            continue;
+        value_free(item);
+        if (!value_from_number(option, *batch, item, status))
+            return false;
+    }
+    return true;
+}
+
 /* The layout as it was settled, and then the other options that the user gave. */
 static void describe_training(const point *point, const training *training, job *job)
 {

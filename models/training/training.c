@@ -160,23 +160,14 @@ bool training_settle(training *training, status *status)
     return true;
 }
 
-static int common_divisor(int first, int second)
-{
-    while (second) {
-        const int rest = first % second;
-        first = second;
-        second = rest;
-    }
-    return first;
-}
-
 group_layout training_group(const training *training, rank_group group)
 {
     const int in_stage = training->gpus / training->pipeline, tensor = training->tensor,
               shard = training->shard, in_experts = training->expert_tensor * training->expert,
               with_same_experts = in_stage / in_experts,
-              expert_shard = tensor * shard == in_stage ? with_same_experts
-                                                        : common_divisor(shard, with_same_experts);
+              expert_shard = tensor * shard == in_stage
+                                 ? with_same_experts
+                                 : (int)greatest_common_divisor(shard, with_same_experts);
     const group_layout layouts[RANK_GROUPS] = {
         [GROUP_TENSOR] = {"tensor", tensor, 1},
         [GROUP_CONTEXT] = {"context", training->context, tensor},
