@@ -225,6 +225,20 @@ static void a_sweep_has_one_global_batch(void)
                    "give --global-batch");
 }
 
+static void unused_virtual_stages_are_pointed_out(void)
+{
+    simulate(SLOW "--gpus 2 --pipeline 2 --schedule 1f1b --virtual-stages 2");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 0), "params"), "virtual-stages=1");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 0), "detail"), "--virtual-stages is not used");
+    check_rejected("tutti tune " SLOW "--schedule 1f1b --virtual-stages 2", "--virtual-stages",
+                   "not used");
+    const char *out =
+        shell("tutti tune " SLOW "--gpus 1 --virtual-stages 2,4 --micro-batch 1 --recompute none")
+            ->out;
+    CHECK_CONTAINS(out, " 1 simulated");
+    CHECK(!strstr(out, "--virtual-stages"));
+}
+
 /* The search must find what simulating every layout finds. */
 static void tune_finds_the_best_layout_that_fits(void)
 {
@@ -262,6 +276,7 @@ int main(void)
                                               TEST(the_other_commands_take_a_model),
                                               TEST(a_slower_network_leaves_the_computing_alone),
                                               TEST(a_sweep_has_one_global_batch),
+                                              TEST(unused_virtual_stages_are_pointed_out),
                                               TEST(tune_finds_the_best_layout_that_fits),
                                               CU_TEST_INFO_NULL,
                                           });

@@ -114,6 +114,14 @@ static bool is_left_out(const bool *given, const training *asked, const training
 
 /* ---- The best so far ---- */
 
+static bool is_found(const layout_candidates *found, const layout_candidate *candidate)
+{
+    for (int i = 0; i < found->count; i++)
+        if (memcmp(found->items[i].numbers, candidate->numbers, sizeof candidate->numbers) == 0)
+            return true;
+    return false;
+}
+
 /* The place of the candidate that this one would push out, which is past the end if there is room.
  */
 static int place_to_take(const layout_candidates *found, const layout_candidate *candidate)
@@ -153,7 +161,11 @@ static void consider(layout_search *search)
     block_work_describe(&settled, blocks);
     layout_candidate candidate = {.rough_us = step_rough_us(&settled, blocks)};
     for (int i = 0; i < LAYOUT_OPTIONS; i++)
-        candidate.numbers[i] = (int)search->values[i].number;
+        candidate.numbers[i] = layout_options[i] == OPTION_VIRTUAL_STAGES
+                                   ? settled.virtual_stages
+                                   : (int)search->values[i].number;
+    if (is_found(found, &candidate))
+        return;
     int place = place_to_take(found, &candidate);
     if (place < found->count && found->items[place].rough_us <= candidate.rough_us)
         return;

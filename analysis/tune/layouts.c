@@ -38,6 +38,13 @@ static bool check_settings(const settings *settings, status *status)
 {
     if (settings->lists[OPTION_OUT].count)
         return reject(status, "--out: a search of layouts writes no tuning table");
+    const value_list *schedules = &settings->lists[OPTION_SCHEDULE],
+                     *chunks = &settings->lists[OPTION_VIRTUAL_STAGES];
+    for (int i = 0; i < chunks->count; i++)
+        if (chunks->items[i].number > 1 && schedules->count == 1 &&
+            schedules->items->number == SCHEDULE_1F1B)
+            return reject(status,
+                          "--virtual-stages is not used by --schedule 1f1b; interleaved has them");
     for (int i = 0; i < SETTING_COUNT; i++) {
         bool is_searched = false;
         for (int j = 0; j < LAYOUT_OPTIONS; j++)

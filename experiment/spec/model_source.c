@@ -191,6 +191,10 @@ static job job_of(const point *point, const layout *layout, const training *trai
     describe_training(point, training, &job);
     note_memory(training, &memory, &job);
     note_wide_groups(training, point->machine.domain_nodes * layout->largest_node, &job);
+    if (number_of(point, OPTION_VIRTUAL_STAGES, 0) > training->virtual_stages)
+        text_append(next_note(&job), sizeof job.note, "--virtual-stages is not used %s",
+                    training->pipeline > 1 ? "by --schedule 1f1b; interleaved has them"
+                                           : "without a pipeline");
     if (!point->values[OPTION_KERNELS]->number && training->kernels == KERNELS_PYTORCH)
         text_append(
             next_note(&job), sizeof job.note,
