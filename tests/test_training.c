@@ -274,6 +274,24 @@ static void the_first_stage_holds_the_most(void)
     }
 }
 
+/* Qi et al. (ICLR 2024) give 32sbh bytes for a layer's weight pass. The last of four stages has put
+ * off three microbatches when it takes another forward. */
+static void zero_bubble_keeps_only_what_the_weight_pass_needs(void)
+{
+    load("gpt3-175b", &(status){0});
+    training training = usual_training("dgx-h100");
+    training.gpus = training.pipeline = 4;
+    training.schedule = SCHEDULE_ZERO_BUBBLE;
+    training.attention = ATTENTION_PLAIN;
+    training.last_layers = 90;
+    describe(&training);
+    const double s = training.sequence, h = model.hidden, logits_bytes = 2 * s * model.vocabulary,
+                 put_off_bytes = 90 * 32 * s * h + 2 * s * h + logits_bytes,
+                 forward_bytes = 90 * blocks[DENSE_LAYER].saved_bytes + blocks[HEAD].saved_bytes;
+    CHECK_NEAR(fullest_gpu(&training, blocks).activation_bytes,
+               3 * put_off_bytes + forward_bytes + logits_bytes, 1e-9);
+}
+
 /* ---- Kernels ---- */
 
 /* `sizes` are the sequence, the hidden size, the MLP's width, the heads, and those with keys. */
@@ -362,6 +380,7 @@ int main(void)
                                            TEST(activations_are_as_megatron_counts_them),
                                            TEST(zero_shards_what_it_should),
                                            TEST(the_first_stage_holds_the_most),
+                                           TEST(zero_bubble_keeps_only_what_the_weight_pass_needs),
                                            TEST(kernels_take_as_long_as_on_an_h200),
                                            CU_TEST_INFO_NULL,
                                        });

@@ -27,6 +27,7 @@ typedef struct block_work {
     task_list passes[PASS_KINDS];
     double weights[WEIGHT_KINDS]; /* how many it computes with, before ZeRO shards them */
     double saved_bytes;           /* from the forward pass until the backward */
+    double weight_pass_bytes;     /* from the backward pass until a weight pass that is put off */
     double working_bytes;         /* that it needs besides, only during a pass */
 } block_work;
 

@@ -17,18 +17,16 @@ static const double usable_part = 0.95;
 /* The schedule repeats itself from the third round of microbatches on. */
 enum { ROUNDS_TO_FOLLOW = 4 };
 
-/* Recomputed activations are kept until a weight pass that has been put off. */
+/* A backward pass frees what the forward pass saved, but for what a later weight pass needs. */
 static double peak_saved_bytes(const training *training, const block_work *blocks, int stage)
 {
-    const bool keeps_recomputed =
-        training->recompute == RECOMPUTE_FULL && pipeline_last_pass(training) == WEIGHT_PASS;
-    double saved[MAX_LAYERS] = {0}, recomputed[MAX_LAYERS] = {0}, held = 0, peak = 0;
+    double saved[MAX_LAYERS] = {0}, for_weights[MAX_LAYERS] = {0}, held = 0, peak = 0;
     for (int i = 0; i < training->virtual_stages; i++) {
         const block_range chunk = training_chunk(training, stage, i);
         for (int index = chunk.first; index < chunk.end; index++) {
             const block_work *block = &blocks[training_block_kind(training, index)];
             saved[i] += block->saved_bytes;
-            recomputed[i] += keeps_recomputed ? block->working_bytes : 0;
+            for_weights[i] += block->weight_pass_bytes;
         }
     }
     int done[PASS_KINDS] = {0};
@@ -36,9 +34,9 @@ static double peak_saved_bytes(const training *training, const block_work *block
                     next.microbatch < ROUNDS_TO_FOLLOW * training->pipeline;
          done[next.kind]++) {
         const int i = next.virtual_stage;
-        held += next.kind == FORWARD_PASS                   ? saved[i]
-                : next.kind == pipeline_last_pass(training) ? -saved[i] - recomputed[i]
-                                                            : recomputed[i];
+        held += next.kind == FORWARD_PASS    ? saved[i]
+                : next.kind == BACKWARD_PASS ? for_weights[i] - saved[i]
+                                             : -for_weights[i];
         peak = fmax(peak, held);
     }
     return peak;

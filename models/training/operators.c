@@ -110,8 +110,16 @@ static linear_times time_linears(const block_writer *writer, double count, doubl
 /* An FP8 product's operand is read, and written as it is and transposed. */
 static const double casting_bytes = VALUE_BYTES + 2;
 
+/* A weight's gradient is the product of the layer's input and its output's gradient. */
+static void keep_for_weight_pass(block_writer *writer, double elements)
+{
+    if (pipeline_last_pass(writer->training) == WEIGHT_PASS)
+        writer->block->weight_pass_bytes += elements * (writer->is_fp8 ? 1 : VALUE_BYTES);
+}
+
 static void add_input(block_writer *writer, double elements)
 {
+    keep_for_weight_pass(writer, elements);
     add_elementwise(writer, elements,
                     writer->is_fp8 ? (elementwise_bytes){casting_bytes, .saved = 1}
                                    : (elementwise_bytes){.saved = VALUE_BYTES});
@@ -119,6 +127,7 @@ static void add_input(block_writer *writer, double elements)
 
 static void add_output(block_writer *writer, double elements)
 {
+    keep_for_weight_pass(writer, elements);
     if (writer->is_fp8)
         add_elementwise(writer, elements, (elementwise_bytes){.backward = casting_bytes});
 }

@@ -1,5 +1,5 @@
 /* 1F1B and its interleaved form, as in Narayanan et al. (SC21), and the zero-bubble schedule ZB-H1
- * of Qi et al. (ICLR 2024), which takes no more memory than 1F1B.
+ * of Qi et al. (ICLR 2024). In that, no stage holds more microbatches than 1F1B's first does.
  *
  * A stage first runs some forward passes, to fill the pipeline, and then one forward and one
  * backward in turn. With virtual stages the microbatches go in rounds: a round passes through all

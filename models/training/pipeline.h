@@ -18,8 +18,7 @@ typedef struct pass {
 bool pipeline_next_pass(const training *training, int stage, const int done[PASS_KINDS],
                         pass *next);
 
-/* The kind of pass after which a microbatch's gradients are whole, and its activations are freed.
- */
+/* The kind of pass after which a microbatch's gradients are whole. */
 static inline pass_kind pipeline_last_pass(const training *training)
 {
     return training->schedule == SCHEDULE_ZERO_BUBBLE ? WEIGHT_PASS : BACKWARD_PASS;
