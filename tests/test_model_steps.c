@@ -101,6 +101,8 @@ static void collectives_have_their_sizes_and_counts(void)
     CHECK_EQUAL(part("forward.sum", "bytes"), activation_bytes);
     CHECK_EQUAL(part("forward.sum", "calls"), 16 * (2 * LAYERS + 1));
     CHECK_CONTAINS(row_text(json_array_get(rows, 0), "detail"), "'tensor' groups straddle");
+    simulate("--model dense.json --gpus 16 --tensor 4 --context 4 --global-batch 1");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 0), "detail"), "'context' groups straddle");
 
     simulate(FAST "--model dense.json --zero 0 --bucket 28M --fp32-gradients");
     CHECK(part("backward.gradients", "bytes") == 4 * LAYER_WEIGHTS &&

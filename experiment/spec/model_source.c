@@ -153,11 +153,11 @@ static void note_memory(const training *training, const memory_use *use, job *jo
             format_size_for_people(use->activation_bytes).text);
 }
 
-/* These groups' collectives stop the computing, in every layer. Groups that a domain has room for
+/* The computing waits for these groups in every layer. Groups that a domain has room for
  * are checked later, against the real placement (nvlink_alignment.c). */
 static void note_wide_groups(const training *training, int domain_ranks, job *job)
 {
-    static const rank_group groups[] = {GROUP_TENSOR, GROUP_EXPERT};
+    static const rank_group groups[] = {GROUP_TENSOR, GROUP_CONTEXT, GROUP_EXPERT};
     for (int i = 0; i < COUNT_OF(groups); i++) {
         const group_layout group = training_group(training, groups[i]);
         if (group.size > 1 && group.size * group.stride > domain_ranks)
