@@ -3,6 +3,7 @@
 #include "explain/explanation.h"
 #include "explain/listing.h"
 #include "flags.h"
+#include "spec/workload_source.h"
 #include "timeline.h"
 
 static bool explain_point(const experiment *experiment, timeline *timeline, bool wants_plan,
@@ -20,11 +21,13 @@ static int act(command command, flags *flags)
     settings *settings = &flags->settings;
     const bool wants_plan =
         settings->lists[OPTION_PLAN].count && settings->lists[OPTION_PLAN].items[0].number;
+    const workload_source *source = source_of(settings);
     experiment experiment = {0};
     timeline timeline;
     status status;
     const bool explained = timeline_prepare(&timeline, flags, wants_plan, &status) &&
-                           settings_default(settings, OPTION_SIZE, command, &status) &&
+                           ((source && source->describes_calls) ||
+                            settings_default(settings, OPTION_SIZE, command, &status)) &&
                            experiment_create(&experiment, COMMAND_SIM, settings, &status) &&
                            experiment_check_one_point(&experiment, "explain", &status) &&
                            timeline_attach(&timeline, &experiment, &status) &&

@@ -129,6 +129,7 @@ static void nodes_follow_their_dependencies_and_take_turns_on_the_gpu(void)
     CHECK_NEAR(cell(rows_of(SIM "job --recorded-times"), 0, "exposed_us"), 50 - 10, 1e-6);
     CHECK_CONTAINS(shell("tutti explain --replay job --recorded-times")->out,
                    " 20% communication, as it was recorded");
+    check_rejected(SIM "job --size 1M", "--size", "not for a trace");
     shell("gzip job/*.1.et");
     CHECK_NEAR(cell(rows_of(SIM "job --scale 2"), 0, "time_us"), 280 + 41 + 14, 1e-6);
 }

@@ -241,6 +241,20 @@ static void unused_virtual_stages_are_pointed_out(void)
     CHECK(!strstr(out, "--virtual-stages"));
 }
 
+static void no_flag_is_ignored_in_silence(void)
+{
+    check_rejected("tutti sim --model gpt2 --dtype bf16", "--dtype", "give --precision");
+    check_rejected("tutti sim --model gpt2 --size 1M", "--size", "not for a model");
+    check_rejected("tutti sim --model gpt2 --collective alltoall", "--collective",
+                   "not for a model");
+    CHECK_CONTAINS(shell("tutti sim --model mixtral-8x7b --expert 8 --expert-skew 8")->err,
+                   "from 1 to 4");
+    simulate(FAST "--model experts.json --expert-skew 2 --tensor-overlap on --zero 0 --shard 2");
+    const char *params = row_text(json_array_get(rows, 0), "params");
+    CHECK(!strstr(params, "skew") && !strstr(params, "overlap") && !strstr(params, "shard"));
+    CHECK_EQUAL(shell("%s", row_text(json_array_get(rows, 0), "command"))->exit_status, 0);
+}
+
 /* The search must find what simulating every layout finds. */
 static void tune_finds_the_best_layout_that_fits(void)
 {
@@ -279,6 +293,7 @@ int main(void)
                                               TEST(a_slower_network_leaves_the_computing_alone),
                                               TEST(a_sweep_has_one_global_batch),
                                               TEST(unused_virtual_stages_are_pointed_out),
+                                              TEST(no_flag_is_ignored_in_silence),
                                               TEST(tune_finds_the_best_layout_that_fits),
                                               CU_TEST_INFO_NULL,
                                           });

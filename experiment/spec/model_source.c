@@ -91,7 +91,24 @@ bool hold_global_batch(experiment *experiment, int *batch, status *status)
     return true;
 }
 
-/* The layout as it was settled, and then the other options that the user gave. */
+static bool has_effect(const training *training, option_id option)
+{
+    switch (option) {
+    case OPTION_EXPERT_SKEW:
+        return training->expert > 1;
+    case OPTION_TENSOR_OVERLAP:
+        return training->has_sequence_parallelism;
+    case OPTION_SHARD:
+        return training->zero > 0;
+    case OPTION_FIRST_LAYERS:
+    case OPTION_LAST_LAYERS:
+        return training->pipeline > 1;
+    default:
+        return true;
+    }
+}
+
+/* The layout as it was settled, and then the user's other options that bear on it. */
 static void describe_training(const point *point, const training *training, job *job)
 {
     static const option_id others[] = {
@@ -125,7 +142,7 @@ static void describe_training(const point *point, const training *training, job 
             (option->initial && value_parse(option, option->initial, &usual, &(status){0}) &&
              value_hash(&usual) == value_hash(given));
         value_free(&usual);
-        if (!is_usual)
+        if (!is_usual && has_effect(training, others[i]))
             text_append(text, size, ",%s=%s", option->name, given->text);
     }
 }
@@ -229,4 +246,5 @@ static bool uses(const settings *settings, option_id option)
     return (option >= OPTION_MODEL && option <= OPTION_EXPERT) || option == OPTION_SCALE;
 }
 
-const workload_source model_source = {"a model", .algorithm = "nccl", .uses = uses, .build = build};
+const workload_source model_source = {"a model", .algorithm = "nccl", .describes_calls = true,
+                                      .uses = uses, .build = build};

@@ -334,6 +334,7 @@ bool point_effective_value(const point *point, const call *call, option_id optio
 {
     const struct value *given = point->values[option];
     const shape *shape = &point->shape;
+    const workload_source *source = point->experiment->source;
     switch (option) {
     case OPTION_GPUS: /* which the next two spell out, unless it is declined */
         return set_number(value, option, given ? given->number : 0,
@@ -351,7 +352,7 @@ bool point_effective_value(const point *point, const call *call, option_id optio
     case OPTION_FABRIC:
         return set_number(value, option, point_fabric_kind(point), point_fabric_name(point));
     case OPTION_COLLECTIVE:
-        return set_number(value, option, call->collective, true);
+        return set_number(value, option, call->collective, !source || !source->describes_calls);
     case OPTION_IN_PLACE:
         return set_number(value, option, call->in_place, true);
     case OPTION_REGISTER:

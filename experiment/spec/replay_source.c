@@ -84,5 +84,6 @@ static bool build(const point *point, const layout *layout, workload *workload, 
            replay_add_job(workload, replay->recording, job, &options, status);
 }
 
-const workload_source replay_source = {"a trace",      .algorithm = "nccl",      .uses = uses,
-                                       .ranks = ranks, .needs_size = needs_size, .build = build};
+const workload_source replay_source = {"a trace",     .algorithm = "nccl", .describes_calls = true,
+                                       .uses = uses,  .ranks = ranks,      .needs_size = needs_size,
+                                       .build = build};

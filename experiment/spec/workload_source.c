@@ -54,6 +54,12 @@ bool source_check(const settings *settings, const bool *given, status *status)
     for (option_id id = FIRST_WORKLOAD_OPTION; id <= LAST_WORKLOAD_OPTION; id++)
         if (given[id] && !(count && sources[0]->uses(settings, id)))
             return reject(status, "--%s is for %s", options[id].name, takers_of(id));
+    for (option_id id = 0; count && sources[0]->describes_calls && id < OPTION_COUNT; id++)
+        if (given[id] && source_decides(id) && !is_workload_option(id))
+            return reject(status, "--%s is not for %s, which has collectives of its own%s",
+                          options[id].name, sources[0]->noun,
+                          id == OPTION_DTYPE && sources[0] == &model_source ? "; give --precision"
+                                                                            : "");
     return true;
 }
 

@@ -12,6 +12,9 @@ typedef struct workload_source {
     /* The default of --algo in a simulation, or NULL for the usual one. */
     const char *algorithm;
 
+    /* It works out every call itself, so --collective, --size and the like are refused. */
+    bool describes_calls;
+
     /* Whether an option for which source_decides() holds has a bearing on the workload. */
     bool (*uses)(const settings *settings, option_id option);
 

@@ -63,9 +63,14 @@ static bool settle_experts(training *training, status *status)
             in_stage, training->expert, training->expert_tensor);
     if (training->expert == 1)
         training->expert_skew = 1;
-    return (training->expert_skew >= 1 && training->expert_skew <= training->expert) ||
-           decline(status, "--expert-skew must be from 1 to --expert, which is %d",
-                   training->expert);
+    /* At worst, every token goes to as many of one rank's experts as it can. */
+    const double most_skew =
+        model->experts ? MIN(training->expert, (double)model->experts / model->active_experts) : 1;
+    return (training->expert_skew >= 1 && training->expert_skew <= most_skew) ||
+           decline(status,
+                   "--expert-skew must be from 1 to %g, with --expert %d and %d of %d experts for "
+                   "each token",
+                   most_skew, training->expert, model->active_experts, model->experts);
 }
 
 int training_sequence(const training *training)
