@@ -194,6 +194,10 @@ static void the_other_commands_take_a_model(void)
     run = shell("tutti sim " SLOW "--gpus 4 --pipeline 2,4 --db r.db >/dev/null && "
                 "tutti report --db r.db && cat report.html");
     CHECK_CONTAINS(run->out, "pipeline bubble");
+    run = shell("tutti sim --model dense.json --machine dgx-h100,dgx-b200 --gpus 2 --pipeline 1,2 "
+                "--global-batch 4 --db m.db >/dev/null && tutti report --db m.db && cat "
+                "report_figures/*steps*.svg");
+    CHECK_CONTAINS(run->out, "dgx-b200, pipeline=2");
 }
 
 static void a_slower_network_leaves_the_computing_alone(void)

@@ -128,10 +128,11 @@ SELECT *,
         || iif(min(asked) OVER alike < max(asked) OVER alike, ', ' || asked, '')
         || iif(min(bytes) OVER alike < max(bytes) OVER alike, ', ' || size_in_words(bytes), '')
         || iif(min(model) OVER alike < max(model) OVER alike, ', ' || model, '')
+        || conditions -- before the params, since a long label loses its end
         || coalesce((SELECT group_concat(', ' || part, '') FROM job_params AS own WHERE differs
             AND (own.experiment, own.job, own.params) = (newest.experiment, newest.job, newest.params)), '')
         || iif(min(engine) OVER alike < max(engine) OVER alike, ', ' || engine || ' engine', '')
-        || iif(proof IS 'unproved', ', unproved', '') || conditions AS setting,
+        || iif(proof IS 'unproved', ', unproved', '') AS setting,
     iif(count(*) OVER (PARTITION BY experiment, command) > 1, 'all the jobs', job) AS jobs_label
 FROM (SELECT *, max(id), coalesce(algo, chosen_by) AS asked FROM described WHERE job IS NOT NULL AND operation IS NULL
     GROUP BY experiment, command, job) AS newest
