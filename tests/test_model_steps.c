@@ -227,6 +227,11 @@ static void a_sweep_has_one_global_batch(void)
                 "SELECT count(*) FROM points WHERE params LIKE '%global-batch=576%' AND command "
                 "LIKE '%--global-batch=576 %'",
                 "4");
+    CHECK_CONTAINS(
+        shell("tutti tune --model dense.json --machine fast.yaml --gpus 6 --tensor 1 --context 1 "
+              "--pipeline 1 --zero 1 --micro-batch 2 --recompute none --tolerance 100")
+            ->out,
+        "--global-batch 516");
     check_rejected("tutti sim --model gpt2 --micro-batch 251,257,263", "no global batch",
                    "give --global-batch");
 }

@@ -56,8 +56,8 @@ static bool check_settings(const settings *settings, status *status)
     return true;
 }
 
-/* Every layout must have the same batch, so the usual one is made a multiple of each odd factor of
- * the GPUs. */
+/* Every layout must have the same batch, so the usual one is made a multiple of the GPUs, which are
+ * halved while they are more than it. Wide data parallelism can then share it too. */
 static bool prepare(layout_tuner *tuner, settings *settings, status *status)
 {
     if (!check_settings(settings, status) || !sim_is_present(status) ||
@@ -70,9 +70,11 @@ static bool prepare(layout_tuner *tuner, settings *settings, status *status)
         return false;
     if (base->values[OPTION_GLOBAL_BATCH]->number)
         return true;
-    const int odd_part = base->call.ranks >> __builtin_ctz((unsigned)base->call.ranks);
+    int sharers = base->call.ranks;
+    while (sharers > USUAL_GLOBAL_BATCH && sharers % 2 == 0)
+        sharers /= 2;
     base->values[OPTION_GLOBAL_BATCH] = &tuner->global_batch;
-    return value_from_number(&options[OPTION_GLOBAL_BATCH], round_up(USUAL_GLOBAL_BATCH, odd_part),
+    return value_from_number(&options[OPTION_GLOBAL_BATCH], round_up(USUAL_GLOBAL_BATCH, sharers),
                              &tuner->global_batch, status);
 }
 
