@@ -1,5 +1,5 @@
 /* The ofi transport against mocks of the providers that CI has no hardware for, under
- * with-two-hosts for its own mounts. Their attributes are those in libfabric 2.6's sources. */
+ * with-two-hosts for the right to mount. Their attributes are those in libfabric 2.6's sources. */
 #include "check.h"
 #include "comm/config.h"
 #include "mock_fabric.h"
@@ -7,7 +7,10 @@
 #include "shell.h"
 
 #include <rdma/fabric.h>
+#include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 
 static const mock_provider efa = {
     "efa", FI_CONTEXT2,
@@ -162,6 +165,11 @@ static void efa_without_its_provider_is_reported(void)
 
 int main(void)
 {
+    /* The tests cover parts of /sys, which no other process must see. */
+    if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0) {
+        puts("skipped: it needs the right to make a mount namespace");
+        return EXIT_SKIPPED;
+    }
     return run_shell_suite("providers",
                            (CU_TestInfo[]){
                                TEST(auto_takes_only_efa_and_slingshot),
