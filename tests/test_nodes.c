@@ -492,10 +492,12 @@ static void a_gpu_runs_only_so_many_lanes(void)
     exchange.channels = 0;
     exchange.set[0] = "gpu.channels=128";
     exchange.set[1] = "nic.channels=16";
-    /* 32 blocks of 4 lanes each, and 16 lanes a channel. */
+    /* 16 blocks of 4 lanes each, and 16 lanes a channel. */
+    CHECK_EQUAL(predict(&exchange, ENGINE_FAST).call.channels, 4);
+    exchange.set[2] = "gpu.multiprocessors=148";
     CHECK_EQUAL(predict(&exchange, ENGINE_FAST).call.channels, 8);
-    exchange.set[2] = "gpu.multiprocessors=20";
-    CHECK_EQUAL(predict(&exchange, ENGINE_FAST).call.channels, 5);
+    exchange.set[2] = "gpu.multiprocessors=12";
+    CHECK_EQUAL(predict(&exchange, ENGINE_FAST).call.channels, 3);
     exchange.set[2] = "gpu.multiprocessors=3";
     CHECK(!try_predict(&exchange, ENGINE_FAST, &prediction, &status) &&
           status.code == STATUS_UNSUPPORTED);

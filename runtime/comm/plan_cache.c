@@ -15,6 +15,16 @@ static const int64_t max_cached_bytes = 256 * MIB;
 
 /* ---- Loading ---- */
 
+static bool shares_memory_with_a_peer(const tutti_comm *comm)
+{
+    const tutti_group node = comm->view->ranks_of[comm->view->node_of[comm->rank]];
+    for (const int *rank = node.members; rank < node.members + node.size; rank++)
+        if (*rank != comm->rank &&
+            comm->worker->connections.peers[comm->control.members[*rank].peer].shares_memory)
+            return true;
+    return false;
+}
+
 /* Legs that share slots must count their messages alike, so they must always be the same ranks'. A
  * child that shares a worker may have only some of those. */
 static bool shares_slots(const tutti_comm *comm, const tutti_plan *plan, const port *port, int peer)
@@ -24,7 +34,8 @@ static bool shares_slots(const tutti_comm *comm, const tutti_plan *plan, const p
     if (!plan->call || plan->geometry.is_sliced || !connections->peers[peer].shares_memory)
         return false;
     if (!multicast_buffer->all)
-        return port->kind == CONNECTION_MULTICAST && comm->ranks == connections->peer_count;
+        return port->kind == CONNECTION_MULTICAST && comm->ranks == connections->peer_count &&
+               shares_memory_with_a_peer(comm);
     return port_is_of_switch(port) && port->tag == 0 && port->channel < MULTICAST_CHANNELS &&
            comm->view->ranks_of[comm->view->node_of[comm->rank]].size == multicast_buffer->ranks &&
            port_message_bytes(plan, port) <= MULTICAST_SLOT_BYTES &&

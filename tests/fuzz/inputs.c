@@ -50,7 +50,8 @@
                FRAME(ROSTER, 0, 0, ADDRESS(2), 0, ADDRESS(1), 1)
 #define READY_RANK IN_ROSTER, FRAME(GATHER_DOWN, 0, 0, USUAL(0), USUAL(1))
 #define FORTY_EIGHT_ZEROS SIXTEEN(0), SIXTEEN(0), SIXTEEN(0)
-#define END_INFO(name) name, 0, ZEROS, FORTY_EIGHT_ZEROS, FORTY_EIGHT_ZEROS, FORTY_EIGHT_ZEROS
+#define MEMORY_HANDLE SIXTEEN(0), ZEROS, ZEROS
+#define END_INFO(name) name, 0, ZEROS, MEMORY_HANDLE, FORTY_EIGHT_ZEROS, FORTY_EIGHT_ZEROS, FORTY_EIGHT_ZEROS
 _Static_assert(sizeof(net_endpoint_address) == sizeof(uint32_t[3 * 48]), "END_INFO() ends with one");
 #define OFFER(...) FORTY_EIGHT_ZEROS, __VA_ARGS__
 #define SENDS_1K (10 << 1 | 1)
