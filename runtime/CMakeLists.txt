@@ -13,6 +13,19 @@ endif()
 
 pkg_check_modules(nettle REQUIRED IMPORTED_TARGET GLOBAL nettle>=3.3)
 
+# Machine code for Ampere, Hopper and Blackwell, and PTX that the driver compiles for the rest. A
+# target takes these when it is added, so they come first.
+if(TUTTI_CUDA)
+    find_package(CUDAToolkit 12.5 QUIET GLOBAL)
+endif()
+if(TUTTI_CUDA AND CUDAToolkit_FOUND)
+    set(architectures 80-real 90)
+    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+        list(APPEND architectures 100-real)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "")
+endif()
+
 # Each optional part has its own files, and one that stands in when it is absent.
 file(GLOB cuda_sources CONFIGURE_DEPENDS exec/cuda*.c)
 file(GLOB verbs_sources CONFIGURE_DEPENDS net/nic.c net/ports.c net/queue_pair.c net/verbs*.c)
@@ -107,18 +120,9 @@ else()
     target_sources(tutti_runtime PRIVATE system/pmix_absent.c)
 endif()
 
-if(TUTTI_CUDA)
-    find_package(CUDAToolkit 12.5 QUIET GLOBAL)
-endif()
 if(TUTTI_CUDA AND CUDAToolkit_FOUND)
     message(STATUS "CUDA backend: yes, with CUDA ${CUDAToolkit_VERSION}")
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")
-    # Machine code for Ampere, Hopper and Blackwell, and PTX that the driver compiles for the rest.
-    set(architectures 80-real 90)
-    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-        list(APPEND architectures 100-real)
-    endif()
-    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "")
     enable_language(CUDA)
     add_library(tutti_kernel OBJECT exec/kernel.cu)
     target_include_directories(tutti_kernel PRIVATE . include)
