@@ -114,6 +114,44 @@ static void a_matched_row_has_the_links_that_its_run_described(void)
                 "torus:3 2.5 node0/node1:slow=2");
 }
 
+static void one_table_has_what_varies_among_the_rows(void)
+{
+    create_store("one.db");
+    add_row("one.db", 2, 1000000, 2 * ring_us(2, 1e6, 1, 50), "");
+    add_row("one.db", 4, 1000000, ring_us(4, 1e6, 1, 50), "");
+    CHECK_CONTAINS(shell("tutti compare --machine ideal --db one.db | tr -s ' '")->out,
+                   "\n# nodes ranks measured simulated error\n# (us) (us) (%)\n"
+                   " 2 2 44.00 22.00 -50.0\n 4 4 36.00 36.00 ");
+}
+
+static void a_matched_row_has_the_parameters_that_its_run_set(void)
+{
+    static const struct {
+        const char *flags;
+        double latency_us, gbs[2];
+    } cases[] = {{"", 3, {10, 20}},
+                 {"--machine ideal", 3, {10, 20}},
+                 {"--set nic.rate=5GB/s", 3, {5, 5}},
+                 {"--machine fitted.yaml", 1, {7, 7}}};
+    write_file("fitted.yaml", "like: ideal\nnic.rate: 7GB/s\n");
+    create_store("set.db");
+    add_row("set.db", 2, MIB, 9,
+            ", machine = 'ideal', overrides = 'nic.rate=10GB/s,nic.latency=3us'");
+    add_row("set.db", 2, MIB, 9,
+            ", machine = 'ideal', overrides = 'nic.rate=20GB/s,nic.latency=3us'");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        char command[64];
+        snprintf(command, sizeof command, "tutti compare --db set.db %s", cases[i].flags);
+        const json_t *rows = rows_of(command);
+        for (size_t row = 0; row < 2; row++)
+            CHECK_NEAR(row_number(json_array_get(rows, row), "simulated_us"),
+                       ring_us(2, MIB, cases[i].latency_us, cases[i].gbs[row]), 1e-6);
+    }
+    CHECK_CONTAINS(shell("tutti calibrate --db set.db")->err, "different values of nic.rate");
+    query("set.db", "UPDATE points SET overrides = 'nic.rate=fast' WHERE backend = 'cuda'");
+    CHECK_CONTAINS(shell("tutti compare --db set.db")->err, "its set: nic.rate");
+}
+
 /* Imports one all-reduce of 1 MiB on 2 nodes of 8, and compares it. */
 static const transcript *compare_run_with(const char *variables, const char *command)
 {
@@ -140,7 +178,8 @@ static void a_matched_row_follows_the_variables_of_its_run(void)
         {"NCCL_ALGO=^Tree NCCL_PROTO=Simple NCCL_NVLS_ENABLE=0", "ring simple"},
     };
     for (int i = 0; i < COUNT_OF(followed); i++) {
-        CHECK_CONTAINS(compare_run_with(followed[i][0], "compare")->out, followed[i][0]);
+        compare_run_with(followed[i][0], "compare");
+        CHECK_CONTAINS(shell("tutti compare --db v.db | tr -s '\\n# ' ' '")->out, followed[i][0]);
         CHECK_CONTAINS(query("v.db", "SELECT printf('%s %s %d %d', algo, proto, channels, "
                                      "chunk_bytes) FROM results WHERE backend = 'sim'"),
                        followed[i][1]);
@@ -403,6 +442,8 @@ int main(void)
                                           TEST(many_rows_are_all_compared),
                                           TEST(a_matched_row_is_the_point_that_was_run),
                                           TEST(a_matched_row_has_the_links_that_its_run_described),
+                                          TEST(one_table_has_what_varies_among_the_rows),
+                                          TEST(a_matched_row_has_the_parameters_that_its_run_set),
                                           TEST(a_matched_row_follows_the_variables_of_its_run),
                                           TEST(nccl_can_be_pinned_to_an_algorithm),
                                           TEST(rows_whose_variables_the_model_lacks_are_skipped),

@@ -45,12 +45,10 @@ static void only_rows_that_do_the_same_work_are_compared(void)
 {
     const char *table =
         table_of(RING "--nodes 2,4 --size 8000000,16000000 --set nic.rate=10GB/s,20GB/s");
-    CHECK_CONTAINS(table, "with the same size and ranks.");
+    CHECK_CONTAINS(table, "with the same ranks and size.");
     CHECK_CONTAINS(table, "\n 2 2 8000000 10GB/s 800.00 2.00");
     CHECK_CONTAINS(table, "\n#\n 4 4 15625K 10GB/s 2400.00 2.00");
-    /* With nothing else to compare, the numbers of nodes are. */
-    CHECK_CONTAINS(table_of(RING "--nodes 2,4 --size 8000000 --set nic.rate=10GB/s"),
-                   "\n 4 4 1200.00 1.50 ");
+    CHECK(!strstr(table_of(RING "--size 8000000 --fabric torus:2x2,torus:2x4"), "best"));
 }
 
 static void a_fabric_has_its_counts_beside_it(void)
@@ -81,8 +79,21 @@ static void a_row_wins_only_if_it_could_be_used(void)
     table = table_of("tutti sim --model gpt2 --gpus 1 --global-batch 192 --micro-batch 192 "
                      "--recompute none,full --cores 1");
     CHECK_CONTAINS(table, "\n# recompute time vs best ");
-    CHECK_CONTAINS(table, " does not fit [1]\n full ");
+    CHECK_CONTAINS(table, " does not fit in memory [1]\n full ");
     CHECK_CONTAINS(table, " best\n#\n# [1] it does not fit in memory");
+}
+
+static void steps_are_timed_in_a_unit_that_suits_them(void)
+{
+    static const char *const cases[][3] = {{"10,20", "(s)", " 3.000 "},
+                                           {"1,20", "(ms)", " 3000.000 "},
+                                           {"0.001,2", "(us)", " 150.00 "}};
+    write_file("step.yaml", "step: {forward: {f: 150ms}}");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *table = shell(SIM "step.yaml --nodes 1 --scale %s", cases[i][0])->out;
+        CHECK_CONTAINS(table, cases[i][1]);
+        CHECK_CONTAINS(table, cases[i][2]);
+    }
 }
 
 static void an_interrupted_sweep_prints_and_keeps_its_rows(void)
@@ -149,6 +160,7 @@ int main(void)
                                              TEST(only_rows_that_do_the_same_work_are_compared),
                                              TEST(a_fabric_has_its_counts_beside_it),
                                              TEST(a_row_wins_only_if_it_could_be_used),
+                                             TEST(steps_are_timed_in_a_unit_that_suits_them),
                                              TEST(an_interrupted_sweep_prints_and_keeps_its_rows),
                                              TEST(lists_and_commands_come_apart_at_their_names),
                                              TEST(a_long_message_keeps_its_place_and_its_cause),

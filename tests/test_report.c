@@ -116,8 +116,8 @@ static void the_page_leads_with_what_varies(void)
           "--nodes 2 --algo ring --size 10000000 --channels 1 --chunk 64M --set nic.latency=0us "
           "--set nic.rate=10GB/s,25GB/s --db v.db");
     const char *page = report("--db v.db");
-    CHECK_CONTAINS(page, "|nic.rate|time|vs best|vs optimum|algbw GB/s|busbw GB/s|\n"
-                         "|10GB/s|1 ms|2.50|1.00 [1]|10.00|10.00|");
+    CHECK_CONTAINS(page, "|nic.rate|time|vs best|vs optimum|algbw GB/s|busbw GB/s\n"
+                         "||10GB/s|1 ms|2.50|1.00 [1]|10.00|10.00\n");
     CHECK_CONTAINS(page, "[2] the optimum is set by the cut");
     CHECK(strstr(page, "|vs best|") < strstr(page, "Figure 1."));
     CHECK_CONTAINS(shell("cat report_figures/*bars*.svg")->out, ">nic.rate=25GB/s<");
@@ -140,8 +140,7 @@ static void a_workload_has_figures_of_its_own(void)
         "jobs: {a: {nodes: 2}, b: {nodes: 2, collective: broadcast, size: 1G}}");
     shell(SIM "w.yaml --nodes-per-rack 2 --oversubscription 2 --placement block,round-robin "
               "--channels 1 --chunk 64M --db j.db");
-    CHECK_CONTAINS(report("--db j.db"),
-                   "The fabric&#39;s load: workload, all the jobs, round-robin");
+    CHECK_CONTAINS(report("--db j.db"), "The fabric&#39;s load: all the jobs, round-robin");
     CHECK_CONTAINS(shell("cat report_figures/*exposed*block*.svg")->out, ">1.00<");
     CHECK_CONTAINS(shell("cat report_figures/*steps*.svg")->out, ">4.00<");
     CHECK_CONTAINS(shell("cat report_figures/*slowdown-a.svg")->out, ">1.33<");
@@ -150,6 +149,56 @@ static void a_workload_has_figures_of_its_own(void)
           "w.yaml --nodes-per-rack 2 --oversubscription 2 --channels 1 --chunk 64M --db j.db");
     report("--db j.db");
     CHECK(!strstr(shell("cat report_figures/*exposed*block*.svg")->out, "send"));
+}
+
+/* The numbers that a figure plots are in the script that gnuplot is given. */
+static const char *plotted(const char *flags, const char *figure)
+{
+    write_file("gnuplot", "#!/bin/sh\ncat >../../script; exit 1\n");
+    return shell("chmod +x gnuplot; PATH=$PWD:$PATH tutti report %s; rm gnuplot; "
+                 "sed -n '/%s.svg/,/^reset/p' script | grep -E '^[0-9e]' | tr '\\n' ';'",
+                 flags, figure)
+        ->out;
+}
+
+static void a_model_has_its_throughput_and_its_cost(void)
+{
+    /* On 16 GPUs only the smaller microbatch fits, and on 32 both do. */
+    shell("tutti sim --model gpt2 --gpus 16,32 --global-batch 192 --micro-batch 1,6 --cores 1 "
+          "--db model.db");
+    query("model.db", "UPDATE points SET switches = 3, cables = 2 * gpus, "
+                      "tokens_per_s = 1000 * gpus * iif(command LIKE '%micro-batch=6%', 2, 1), "
+                      "fits_memory = gpus = 32 OR command NOT LIKE '%micro-batch=6%' "
+                      "WHERE collective = 'step'");
+    CHECK_CONTAINS(plotted("--db model.db", "default-throughput"), "16 16;32 64;e;");
+    CHECK_CONTAINS(plotted("--db model.db", "default-cables"), "64 64;e;32 16;e;");
+    const char *page = report("--db model.db");
+    CHECK_CONTAINS(page, "Throughput against GPUs: gpt2, dgx-h100");
+    CHECK_CONTAINS(page, "|does not fit in memory|2|16|6|");
+    CHECK(!strstr(page, "against switches") && !strstr(page, "workload") && !strstr(page, "main"));
+    CHECK_CONTAINS(shell("cat report_figures/default-steps.svg")->out,
+                   ">gpus=16, micro-batch=6, does not fit in memory<");
+    CHECK_CONTAINS(report("--db model.db --where gpus=32"), "Rows: 2 simulated");
+}
+
+static void a_collective_has_its_speed_against_cost(void)
+{
+    shell(SIM "--fabric torus:3x3,torus:9 --algo ring,tree --size 9M --db cost.db");
+    query("cost.db", "UPDATE points SET busbw_gbs = cables * iif(algo = 'tree', 3, 2)");
+    CHECK_CONTAINS(plotted("--db cost.db", "cables-9-mib-9-ranks-on-9-nodes"), "18 54;e;9 27;e;");
+}
+
+static void a_figures_name_has_only_whole_words(void)
+{
+    shell("for name in $(seq -s - 60) $(seq -s - 61) données; do " SIM
+          "--nodes 2 --size 1M --algo ring,tree --name $name --db names.db; done");
+    report("--db names.db");
+    CHECK_CONTAINS(shell("echo $(cd report_figures; ls *.svg)")->out,
+                   "all-reduce-bars-1-mib-2-ranks-on-2-nodes-2.svg "
+                   "all-reduce-bars-1-mib-2-ranks-on-2-nodes.svg "
+                   "données-all-reduce-bars-1-mib-2-ranks-on-2-nodes.svg\n");
+    CHECK(!strstr(shell("tutti report --db names.db --where id=1,2; ls report_figures")->out,
+                  "donn"));
 }
 
 static void winners_are_of_current_rows_and_of_medians(void)
@@ -266,6 +315,9 @@ int main(void)
                                          TEST(a_large_fabric_has_its_tiers_and_busiest_links),
                                          TEST(the_page_leads_with_what_varies),
                                          TEST(a_workload_has_figures_of_its_own),
+                                         TEST(a_model_has_its_throughput_and_its_cost),
+                                         TEST(a_collective_has_its_speed_against_cost),
+                                         TEST(a_figures_name_has_only_whole_words),
                                          TEST(winners_are_of_current_rows_and_of_medians),
                                          TEST(no_gain_is_claimed_within_the_errors),
                                          TEST(users_text_stays_text),

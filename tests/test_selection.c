@@ -71,6 +71,9 @@ static void flags_choose_by_their_values(void)
         {OPTION_WHERE, 12, "in_place=false"},
         {OPTION_WHERE, 12, "faults="},
         {OPTION_WHERE, 12, "faults!=x"},
+        {OPTION_WHERE, 12, "gpus=4"},
+        {OPTION_WHERE, 12, "NICs=4"},
+        {OPTION_WHERE, 0, "nics>4"},
         {OPTION_WHERE, 2, "id=2,3"},
         {OPTION_WHERE, 6, "overrides=nic.rate=1GB/s,nic.latency=3us"},
         {OPTION_WHERE, 0, "algo=x' OR 1 --"},
@@ -104,6 +107,10 @@ static void a_step_comes_with_its_operations(void)
     CHECK_EQUAL(count_chosen("j.db", OPTION_TENSOR, "4"), 0);
     CHECK_EQUAL(count_chosen("j.db", OPTION_ACTIVATIONS, "4K"), 4);
     CHECK_EQUAL(count_chosen("j.db", OPTION_WHERE, "compute_us>0"), 4);
+    CHECK_EQUAL(count_chosen("j.db", OPTION_WHERE, "operation=forward.sum"), 4);
+    CHECK_EQUAL(count_chosen("j.db", OPTION_WHERE, "operation=forward.product"), 0);
+    /* Only the operations are that short. */
+    CHECK_EQUAL(count_chosen("j.db", OPTION_WHERE, "time_us<1ms"), 0);
 }
 
 static void the_commands_take_them(void)
@@ -133,7 +140,9 @@ static void the_commands_take_them(void)
                                               {"tensor=8", "give --tensor"},
                                               {"nic.rate=1GB/s", "give --set"},
                                               {"time_us<soon", "not a time"},
-                                              {"nodes>", "a value must follow"}};
+                                              {"nodes>", "a value must follow"},
+                                              {"gpus=64", "it could be 4\n"},
+                                              {"hosts=a", "it is empty in all of them"}};
     for (int i = 0; i < COUNT_OF(mistakes); i++) {
         const transcript *run = shell("tutti report --db s.db --where '%s'", mistakes[i][0]);
         CHECK_EQUAL(run->exit_status, 2);

@@ -77,10 +77,18 @@ static bool check_one_machine(const matched_rows *matched_rows, status *status)
     if (!check_alike(matched_rows->rows, "backend", status) ||
         !check_alike(matched_rows->rows, "hardware", status))
         return false;
-    for (int i = 1; i < matched_rows->points.count; i++)
-        if (matched_rows->points.items[i].values[OPTION_MACHINE] !=
-            matched_rows->points.items[0].values[OPTION_MACHINE])
+    const point *points = matched_rows->points.items;
+    for (int i = 1; i < matched_rows->points.count; i++) {
+        if (points[i].values[OPTION_MACHINE] != points[0].values[OPTION_MACHINE])
             return reject(status, "the rows are of different machines; give --machine");
+        for (int parameter = 0; parameter < MACHINE_PARAMETERS; parameter++)
+            if (points[i].values[FIRST_OVERRIDE + parameter] !=
+                points[0].values[FIRST_OVERRIDE + parameter])
+                return reject(status,
+                              "the rows were run with different values of %s; give one with --set, "
+                              "or choose rows with --where overrides=...",
+                              machine_parameter_name(parameter));
+    }
     return true;
 }
 

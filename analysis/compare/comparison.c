@@ -2,9 +2,12 @@
 #include "comparison.h"
 
 #include "errors.h"
+#include "interrupt.h"
 #include "numbers.h"
 #include "ranking.h"
 #include "results/output.h"
+#include "results/row_cells.h"
+#include "results/row_comparison.h"
 #include "sweep/batch.h"
 #include "sweep/shard.h"
 #include "units.h"
@@ -19,11 +22,25 @@ static const int64_t large_bytes = 128 * MIB;
 typedef struct comparison {
     struct batch *batch;
     struct output output;
-    json_t *waiting; /* an array of the measured rows whose points are in the batch */
+    row_comparison table; /* of the pairs, if the format is a table */
+    json_t *waiting;      /* an array of the measured rows whose points are in the batch */
     errors small, large, all;
     struct ranking *ranking;
     struct status problem; /* the first failure or, lacking one, the first refusal */
 } comparison;
+
+/* The names end with NULL. */
+static void copy_cells(json_t *to, const json_t *from, const char *const *columns)
+{
+    for (; *columns; columns++)
+        json_object_set(to, *columns, json_object_get(from, *columns));
+}
+
+static json_t *variables_of(const json_t *measured)
+{
+    return *matched_rows_variables(measured) ? json_string(matched_rows_variables(measured))
+                                             : json_null();
+}
 
 /* For an imported row, the algorithm and its settings are those that the model of NCCL chose. */
 static json_t *pair_of(const json_t *measured, const json_t *simulated)
@@ -33,16 +50,14 @@ static json_t *pair_of(const json_t *measured, const json_t *simulated)
         "experiment", "backend", "hardware", "nodes", "gpus_per_node", "ranks", "racks", "layout",
         "fabric", "routing", "oversubscription", "faults", "placement", "seed",
         /* The call. */
-        "collective", "root", "in_place", "dtype", "op", "bytes", "chosen_by"};
-    static const char *const as_simulated[] = {"machine",     "algo",     "params", "proto",
-                                               "chunk_bytes", "channels", "status", "detail"};
+        "collective", "root", "in_place", "dtype", "op", "bytes", "chosen_by", NULL};
+    static const char *const as_simulated[] = {
+        "machine", "algo", "params", "proto", "chunk_bytes", "channels", "status", "detail", NULL};
     const double measured_us = row_number(measured, "time_us");
     const json_t *time = json_object_get(simulated, "time_us");
     json_t *pair = json_object();
-    for (int i = 0; i < COUNT_OF(as_measured); i++)
-        json_object_set(pair, as_measured[i], json_object_get(measured, as_measured[i]));
-    for (int i = 0; i < COUNT_OF(as_simulated); i++)
-        json_object_set(pair, as_simulated[i], json_object_get(simulated, as_simulated[i]));
+    copy_cells(pair, measured, as_measured);
+    copy_cells(pair, simulated, as_simulated);
     json_object_set(pair, "proof",
                     json_object_get(row_is_unproved(measured) ? measured : simulated, "proof"));
     json_object_set_new(pair, "measured_us", json_real(measured_us));
@@ -50,60 +65,55 @@ static json_t *pair_of(const json_t *measured, const json_t *simulated)
     json_object_set_new(pair, "error_percent",
                         json_is_real(time) ? json_real(error_of(json_real_value(time), measured_us))
                                            : json_null());
-    json_object_set_new(pair, "nccl_variables",
-                        *matched_rows_variables(measured)
-                            ? json_string(matched_rows_variables(measured))
-                            : json_null());
+    json_object_set_new(pair, "nccl_variables", variables_of(measured));
+    copy_cells(pair, simulated, (const char *[]){"overrides", "topology", NULL});
+    copy_cells(pair, measured, (const char *[]){"net", NULL});
     return pair;
 }
 
-#define COLUMNS "%12s %11s %16s %6s %6s %5s %12s %12s %8s\n"
+/* ---- The table ---- */
 
-static void print_heading(output *output, const json_t *pair)
+static void set_figure(cell_table *table, const char *name, const char *unit, const char *text)
 {
-    char heading[sizeof output->heading];
-    text_format(heading, sizeof heading,
-                "%s: %s%s, %s on %s, against %s\n# %.0f ranks on %.0f node%s%s%s%s",
-                row_text(pair, "experiment"), row_text(pair, "collective"),
-                row_number(pair, "in_place") != 0 ? " in place" : "", row_text(pair, "backend"),
-                *row_text(pair, "hardware") ? row_text(pair, "hardware") : "unnamed hardware",
-                row_text(pair, "machine"), row_number(pair, "ranks"), row_number(pair, "nodes"),
-                row_number(pair, "nodes") == 1 ? "" : "s",
-                strcmp(row_text(pair, "backend"), "nccl") == 0 ? ", as NCCL would choose" : "",
-                *row_text(pair, "nccl_variables") ? " with " : "",
-                row_text(pair, "nccl_variables"));
-    if (*row_text(pair, "fabric"))
-        text_append(heading, sizeof heading, ", %s", row_text(pair, "fabric"));
-    if (*row_text(pair, "routing"))
-        text_append(heading, sizeof heading, ", %s routing", row_text(pair, "routing"));
-    if (row_number(pair, "oversubscription") != 0)
-        text_append(heading, sizeof heading, ", uplinks at %g:1",
-                    row_number(pair, "oversubscription"));
-    if (*row_text(pair, "faults"))
-        text_append(heading, sizeof heading, "\n# Faults: %s", row_text(pair, "faults"));
-    if (strcmp(heading, output->heading) == 0)
-        return;
-    memcpy(output->heading, heading, sizeof heading);
-    fprintf(output->file, "%s# %s\n#\n", output->rows ? "\n" : "", heading);
-    fprintf(output->file, COLUMNS, "#       size", "type", "algo", "proto", "chunk", "chans",
-            "measured", "simulated", "error");
-    fprintf(output->file, COLUMNS, "#        (B)", "", "", "", "(B)", "", "(us)", "(us)", "(%)");
+    column_style style = time_style;
+    style.name = name;
+    style.unit = unit;
+    cell_table_set(table, table->rows - 1, &style, text);
 }
 
-static void print_table_row(output *output, const json_t *pair)
+/* A row of the table has the settings of the measured row, and the cluster that was simulated. */
+static bool add_to_table(row_comparison *comparison, json_t *pair, const json_t *measured,
+                         const json_t *simulated, status *status)
 {
-    FILE *file = output->file;
-    print_heading(output, pair);
-    fprintf(file, "%12.0f %11s %s %12.2f", row_number(pair, "bytes"), row_text(pair, "dtype"),
-            output_settings(pair).text, row_number(pair, "measured_us"));
-    if (strcmp(row_text(pair, "status"), "ok") == 0)
-        fprintf(file, " %12.2f %+8.1f\n", row_number(pair, "simulated_us"),
-                row_number(pair, "error_percent"));
-    else
-        fprintf(file, "  %s: %s\n", row_text(pair, "status"), row_text(pair, "detail"));
-    output->rows++;
-    fflush(file);
+    json_t *row = json_copy(pair);
+    copy_cells(row, measured, (const char *[]){"count", "hosts", "command", NULL});
+    copy_cells(row, simulated,
+               (const char *[]){"racks", "nodes_per_rack", "fabric", "routing", "oversubscription",
+                                "placement", "seed", NULL});
+    if (*matched_rows_variables(measured))
+        copy_cells(row, measured, (const char *[]){"params", NULL});
+    const bool added =
+        (row || out_of_memory(status)) && row_comparison_add(comparison, row, status);
+    json_decref(row);
+    if (!added)
+        return false;
+
+    cell_table *table = &comparison->table;
+    cell_table_set(table, table->rows - 1,
+                   &(column_style){"name", ROLE_CHOICE, .usual = "default", .place = -1},
+                   row_text(pair, "experiment"));
+    set_figure(table, "measured", "us", format_fixed(row_number(pair, "measured_us"), 2).text);
+    if (json_is_real(json_object_get(pair, "simulated_us"))) {
+        size_text error;
+        snprintf(error.text, sizeof error.text, "%+.1f", row_number(pair, "error_percent"));
+        set_figure(table, "simulated", "us",
+                   format_fixed(row_number(pair, "simulated_us"), 2).text);
+        set_figure(table, "error", "%", error.text);
+    }
+    return true;
 }
+
+/* ---- Simulating the rows ---- */
 
 static bool keep_error(comparison *comparison, const json_t *pair)
 {
@@ -114,22 +124,27 @@ static bool keep_error(comparison *comparison, const json_t *pair)
            (array_append(by_size, error) && array_append(&comparison->all, error));
 }
 
+static bool check_written(FILE *file, status *status)
+{
+    return !ferror(file) || fail(status, "cannot write the results: %s", strerror(errno));
+}
+
 static bool add_pair(void *context, json_t *row, const outcome *outcome, status *status)
 {
     comparison *comparison = context;
-    json_t *pair = pair_of(json_array_get(comparison->waiting, 0), row);
-    json_array_remove(comparison->waiting, 0);
+    const json_t *measured = json_array_get(comparison->waiting, 0);
+    json_t *pair = pair_of(measured, row);
     if (outcome->status.code > comparison->problem.code)
         comparison->problem = outcome->status;
-    const bool kept = ((pair && keep_error(comparison, pair)) || out_of_memory(status)) &&
-                      ranking_add(comparison->ranking, pair, row_time(row), status);
+    bool kept = ((pair && keep_error(comparison, pair)) || out_of_memory(status)) &&
+                ranking_add(comparison->ranking, pair, row_time(row), status);
     if (kept && comparison->output.format == FORMAT_TABLE)
-        print_table_row(&comparison->output, pair);
+        kept = add_to_table(&comparison->table, pair, measured, row, status);
     else if (kept)
         output_row(&comparison->output, pair);
     json_decref(pair);
-    return kept && (!ferror(comparison->output.file) ||
-                    fail(status, "cannot write the results: %s", strerror(errno)));
+    json_array_remove(comparison->waiting, 0);
+    return kept && check_written(comparison->output.file, status);
 }
 
 static bool simulate_row(void *context, json_t *row, const point *point, status *status)
@@ -138,6 +153,40 @@ static bool simulate_row(void *context, json_t *row, const point *point, status 
     return (json_array_append(comparison->waiting, row) == 0 || out_of_memory(status)) &&
            batch_add(comparison->batch, point, status);
 }
+
+static bool simulate_rows(comparison *comparison, matched_rows *matched_rows, status *status)
+{
+    const experiment *experiment = &matched_rows->experiment;
+    const batch_config config = {
+        .store = store_open(experiment_value(experiment, OPTION_DB)->text, status),
+        .jobs = experiment_jobs(experiment, available_cores()),
+        .points = matched_rows->count,
+        .on_row = add_pair,
+        .context = comparison};
+    const bool simulated = config.store && (comparison->batch = batch_create(&config, status)) &&
+                           matched_rows_each(matched_rows, simulate_row, comparison, status) &&
+                           batch_finish(comparison->batch, status);
+    batch_destroy(comparison->batch);
+    store_close(config.store);
+    return simulated;
+}
+
+/* Whatever ends the simulations early, the table has the pairs that were made. */
+static bool print_pairs(comparison *comparison, matched_rows *matched_rows, status *status)
+{
+    FILE *file = comparison->output.file;
+    struct status *ignored = &(struct status){0};
+    interrupt_defer();
+    const bool simulated = simulate_rows(comparison, matched_rows, status);
+    status = simulated ? status : ignored;
+    const bool printed = row_comparison_finish(&comparison->table, status) &&
+                         row_comparison_print(&comparison->table, file, status);
+    fflush(file);
+    interrupt_deliver();
+    return simulated && printed && check_written(file, status);
+}
+
+/* ---- The summary ---- */
 
 static void print_errors(const char *which, error_summary summary, FILE *file)
 {
@@ -163,23 +212,6 @@ static bool sum_up(comparison *comparison, FILE *file, status *status)
     return compared && status->code != STATUS_FAILED;
 }
 
-static bool print_pairs(comparison *comparison, matched_rows *matched_rows, status *status)
-{
-    const experiment *experiment = &matched_rows->experiment;
-    const batch_config config = {
-        .store = store_open(experiment_value(experiment, OPTION_DB)->text, status),
-        .jobs = experiment_jobs(experiment, available_cores()),
-        .points = matched_rows->count,
-        .on_row = add_pair,
-        .context = comparison};
-    const bool printed = config.store && (comparison->batch = batch_create(&config, status)) &&
-                         matched_rows_each(matched_rows, simulate_row, comparison, status) &&
-                         batch_finish(comparison->batch, status);
-    batch_destroy(comparison->batch);
-    store_close(config.store);
-    return printed;
-}
-
 bool compare(matched_rows *matched_rows, FILE *out, FILE *remarks, status *status)
 {
     const format format =
@@ -190,6 +222,7 @@ bool compare(matched_rows *matched_rows, FILE *out, FILE *remarks, status *statu
     const bool compared = comparison.ranking && print_pairs(&comparison, matched_rows, status) &&
                           sum_up(&comparison, format == FORMAT_TABLE ? out : remarks, status);
     ranking_destroy(comparison.ranking);
+    row_comparison_free(&comparison.table);
     free(comparison.small.items);
     free(comparison.large.items);
     free(comparison.all.items);

@@ -6,6 +6,7 @@
 #include "numbers.h"
 #include "plan/algorithms.h"
 #include "plan/view.h"
+#include "results/assignments.h"
 #include "results/row.h"
 #include "store/query.h"
 #include "store/row_filter.h"
@@ -47,19 +48,29 @@ static const char measured_rows[] =
     "  (nodes + racks - 1) / racks, NULL)) AS nodes_per_rack "
     "FROM chosen WHERE backend <> 'sim' AND status = 'ok' AND time_us > 0 "
     "ORDER BY experiment, backend, hardware, collective, ranks, nodes, racks, layout, placement, "
-    "  fabric, routing, oversubscription, faults, in_place, dtype, op, root, "
+    "  fabric, routing, oversubscription, faults, overrides, in_place, dtype, op, root, "
     "  coalesce(chosen_by, algo), iif(backend = 'nccl', params, NULL), bytes, id";
+
+static bool make_value(int setting, const char *text, int64_t number, value *made, status *status)
+{
+    const option *option = &options[setting_option(setting)];
+    if (!text)
+        return value_from_number(option, number, made, status);
+    return value_parse(option, text, made, status) &&
+           (setting < FIRST_OVERRIDE ||
+            machine_set(&(machine){0}, setting - FIRST_OVERRIDE, text, status));
+}
 
 /* Chooses the value that has the text or, if that is NULL, the number. Each value is made once,
  * since that may mean reading a file. */
-static bool choose(matched_rows *matched_rows, choices *choices, option_id option, const char *text,
+static bool choose(matched_rows *matched_rows, choices *choices, int setting, const char *text,
                    int64_t number, status *status)
 {
-    const uint64_t key =
-        hash_in(hash_in(option, text != NULL), text ? hash_text(text) : (uint64_t)number);
+    const uint64_t key = hash_in(hash_in((uint64_t)setting, text != NULL),
+                                 text ? hash_text(text) : (uint64_t)number);
     const int place = index_map_get(&matched_rows->value_numbers, key);
     if (place >= 0 && place < matched_rows->values.count) {
-        choices->values[option] = matched_rows->values.items[place];
+        choices->values[setting] = matched_rows->values.items[place];
         return true;
     }
     value *made = place < 0 ? NULL : calloc(1, sizeof *made);
@@ -67,10 +78,9 @@ static bool choose(matched_rows *matched_rows, choices *choices, option_id optio
         free(made);
         return out_of_memory(status);
     }
-    choices->values[option] = made;
-    return (text ? value_parse(&options[option], text, made, status)
-                 : value_from_number(&options[option], number, made, status)) ||
-           add_context(status, "its %s", options[option].name);
+    choices->values[setting] = made;
+    return make_value(setting, text, number, made, status) ||
+           add_context(status, "its %s", setting_name(setting));
 }
 
 /* For a name or a path. */
@@ -156,18 +166,38 @@ static const char *likely_machine(const json_t *row)
     return options[OPTION_MACHINE].initial;
 }
 
+/* Binds what the run's --set changed, but for the parameters that this command's --set gives. */
+static bool bind_overrides(matched_rows *matched_rows, const json_t *row, choices *choices,
+                           status *status)
+{
+    json_t *overrides = assignments_in_list(row_text(row, "overrides"));
+    bool is_bound = overrides || out_of_memory(status);
+    for (int i = 0; is_bound && i < MACHINE_PARAMETERS; i++) {
+        const char *text = row_text(overrides, machine_parameter_name(i));
+        if (*text && !choices->values[FIRST_OVERRIDE + i])
+            is_bound = choose(matched_rows, choices, FIRST_OVERRIDE + i, text, 0, status);
+    }
+    json_decref(overrides);
+    return is_bound;
+}
+
 static bool bind_cluster(matched_rows *matched_rows, const json_t *row, choices *choices,
                          FILE *remarks, status *status)
 {
     const bool *given = matched_rows->experiment.given;
     const char *machine = row_text(row, "machine"), *topology = row_text(row, "topology");
     const int known_before = matched_rows->values.count;
-    if (!given[OPTION_MACHINE] && !choose_text(matched_rows, choices, OPTION_MACHINE,
-                                               *machine ? machine : likely_machine(row), status))
+    const char *own_machine = *machine ? machine : likely_machine(row);
+    if (!given[OPTION_MACHINE] &&
+        !choose_text(matched_rows, choices, OPTION_MACHINE, own_machine, status))
         return false;
     if (remarks && !*machine && matched_rows->values.count > known_before)
-        fprintf(remarks, "tutti: assuming --machine %s for %s\n", likely_machine(row),
+        fprintf(remarks, "tutti: assuming --machine %s for %s\n", own_machine,
                 *row_text(row, "hardware") ? row_text(row, "hardware") : "unnamed hardware");
+    /* Another machine, such as a fitted one, takes the place of the run's --set too. */
+    if (strcmp(choices->values[OPTION_MACHINE]->text, own_machine) == 0 &&
+        !bind_overrides(matched_rows, row, choices, status))
+        return false;
     if (*row_text(row, "layout"))
         choices->values[OPTION_TOPOLOGY] = NULL;
     return given[OPTION_TOPOLOGY] || !*topology ||

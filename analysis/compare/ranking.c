@@ -66,10 +66,10 @@ void ranking_destroy(ranking *ranking)
 bool ranking_add(ranking *ranking, const json_t *pair, bounded_time simulated, status *status)
 {
     static const char *const alike[] = {
-        "experiment", "backend",   "hardware", "nodes",      "ranks",   "racks",
-        "layout",     "placement", "seed",     "collective", "root",    "in_place",
-        "dtype",      "op",        "bytes",    "fabric",     "routing", "oversubscription",
-        "faults",     NULL};
+        "experiment", "backend",   "hardware",  "nodes",      "ranks",   "racks",
+        "layout",     "placement", "seed",      "collective", "root",    "in_place",
+        "dtype",      "op",        "bytes",     "fabric",     "routing", "oversubscription",
+        "faults",     "machine",   "overrides", "topology",   "net",     NULL};
     if (strcmp(row_text(pair, "status"), "ok") != 0 || row_is_unproved(pair) ||
         strcmp(row_text(pair, "backend"), "nccl") == 0)
         return true;

@@ -1,5 +1,6 @@
 -- The data of each chart in charts.c: a row for each point, bar or cell. A panel is one figure, and
--- panels are sorted by `rank`. A line's measured and simulated halves have one colour.
+-- panels are sorted by `rank`. A line's measured and simulated halves have one colour. A workload's
+-- figures have no collective. figure.h says what x, y and z are.
 CREATE TEMP TABLE chart_data (chart, experiment, collective, panel, rank, constants,
     series, colour, is_dashed, series_rank, x, y, z);
 
@@ -9,9 +10,9 @@ SELECT *,
     size_in_words(size) || ', ' || cluster || split AS by_cluster_and_size,
     iif(size, size_in_words(size) || ', ', '') || gpus_per_node || ' per node' || split AS by_size,
     -- Bars have room for more than lines have.
-    size_in_words(size) || ', ' || cluster || iif(count(*) OVER bars > 24, split, '') AS by_bars,
-    series || iif(count(*) OVER bars > 24, '', split) AS bar,
-    iif(split = '' OR count(*) OVER bars > 24, colour, split) AS bar_colour,
+    size_in_words(size) || ', ' || cluster || iif(count(*) OVER bars > max_series(), split, '') AS by_bars,
+    series || iif(count(*) OVER bars > max_series(), '', split) AS bar,
+    iif(split = '' OR count(*) OVER bars > max_series(), colour, split) AS bar_colour,
     busbw_gbs * time_us / nullif(optimum_us, 0) AS optimum_gbs,
     max(size) OVER whole AS largest,
     min(size) OVER whole AS smallest,
@@ -75,7 +76,8 @@ FROM (SELECT experiment, collective, fingerprint, caption AS constants, ranks AS
     FROM labelled WHERE size = largest
         AND (racks > 1 OR varies_in_fabric OR coalesce(faults, topology) IS NOT NULL OR fabric LIKE 'torus%')
     UNION ALL
-    SELECT experiment, 'workload', fingerprint, constants, id, jobs_label || setting FROM job_rows)
+    SELECT experiment, '', fingerprint, constants, id,
+        substr(iif(has_neighbours, ', all the jobs', job_label) || setting, 3) FROM job_rows)
     JOIN loads USING (fingerprint);
 
 INSERT INTO chart_data
@@ -86,7 +88,7 @@ WHERE json_type(sketch, '$.' || chart) IS NOT NULL
 -- Points with the same hops get one figure between them.
 GROUP BY chart, experiment, collective, iif(chart = 'hops',
     json_extract(sketch, '$.hops', '$.racks'), sketches.rowid)
-HAVING min(length(panel)) > 0; -- this picks the point with the shortest label
+HAVING min(length(panel)) >= 0; -- this picks the point with the shortest label
 
 INSERT INTO chart_data
 SELECT 'tiers', experiment, collective, panel, rank, constants,
@@ -102,54 +104,93 @@ SELECT 'busiest', experiment, collective, panel, rank, constants,
     '', 0, key, 100 * json_extract(value, '$.utilisation'), NULL, NULL
 FROM sketches, json_each(sketch, '$.busiest');
 
+-- A job has one figure with a bar for each of its rows, and each row has a figure of its own. If there
+-- is no room for all the bars, the fastest come first. A row that could not be used has a pale bar.
+CREATE TEMP TABLE job_bars AS
+SELECT *, substr(job_label, 3) AS job_panel, substr(job_label || setting, 3) AS row_panel,
+    iif(setting = '', job, substr(setting, 3)) AS bar,
+    iif(count(*) OVER job > max_series(), row_number() OVER (job ORDER BY NOT is_usable, time_us), id)
+        AS bar_rank,
+    iif(min(time_us) OVER job < 1e6, 1e3, 1e6) AS unit_us,
+    iif(min(time_us) OVER job < 1e6, 'Time (ms)', 'Time (s)') AS time_axis
+FROM job_rows WINDOW job AS (PARTITION BY experiment, job);
+
 INSERT INTO chart_data
-SELECT 'steps', experiment, 'workload', job, 0, constants,
-    iif(setting = '', job, substr(setting, 3)), '', 0, id, time_us / 1000, NULL, NULL
-FROM job_rows WHERE collective = 'step'
+SELECT 'steps', experiment, '', job_panel, 0, constants,
+    bar, '', NOT is_usable, bar_rank, time_us / unit_us, NULL, time_axis
+FROM job_bars WHERE collective = 'step'
 UNION ALL
-SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
+SELECT 'mfu', experiment, '', job_panel, 0, constants,
+    bar, '', NOT is_usable, bar_rank, 100 * mfu, NULL, NULL
+FROM job_bars WHERE mfu > 0
+UNION ALL
+SELECT 'slowdown', experiment, '', job_panel, 0, constants,
+    bar, '', NOT is_usable, bar_rank, slowdown, NULL, NULL
+FROM job_bars WHERE slowdown > 0
+UNION ALL
+SELECT 'exposed', experiment, '', row_panel, id, constants,
     'computing', 'computing', 0, -time_us, coalesce(compute_us, time_us - exposed_us) / 1000, NULL, NULL
-FROM job_rows WHERE collective = 'step'
+FROM job_bars WHERE collective = 'step'
 UNION ALL
-SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
+SELECT 'exposed', experiment, '', row_panel, id, constants,
     iif(params LIKE '%pipeline=%', 'pipeline bubble', 'idle'), '', 0, -bubble_us, bubble_us / 1000, NULL, NULL
-FROM job_rows WHERE bubble_us > 0
+FROM job_bars WHERE bubble_us > 0
 UNION ALL
-SELECT 'exposed', experiment, 'workload', job || setting, id, constants,
+SELECT 'exposed', experiment, '', row_panel, id, constants,
     'recorded communication', '', 0, -exposed_us, exposed_us / 1000, NULL, NULL
-FROM job_rows WHERE exposed_us > 0 AND params LIKE '%,times=recorded%'
+FROM job_bars WHERE exposed_us > 0 AND params LIKE '%,times=recorded%'
 UNION ALL
-SELECT 'mfu', experiment, 'workload', job, 0, constants,
-    iif(setting = '', job, substr(setting, 3)), '', 0, id, 100 * mfu, NULL, NULL
-FROM job_rows WHERE mfu > 0
-UNION ALL
-SELECT 'exposed', experiment, 'workload', job || setting, step.id, step.constants,
+SELECT 'exposed', experiment, '', row_panel, step.id, step.constants,
     part.operation, '', 0, -avg(part.exposed_us), avg(part.exposed_us) / 1000, NULL, NULL
-FROM job_rows AS step JOIN described AS part USING (experiment, command, job)
-WHERE part.operation IS NOT NULL AND part.exposed_us > 0 GROUP BY step.id, part.operation
+FROM job_bars AS step JOIN described AS part USING (experiment, command, job)
+WHERE part.operation IS NOT NULL AND part.exposed_us > 0 GROUP BY step.id, part.operation;
+
+-- A model's fastest layout that could be used, on each cluster.
+CREATE TEMP TABLE best_layouts AS
+SELECT *, max(tokens_per_s) FROM job_bars WHERE is_usable AND tokens_per_s > 0
+GROUP BY experiment, job, curve, ranks, switches, cables, network_nics;
+
+INSERT INTO chart_data
+SELECT 'throughput', experiment, '', job_panel, 0, constants,
+    iif(curve = '', model, substr(curve, 3)), curve, 0, 0, ranks, max(tokens_per_s) / 1000, NULL
+FROM best_layouts GROUP BY experiment, job, curve, ranks;
+
+-- The speed of each cluster, to set against its counts. Tokens a second can be compared on any number
+-- of GPUs. Other speeds need the same ranks, and a collective's is that of its best algorithm.
+CREATE TEMP VIEW speeds AS
+SELECT experiment, '' AS collective, job_panel AS panel, 0 AS rank, constants, bar AS label,
+    tokens_per_s / 1000 AS speed, 'Thousands of tokens a second' AS speed_axis,
+    switches, cables, network_nics
+FROM best_layouts
 UNION ALL
-SELECT 'slowdown', experiment, 'workload', job, 0, constants,
-    iif(setting = '', job, substr(setting, 3)), '', 0, id, slowdown, NULL, NULL
-FROM job_rows WHERE slowdown > 0;
+SELECT experiment, '', substr(job_label || printf(', %,d ranks', ranks), 3), ranks, constants, bar,
+    1e6 / time_us, iif(collective = 'step', 'Steps a second', 'Calls a second'),
+    switches, cables, network_nics
+FROM job_bars WHERE is_usable AND model IS NULL
+UNION ALL
+SELECT experiment, collective, size_in_words(size) || ', ' || cluster, ranks, caption,
+    substr(iif(has_several_algorithms, ', ' || name, '') || conditions, 3),
+    max(busbw_gbs), 'Bus bandwidth (GB/s)', switches, cables, network_nics
+FROM labelled WHERE size = largest AND busbw_gbs > 0 AND proof IS NOT 'unproved'
+GROUP BY experiment, collective, nodes, ranks, backend, conditions;
+
+INSERT INTO chart_data
+SELECT chart, experiment, collective, panel, rank, constants, label, label, 0, -speed,
+    CASE chart WHEN 'switches' THEN switches WHEN 'cables' THEN cables ELSE network_nics END,
+    speed, speed_axis
+FROM speeds, (SELECT 'switches' AS chart UNION SELECT 'cables' UNION SELECT 'nics')
+WHERE cables > 0;
 
 -- Drops the figures that have too few points to show anything.
 DELETE FROM chart_data WHERE (chart, experiment, collective, panel) IN (
     SELECT chart, experiment, collective, panel FROM chart_data GROUP BY 1, 2, 3, 4
-    HAVING CASE chart
-        WHEN 'accuracy' THEN false
-        WHEN 'racks' THEN false
-        WHEN 'fabric' THEN false
-        WHEN 'torus' THEN false
-        WHEN 'hops' THEN false
-        WHEN 'tiers' THEN false
-        WHEN 'busiest' THEN false
-        WHEN 'exposed' THEN false
-        WHEN 'slowdown' THEN false
-        WHEN 'bars' THEN count(*) = 1
-        WHEN 'mfu' THEN count(*) = 1
-        WHEN 'steps' THEN count(*) = 1
+    HAVING CASE
+        WHEN chart IN ('accuracy', 'racks', 'fabric', 'torus', 'hops', 'tiers', 'busiest', 'exposed',
+            'slowdown') THEN false
+        WHEN chart IN ('bars', 'mfu', 'steps') THEN count(*) = 1
+        WHEN chart IN ('throughput', 'switches', 'cables', 'nics') THEN count(DISTINCT x) = 1
         -- Settings that a search or `auto` chose leave a map mostly empty.
-        WHEN 'chunks' THEN count(DISTINCT x) = 1 OR count(*) = count(DISTINCT x)
+        WHEN chart = 'chunks' THEN count(DISTINCT x) = 1 OR count(*) = count(DISTINCT x)
             OR count(*) < 0.9 * count(DISTINCT x) * count(DISTINCT y)
         ELSE count(*) = count(DISTINCT series) OR count(DISTINCT x) = 1 END);
 

@@ -20,7 +20,13 @@ static const axis size = {"Size", SIZES}, chunk = {"Chunk", SIZES}, nodes = {"No
                   ratio = {"Simulated time over measured", RATIOS}, none = {"", FROM_ZERO},
                   milliseconds = {"Time (ms)", FROM_ZERO}, utilisation = {"MFU (%)", FROM_ZERO},
                   busy = {"Share of the time that a link is busy (%)", PERCENTAGES},
+                  gpus = {"GPUs", COUNTS}, tokens = {"Thousands of tokens a second", FROM_ZERO},
+                  switches = {"Switches", FROM_ZERO}, cables = {"Cables", FROM_ZERO},
+                  nics = {"NICs", FROM_ZERO}, named_by_rows = {NULL, FROM_ZERO},
                   slowdown = {"Time over that of the job alone", FROM_ZERO};
+
+static const char cost_note[] =
+    "The higher and the further left, the better. The key is in order of speed.";
 
 static const chart charts[] = {
     {"bandwidth", "Bandwidth against size", LINES, &size, &bandwidth, ""},
@@ -31,7 +37,12 @@ static const chart charts[] = {
      "Each cell is a percentage of the bandwidth with the best chunk for its size."},
     {"scaling-time", "Time against nodes", LINES, &nodes, &duration, ""},
     {"scaling", "Bandwidth against nodes", LINES, &nodes, &bandwidth, ""},
-    {"steps", "A step's time", BARS, &milliseconds, &none, ""},
+    {"throughput", "Throughput against GPUs", LINES, &gpus, &tokens,
+     "Each point is the fastest layout that fits in memory."},
+    {"switches", "Speed against switches", SCATTER, &switches, &named_by_rows, cost_note},
+    {"cables", "Speed against cables", SCATTER, &cables, &named_by_rows, cost_note},
+    {"nics", "Speed against NICs", SCATTER, &nics, &named_by_rows, cost_note},
+    {"steps", "A step's time", BARS, &named_by_rows, &none, ""},
     {"mfu", "Model FLOPs utilisation", BARS, &utilisation, &none, ""},
     {"exposed", "The critical path", BARS, &milliseconds, &none,
      "A collective counts only while no computing hides it."},
@@ -74,23 +85,37 @@ static bool is_taken(const figures *figures, const char *file)
     return taken;
 }
 
+/* Adds the text to a file's name, with hyphens between its words, if all of it fits. */
+static void add_words(char *file, size_t size, const char *text)
+{
+    char *end = strchr(file, '\0');
+    if (strlen(file) + strlen(text) + strlen("-") >= size)
+        return;
+    bool starts_word = true;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (!isalnum(*at) && isascii(*at)) {
+            starts_word |= *at != ',' || !isdigit(at[1]); /* 1,024 is one word */
+            continue;
+        }
+        if (starts_word && end > file)
+            *end++ = '-';
+        *end++ = (char)tolower(*at);
+        starts_word = false;
+    }
+    *end = '\0';
+}
+
+/* A part that is too long is left out whole, and a number tells such names apart. */
 static void name_file(figure *figure, const char *experiment, const figures *others)
 {
-    const json_t *row = figure->panel;
-    char words[sizeof figure->file - 12], *end = figure->file;
-    snprintf(words, sizeof words, "%.32s %.16s %.16s %.64s", experiment,
-             row_text(row, "collective"), figure->chart->name, row_text(row, "panel"));
-    for (const char *at = words; *at; at++) {
-        if (isalnum((unsigned char)*at))
-            *end++ = (char)tolower(*at);
-        else if (end > figure->file && end[-1] != '-' &&
-                 !(*at == ',' && isdigit((unsigned char)at[1])))
-            *end++ = '-';
-    }
-    end -= end[-1] == '-';
-    *end = '\0';
+    enum { NUMBER_BYTES = 12, ROOM = sizeof figure->file - NUMBER_BYTES };
+    add_words(figure->file, ROOM / 2, experiment);
+    add_words(figure->file, ROOM, row_text(figure->panel, "collective"));
+    add_words(figure->file, ROOM, figure->chart->name);
+    add_words(figure->file, ROOM, row_text(figure->panel, "panel"));
+    char *end = strchr(figure->file, '\0');
     for (int copy = 2; is_taken(others, figure->file); copy++)
-        snprintf(end, 12, "-%d", copy);
+        snprintf(end, NUMBER_BYTES, "-%d", copy);
 }
 
 static bool add_figures(figures *figures, const chart *chart, const char *experiment,

@@ -32,23 +32,54 @@ static bool compare_rows(row_comparison *comparison, sqlite3 *snapshot, const ch
 
 /* ---- Labels ---- */
 
-static bool store_label(sqlite3 *snapshot, const row_comparison *comparison,
+#define OF_THE_JOB                                                                               \
+    " FROM job_rows WHERE (experiment, job) = (SELECT experiment, job FROM job_rows WHERE id = " \
+    "?1)"
+
+/* The labels in job_rows. Each names what varies among the cells that its query selects. */
+static const struct {
+    const char *column, *query;
+} job_labels[] = {
+    {"setting", "SELECT *" OF_THE_JOB},
+    {"curve", "SELECT id, status, backend, model, machine, hardware, nodes_per_rack, topology, "
+              "  iif(fabric LIKE 'torus:%', 'torus', fabric) AS fabric, oversubscription, "
+              "  placement, routing, seed, net, faults, overrides, algo, chosen_by, "
+              "  printf('tutti sim --sequence=%s --precision=%s', value_in(params, 'sequence'), "
+              "    value_in(params, 'precision')) AS command" OF_THE_JOB},
+};
+
+static bool store_label(sqlite3 *snapshot, const char *column, const row_comparison *comparison,
                         const compared_row *row, status *status)
 {
     char *label = NULL;
-    FILE *text = open_memstream(&label, &(size_t){0});
+    size_t bytes;
+    FILE *text = open_memstream(&label, &bytes);
     if (text)
         row_comparison_label(comparison, row, text);
-    char *sql =
-        text && fclose(text) == 0
-            ? sqlite3_mprintf("UPDATE job_rows SET setting = '%s%q' || setting WHERE id = %lld",
-                              *label ? ", " : "", label, (long long)row->id)
-            : NULL;
+    char *sql = text && fclose(text) == 0
+                    ? sqlite3_mprintf("UPDATE job_rows SET %s = '%s%q' || %s WHERE id = %lld",
+                                      column, *label ? ", " : "", label, column, (long long)row->id)
+                    : NULL;
     const bool stored = (sql || out_of_memory(status)) &&
                         (execute(snapshot, sql) || schema_reject(snapshot, status));
     sqlite3_free(sql);
     free(label);
     return stored;
+}
+
+/* `id` is that of any of the job's rows. */
+static bool label_job(sqlite3 *snapshot, const char *id, status *status)
+{
+    bool labelled = true;
+    for (int i = 0; labelled && i < COUNT_OF(job_labels); i++) {
+        row_comparison comparison;
+        labelled = compare_rows(&comparison, snapshot, job_labels[i].query, id, status);
+        for (int row = 0; labelled && row < comparison.rows.count; row++)
+            labelled = store_label(snapshot, job_labels[i].column, &comparison,
+                                   &comparison.rows.items[row], status);
+        row_comparison_free(&comparison);
+    }
+    return labelled;
 }
 
 bool comparisons_label_jobs(sqlite3 *snapshot, status *status)
@@ -57,16 +88,8 @@ bool comparisons_label_jobs(sqlite3 *snapshot, status *status)
         snapshot, "SELECT CAST(min(id) AS TEXT) AS first FROM job_rows GROUP BY experiment, job",
         NULL, status);
     bool labelled = jobs;
-    for (size_t i = 0; labelled && i < json_array_size(jobs); i++) {
-        row_comparison comparison;
-        labelled = compare_rows(&comparison, snapshot,
-                                "SELECT * FROM job_rows WHERE (experiment, job) = "
-                                "(SELECT experiment, job FROM job_rows WHERE id = ?1)",
-                                row_text(json_array_get(jobs, i), "first"), status);
-        for (int row = 0; labelled && row < comparison.rows.count; row++)
-            labelled = store_label(snapshot, &comparison, &comparison.rows.items[row], status);
-        row_comparison_free(&comparison);
-    }
+    for (size_t i = 0; labelled && i < json_array_size(jobs); i++)
+        labelled = label_job(snapshot, row_text(json_array_get(jobs, i), "first"), status);
     json_decref(jobs);
     return labelled;
 }
@@ -90,13 +113,13 @@ static void put_constants(FILE *page, const row_comparison *comparison)
 
 static void put_headings(FILE *page, const column_list *columns)
 {
-    fputs("<thead><tr>", page);
+    fputs("<thead><tr><th>", page);
     for (int i = 0; i < columns->count; i++) {
         const column_style *style = &columns->items[i]->style;
         html_put(page, style->unit ? "<th$>$ <small>$</small>" : "<th$>$",
                  class_of(columns->items[i]), style->name, style->unit);
     }
-    fputs("<th></thead>\n", page);
+    fputs("</thead>\n", page);
 }
 
 static void put_note_number(FILE *page, const row_note *note)
@@ -116,10 +139,17 @@ static void put_notes(FILE *page, const row_comparison *comparison)
     }
 }
 
+/* The remark comes first, where a table that is wider than the page does not hide it. */
 static void put_row(FILE *page, const column_list *columns, const compared_row *row,
                     bool starts_group)
 {
-    html_put(page, "<tr class='$ $'>", row->is_best ? "best" : "", starts_group ? "first" : "");
+    html_put(page, "<tr class='$ $'>",
+             row->is_best   ? "best"
+             : row->can_win ? ""
+                            : "unusable",
+             starts_group ? "first" : "");
+    html_put(page, "<td>$", row->remark ? row->remark : "");
+    put_note_number(page, &row->notes[NOTE_DETAIL]);
     for (int i = 0; i < columns->count; i++) {
         const char *text = cell_text(columns->items[i], row->index);
         html_put(page, "<td$>$",
@@ -128,8 +158,6 @@ static void put_row(FILE *page, const column_list *columns, const compared_row *
         if (strcmp(columns->items[i]->style.name, AGAINST_OPTIMUM) == 0)
             put_note_number(page, &row->notes[NOTE_CUT]);
     }
-    html_put(page, "<td>$", row->remark ? row->remark : "");
-    put_note_number(page, &row->notes[NOTE_DETAIL]);
     fputc('\n', page);
 }
 

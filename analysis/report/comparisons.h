@@ -7,7 +7,7 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
-/* Fills in the column `setting` of the table job_rows. */
+/* Fills in the columns `setting` and `curve` of the table job_rows. */
 bool comparisons_label_jobs(sqlite3 *snapshot, status *status);
 
 /* Writes the experiment's table. It has several only if it mixes backends, or workloads and lone

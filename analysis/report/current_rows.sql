@@ -1,4 +1,4 @@
--- Each list of overrides in an experiment's simulations, in two parts: the parameters that are the
+-- Each list of overrides in an experiment, but for its imported rows, in two parts: the parameters that are the
 -- same in all those lists, and the others.
 CREATE TEMP TABLE override_parts AS
 SELECT experiment, overrides, group_concat(part, ', ') FILTER (WHERE is_shared) AS shared,
@@ -6,7 +6,7 @@ SELECT experiment, overrides, group_concat(part, ', ') FILTER (WHERE is_shared) 
 FROM (SELECT experiment, overrides, each.key || '=' || each.value AS part,
         count(*) OVER (PARTITION BY experiment, each.key, each.value) = lists AS is_shared
     FROM (SELECT experiment, overrides, count(*) OVER (PARTITION BY experiment) AS lists
-            FROM chosen WHERE backend = 'sim' GROUP BY 1, 2),
+            FROM chosen WHERE backend <> 'nccl' GROUP BY 1, 2),
         json_each(list_as_json(overrides)) AS each
     ORDER BY experiment, overrides, each.id)
 GROUP BY 1, 2;
@@ -28,10 +28,11 @@ SELECT * FROM (
 
         -- The words for what may differ between two rows of one algorithm and size. Each is NULL
         -- where it says nothing of a row.
+        model AS with_model,
         iif(backend = 'sim', machine, NULL) AS with_machine,
-        iif(backend = 'sim', coalesce(shared, ''), NULL) AS with_shared_overrides,
-        iif(backend = 'sim', coalesce(own, ''), NULL) AS with_own_overrides,
-        iif(backend = 'sim' AND max(faults) OVER (PARTITION BY experiment) IS NOT NULL,
+        iif(backend <> 'nccl', coalesce(shared, ''), NULL) AS with_shared_overrides,
+        iif(backend <> 'nccl', coalesce(own, ''), NULL) AS with_own_overrides,
+        iif(backend <> 'nccl' AND max(faults) OVER (PARTITION BY experiment) IS NOT NULL,
             coalesce(faults, 'no fault'), NULL) AS with_faults,
         hardware AS with_hardware,
         layout AS with_layout,

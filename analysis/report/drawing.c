@@ -13,6 +13,7 @@
 
 enum { LEFT = 84, RIGHT = 26, TOP = 12, PLOT_HEIGHT = 270, BELOW_PLOT = 56 };
 enum {
+    KEY_LEFT = 26,
     KEY_ROW = 20,
     KEY_SAMPLE = 28,
     LETTER = 7,
@@ -23,7 +24,7 @@ enum {
 };
 
 /* The bytes in a line of a label. So many digits, which are wider than most letters, just fit. */
-enum { KEY_LINE_BYTES = 60, BAR_LINE_BYTES = 70 };
+enum { KEY_LINE_BYTES = 67, BAR_LINE_BYTES = 70 };
 
 /* Okabe and Ito's, which colour-blind readers can tell apart, but for a darker yellow. In print the
  * shapes of the points tell the lines apart. */
@@ -112,7 +113,7 @@ static legend legend_of(const figure *figure)
         }
         legend.series[legend.count - 1].end += !legend.left_out;
     }
-    legend.columns = MAX((DRAWING_WIDTH - LEFT) / ((int)longest * LETTER + KEY_SAMPLE + 22), 1);
+    legend.columns = MAX((DRAWING_WIDTH - KEY_LEFT) / ((int)longest * LETTER + KEY_SAMPLE + 22), 1);
     return legend;
 }
 
@@ -168,7 +169,7 @@ static void write_key(FILE *script, const figure *figure, const legend *legend)
     const int key_rows = (int)divide_up(legend->count, legend->columns);
     for (int i = 0; i < legend->count; i++) {
         const series *series = &legend->series[i];
-        const int left = LEFT + i / key_rows * (DRAWING_WIDTH - LEFT) / legend->columns;
+        const int left = KEY_LEFT + i / key_rows * (DRAWING_WIDTH - KEY_LEFT) / legend->columns;
         const double y = (key_height(figure, legend) -
                           row_height(legend, KEY_ROW) * (i % key_rows) - 0.6 * KEY_ROW) /
                          height;
@@ -197,7 +198,7 @@ static void write_lines(FILE *script, const figure *figure, const legend *legend
     write_key(script, figure, legend);
     fputs("set grid xtics ytics back linetype 1 linecolor rgb '#e4e4e4' linewidth 0.7\nplot ",
           script);
-    if (chart->style == SCATTER)
+    if (has_diagonal || chart->y->scale == RATIOS)
         fprintf(script, "%s linecolor rgb '#909090' linewidth 1, ", has_diagonal ? "x" : "1");
     for (int i = 0; i < legend->count; i++) {
         fprintf(script, "%s'-' with %spoints", i ? ", " : "", chart->style == LINES ? "lines" : "");
@@ -314,6 +315,11 @@ static void write_heat_map(FILE *script, const figure *figure)
     fputs("plot -1 linecolor palette cb 0\n", script);
 }
 
+static const char *label_of(const figure *figure, const axis *axis)
+{
+    return axis->label ? axis->label : row_text(json_array_get(figure->rows, 0), "z");
+}
+
 void drawing_write(const figure *figure, FILE *script)
 {
     if (figure->chart->style >= FABRIC_MAP) {
@@ -331,10 +337,10 @@ void drawing_write(const figure *figure, FILE *script)
             "set rmargin at screen %g\nset tmargin at screen %g\nset bmargin at screen %g\n",
             (double)LEFT / DRAWING_WIDTH, 1 - (double)RIGHT / DRAWING_WIDTH, 1 - TOP / height,
             (BELOW_PLOT + key_height(figure, &legend)) / height);
-    fprintf(script, "set label '%s' at graph 0.5, screen %g center\n", figure->chart->x->label,
-            (key_height(figure, &legend) + 14) / height);
+    fprintf(script, "set label '%s' at graph 0.5, screen %g center\n",
+            label_of(figure, figure->chart->x), (key_height(figure, &legend) + 14) / height);
     fprintf(script, "set label '%s' at screen 0.02, graph 0.5 center rotate\n",
-            figure->chart->y->label);
+            label_of(figure, figure->chart->y));
     if (figure->chart->style == BARS)
         write_bars(script, figure, &legend);
     else if (figure->chart->style == HEAT_MAP)

@@ -21,7 +21,7 @@ typedef enum figure_style {
 typedef enum scale { FROM_ZERO, PERCENTAGES, SIZES, COUNTS, TIMES, RATIOS } scale;
 
 typedef struct axis {
-    const char *label;
+    const char *label; /* or NULL if the rows have it in z */
     enum scale scale;
 } axis;
 
@@ -34,7 +34,7 @@ typedef struct chart {
 
 typedef struct figure {
     const struct chart *chart;
-    char file[160]; /* without an ending; it has only letters, digits and hyphens */
+    char file[160]; /* without an ending; of ASCII, it has only letters, digits and hyphens */
     int found;      /* its place in the order in which figures were found */
     int left_out;   /* other figures of its chart, mentioned beside the last that is shown */
 
@@ -42,8 +42,9 @@ typedef struct figure {
     json_t *panel;
 
     /* An array of rows from chart_data.sql, series by series. A bar is as long as x, and pale past
-     * any y. A heat map's cell has z, from 0 to 100. A map has one, whose z is the map's JSON. They
-     * are in memory only between figure_read() and figure_release(). */
+     * any y, or all over if it `is_dashed`. A heat map's cell has z, from 0 to 100. A map has one,
+     * whose z is the map's JSON. They are in memory only between figure_read() and
+     * figure_release(). */
     json_t *rows;
 } figure;
 

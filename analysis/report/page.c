@@ -45,9 +45,11 @@ static const char head[] = PAGE_MARKER
     ".comparison th { white-space: normal }\n"
     ".comparison th, .comparison td { padding: .15em .6em }\n"
     ".comparison td { white-space: nowrap }\n"
+    ".comparison td:first-child { white-space: normal }\n"
     ".comparison .long { white-space: normal; overflow-wrap: anywhere; min-width: 24em }\n"
     "sup { line-height: 0; color: #5c5c5c }\n"
     ".best { background: #e6f3ea }\n"
+    ".unusable { background: #fbeeea; color: #8a3b22 }\n"
     ".first { border-top: 1px solid #bbb }\n"
     "@media print { .comparison { max-height: none; overflow: visible } }\n"
     "</style>\n<h1>Tutti report</h1>\n";
@@ -98,6 +100,25 @@ static const char *fullest_constants(const figure *figure)
     return fullest;
 }
 
+/* The chart's title, and what the figure is of. */
+static void put_subject(FILE *page, const figure *figure)
+{
+    const char *constants = fullest_constants(figure);
+    const char *const parts[] = {row_text(figure->panel, "collective"),
+                                 row_text(figure->panel, "panel"),
+                                 *constants ? constants + strlen(", ") : ""};
+    const char *separator = ": ";
+    html_put(page, "$</b>", figure->chart->title);
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        if (*parts[i]) {
+            html_put(page, i + 1 < COUNT_OF(parts) ? "$$" : "$<span class=note>$</span>", separator,
+                     parts[i]);
+            separator = ", ";
+        }
+    }
+    fputc('.', page);
+}
+
 static bool put_figure(FILE *page, const figure *figure, const char *folder, int number,
                        status *status)
 {
@@ -106,11 +127,9 @@ static bool put_figure(FILE *page, const figure *figure, const char *folder, int
     char *svg = file_read(path, 256 * MIB, &(size_t){0}, status);
     const char *start = svg ? strstr(svg, "<svg") : NULL;
     if (start) {
-        const json_t *row = json_array_get(figure->rows, 0);
         fprintf(page, "<figure>\n%s<figcaption><b>Figure %d. ", start, number);
-        html_put(page, "$:</b> $, $<span class=note>$</span>. $", figure->chart->title,
-                 row_text(row, "collective"), row_text(row, "panel"), fullest_constants(figure),
-                 figure->chart->note);
+        put_subject(page, figure);
+        html_put(page, " $", figure->chart->note);
         if (drawing_series_left_out(figure))
             fprintf(page, " %d more series are left out.", drawing_series_left_out(figure));
         if (figure->left_out)
@@ -260,8 +279,7 @@ void page_remove_old_figures(const char *old_page, const char *new_page, const c
     for (const char *at = old_page; (at = strstr(at, BEFORE_FILE));) {
         at += strlen(BEFORE_FILE);
         char name[sizeof((figure){0}.file)], mention[sizeof name + sizeof BEFORE_FILE AFTER_FILE];
-        snprintf(name, sizeof name, "%.*s",
-                 (int)strspn(at, "abcdefghijklmnopqrstuvwxyz0123456789-"), at);
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(at, "./<"), at);
         snprintf(mention, sizeof mention, BEFORE_FILE "%s" AFTER_FILE, name);
         if (strstr(old_page, mention) && !strstr(new_page, mention))
             gnuplot_remove(folder, name);

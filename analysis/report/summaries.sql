@@ -66,6 +66,13 @@ FROM medians AS m JOIN medians AS s USING (experiment, collective, nodes, ranks,
 WHERE m.backend <> 'sim' AND s.backend = 'sim' AND m.registered IS NOT 1
     AND (m.in_place, m.dtype, m.op, m.root) IS (s.in_place, s.dtype, s.op, s.root)
     AND (m.placement IS NULL OR (m.placement, m.racks, m.layout) IS (s.placement, s.racks, s.layout))
+    -- A real run records these only if it was given them.
+    AND coalesce(m.fabric = s.fabric, true) AND coalesce(m.routing = s.routing, true)
+    AND coalesce(m.oversubscription = s.oversubscription, true)
+    AND (m.faults IS NULL OR m.faults IS s.faults)
+    AND (m.overrides IS NULL OR m.overrides IS s.overrides OR NOT EXISTS (SELECT * FROM medians
+        WHERE (experiment, collective, nodes, ranks, bytes, backend, machine, overrides)
+            = (s.experiment, s.collective, s.nodes, s.ranks, s.bytes, 'sim', s.machine, m.overrides)))
     AND CASE
         -- An imported row's params are NCCL's variables, and then its simulation is pinned within them.
         WHEN m.backend = 'nccl' AND m.params IS NOT NULL THEN s.chosen_by LIKE 'nccl:%'
@@ -114,27 +121,33 @@ WHERE place = 1;
 CREATE INDEX temp.winners_by_experiment ON winners (experiment);
 
 -- A row for each job of a workload: its newest. comparisons.c starts its `setting` with what sets it
--- apart from the job's other rows.
+-- apart from the job's other rows, and its `curve` with the part of that which is neither the number
+-- of GPUs nor the layout on them.
 CREATE TEMP TABLE job_rows AS
-SELECT *, iif(proof IS 'unproved', ', unproved', '') AS setting,
-    iif(count(*) OVER (PARTITION BY experiment, command) > 1, 'all the jobs', job) AS jobs_label
+SELECT *,
+    iif(proof IS 'unproved', ', unproved', '')
+        || iif(fits_memory IS 0, ', does not fit in memory', '') AS setting,
+    '' AS curve,
+    proof IS NOT 'unproved' AND fits_memory IS NOT 0 AS is_usable,
+    iif(job = 'main', '', ', ' || job) AS job_label,
+    count(*) OVER (PARTITION BY experiment, command) > 1 AS has_neighbours
 FROM (SELECT *, max(id) FROM described WHERE job IS NOT NULL AND operation IS NULL
     GROUP BY experiment, command, job);
 CREATE INDEX temp.job_rows_by_id ON job_rows (id);
 CREATE INDEX temp.current_by_experiment ON current (experiment);
 
+-- A step counts as one row, and its error already allows for those of its operations.
 CREATE TEMP TABLE experiments AS
 SELECT experiment,
     sum(status = 'ok' AND backend = 'sim') AS simulated,
     sum(status = 'ok' AND backend <> 'sim') AS measured,
     sum(status = 'unsupported') AS unsupported,
     sum(status = 'failed') AS failed,
-    -- A step's own error already allows for those of its collectives.
-    max(error_percent) FILTER (WHERE operation IS NULL) AS largest_error,
-    sum(error_percent > 5 AND operation IS NULL) AS past_five_percent,
+    max(error_percent) AS largest_error,
+    sum(error_percent > 5) AS past_five_percent,
     -- These two are of the fast engine of Tutti 1.0.0.
     sum(status = 'ok' AND backend = 'sim' AND error_percent IS NULL) AS unknown_errors,
     sum(status = 'ok' AND error_percent IS NULL AND detail LIKE 'rough%') AS rough,
     sum(status = 'ok' AND proof IS 'unproved') AS unproved,
     min(detail) FILTER (WHERE status = 'failed') AS failure
-FROM current GROUP BY experiment ORDER BY min(id);
+FROM current WHERE operation IS NULL GROUP BY experiment ORDER BY min(id);

@@ -2,6 +2,7 @@
 #include "temp_tables.h"
 
 #include "comparisons.h"
+#include "drawing.h"
 #include "files.h"
 #include "numbers.h"
 #include "results/assignments.h"
@@ -52,10 +53,11 @@ static void list_as_json(sqlite3_context *call, int count, sqlite3_value **argum
     json_decref(assignments);
 }
 
-static void max_drawn_links(sqlite3_context *call, int count, sqlite3_value **arguments)
+/* Gives the number that the function was created with. */
+static void constant(sqlite3_context *call, int count, sqlite3_value **arguments)
 {
     (void)count, (void)arguments;
-    sqlite3_result_int(call, MAX_DRAWN_LINKS);
+    sqlite3_result_int(call, *(const int *)sqlite3_user_data(call));
 }
 
 /* Joins the words in the columns with_..., of those that vary or of those that do not. */
@@ -100,14 +102,16 @@ bool temp_tables_create(sqlite3 *snapshot, status *status)
         const char *name;
         int arguments;
         void (*function)(sqlite3_context *, int, sqlite3_value **);
-    } functions[] = {{"size_in_words", 1, size_in_words},
-                     {"size_asked_for", 2, size_as_asked},
-                     {"is_clearly_faster", 4, clearly_faster},
-                     {"list_as_json", 1, list_as_json},
-                     {"max_drawn_links", 0, max_drawn_links}};
+        int number;
+    } functions[] = {{"size_in_words", 1, size_in_words, 0},
+                     {"size_asked_for", 2, size_as_asked, 0},
+                     {"is_clearly_faster", 4, clearly_faster, 0},
+                     {"list_as_json", 1, list_as_json, 0},
+                     {"max_drawn_links", 0, constant, MAX_DRAWN_LINKS},
+                     {"max_series", 0, constant, MAX_SERIES}};
     for (int i = 0; i < COUNT_OF(functions); i++)
         sqlite3_create_function(snapshot, functions[i].name, functions[i].arguments, SQLITE_UTF8,
-                                NULL, functions[i].function, NULL, NULL);
+                                (void *)&functions[i].number, functions[i].function, NULL, NULL);
     return ((execute(snapshot, report_scripts[0].text) && describe(snapshot) &&
              execute(snapshot, report_scripts[1].text)) ||
             schema_reject(snapshot, status)) &&

@@ -38,6 +38,13 @@ double time_likely_least_us(bounded_time estimate, double share_used)
     return time_at_least_us(estimate);
 }
 
+size_text format_fixed(double number, int decimals)
+{
+    size_text cell;
+    snprintf(cell.text, sizeof cell.text, "%.*f", decimals, number);
+    return cell;
+}
+
 size_text format_error(double error_percent)
 {
     /* An error that is a whole number of tenths must not go up for the noise of rounding. */

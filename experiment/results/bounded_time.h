@@ -42,3 +42,6 @@ double time_likely_least_us(bounded_time estimate, double share_used);
 
 /* Such as "±1.3%", rounded up. It is empty for an error of 0. */
 size_text format_error(double error_percent);
+
+/* A number with so many digits after the point. */
+size_text format_fixed(double number, int decimals);

@@ -27,6 +27,7 @@ typedef struct column_style {
     bool is_number;
     bool needs_no_name;    /* its values say what they are, as "dragonfly" does */
     bool is_between_nodes; /* it means nothing on one node */
+    bool is_implied;       /* by other columns, so a label leaves it out */
     bool is_flag_only;     /* it is from the command, which also spells out every default */
 } column_style;
 

@@ -59,7 +59,8 @@
     COLUMN(detail, TEXT, true, outcome->status.code ? outcome->status.message : outcome->caveat) \
     COLUMN(hosts, TEXT, true, outcome->inventory.hosts)                                          \
     COLUMN(hardware, TEXT, true, outcome->inventory.hardware)                                    \
-    COLUMN(gpus, INTEGER, *outcome->inventory.hosts, outcome->inventory.gpus)                    \
+    COLUMN(gpus, INTEGER, simulated ? layout->ranks : *outcome->inventory.hosts,                 \
+           simulated ? simulated_gpus(point, layout) : outcome->inventory.gpus)                  \
     COLUMN(driver, TEXT, true, outcome->inventory.driver)                                        \
     COLUMN(nics, TEXT, true, outcome->inventory.nics)                                            \
     COLUMN(machine_parameters, TEXT, simulated, machine_json)                                    \
@@ -87,7 +88,9 @@
     COLUMN(optimum_cut, TEXT, has_optimum, outcome->optimum.cut)                                 \
     COLUMN(switches, INTEGER, measured &&simulated, outcome->fabric_inventory.switches)          \
     COLUMN(cables, INTEGER, measured &&simulated, outcome->fabric_inventory.cables)              \
-    COLUMN(network_nics, INTEGER, measured &&simulated, outcome->fabric_inventory.nics)
+    COLUMN(network_nics, INTEGER, measured &&simulated, outcome->fabric_inventory.nics)          \
+    /* A step's row gets this from job_rows.c. */                                                \
+    COLUMN(fits_memory, INTEGER, false, 0)
 
 #define AS_DEFINITION(name, type, ...) {#name, #type},
 const column_definition result_columns[] = {FOR_EACH_COLUMN(AS_DEFINITION){NULL, NULL}};
@@ -130,6 +133,11 @@ static char *machine_as_json(const machine *machine)
     char *text = json_dumps(parameters, 0);
     json_decref(parameters);
     return text;
+}
+
+static int64_t simulated_gpus(const point *point, const layout *layout)
+{
+    return point->machine.is_gpu_shared ? layout->nodes : layout->ranks;
 }
 
 static double algbw_gbs(const outcome *outcome)

@@ -3,6 +3,7 @@
 
 #include "numbers.h"
 #include "text.h"
+#include "training/gpu_memory.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -130,9 +131,12 @@ static json_t *row_of_step(const job_row_source *source, const job *job, const j
     set_real(row, "tokens_per_s", 1e6 * job->tokens / part.time_us,
              part.measured && job->tokens > 0);
     set_real(row, "mfu", job->ideal_us / part.time_us, part.measured && job->tokens > 0);
-    if (job->memory_bytes > 0)
+    if (job->memory_bytes > 0) {
+        const bool fits = job->memory_bytes <= usable_memory_bytes(&source->point->machine);
         json_object_set_new(row, "memory_bytes",
                             json_integer((json_int_t)fmin(job->memory_bytes, 0x1p62)));
+        json_object_set_new(row, "fits_memory", json_integer(fits));
+    }
     return row;
 }
 

@@ -186,7 +186,7 @@ void output_row(output *output, json_t *row)
 {
     switch (output->format) {
     case FORMAT_TABLE:
-        if (*row_text(row, "job") || strcmp(row_text(row, "collective"), "step") == 0)
+        if (*row_text(row, "job") || row_is_step(row))
             output_job_row(output, row);
         else
             print_table_row(output, row);

@@ -4,7 +4,7 @@
 #include "output.h"
 #include "units.h"
 
-#define JOB_COLUMNS "%-28s %14s %14s %5s %9s %14s %6s %12s %12s %8s %12s\n"
+#define JOB_COLUMNS "%-32s %14s %14s %5s %9s %14s %6s %12s %12s %8s %12s\n"
 
 static void print_job_heading(output *output, json_t *row, bool simulated)
 {
@@ -12,7 +12,7 @@ static void print_job_heading(output *output, json_t *row, bool simulated)
     json_object_set_new(whole, "collective",
                         json_string(*row_text(row, "model") ? row_text(row, "model") : "workload"));
     json_object_set_new(whole, "root", json_null());
-    if (strcmp(row_text(row, "collective"), "step") != 0)
+    if (!row_is_step(row))
         json_object_set_new(whole, "chosen_by", json_null());
     json_object_set_new(whole, "ranks", json_null());
     const row_words heading = output_heading(whole);
@@ -29,10 +29,9 @@ static void print_job_heading(output *output, json_t *row, bool simulated)
 
 static size_text cell_of(const json_t *row, const char *column, int decimals)
 {
-    size_text cell = {""};
-    if (json_is_number(json_object_get(row, column)))
-        snprintf(cell.text, sizeof cell.text, "%.*f", decimals, row_number(row, column));
-    return cell;
+    return json_is_number(json_object_get(row, column))
+               ? format_fixed(row_number(row, column), decimals)
+               : (size_text){""};
 }
 
 static void print_step_figures(const json_t *row, FILE *file)
@@ -40,8 +39,8 @@ static void print_step_figures(const json_t *row, FILE *file)
     const double time_us = row_number(row, "time_us");
     if (!json_is_number(json_object_get(row, "compute_us")) || time_us == 0)
         return;
-    fprintf(file, "# %.1f%% computing, %.1f%% exposed communication, %.1f%% %s",
-            100 * row_number(row, "compute_us") / time_us,
+    fprintf(file, "# %s: %.1f%% computing, %.1f%% exposed communication, %.1f%% %s",
+            format_time(time_us).text, 100 * row_number(row, "compute_us") / time_us,
             100 * row_number(row, "exposed_us") / time_us,
             100 * row_number(row, "bubble_us") / time_us,
             strstr(row_text(row, "params"), "pipeline=") ? "pipeline bubble" : "idle");
@@ -52,14 +51,13 @@ static void print_step_figures(const json_t *row, FILE *file)
     if (row_number(row, "memory_bytes") > 0)
         fprintf(file, "; %s on the fullest GPU",
                 format_size_for_people(row_number(row, "memory_bytes")).text);
-    fputc('\n', file);
+    fputs(row_overfills_memory(row) ? ", which does not fit\n" : "\n", file);
 }
 
 void output_job_row(output *output, json_t *row)
 {
     const bool simulated = strcmp(row_text(row, "backend"), "sim") == 0;
-    const bool is_step = strcmp(row_text(row, "collective"), "step") == 0,
-               is_part = *row_text(row, "operation");
+    const bool is_step = row_is_step(row), is_part = *row_text(row, "operation");
     char point[sizeof(size_text)], name[2 + LABEL_BYTES];
     snprintf(point, sizeof point, "%llx", (unsigned long long)hash_text(row_text(row, "command")));
     if (strcmp(point, output->heading) != 0)
@@ -68,7 +66,7 @@ void output_job_row(output *output, json_t *row)
 
     snprintf(name, sizeof name, "%s%s", is_part ? "  " : "",
              row_text(row, is_part ? "operation" : "job"));
-    fprintf(output->file, "%-28s %14s %14s %5.0f %9s %14s %6s %12s %12s %8s %12s", name,
+    fprintf(output->file, "%-32s %14s %14s %5.0f %9s %14s %6s %12s %12s %8s %12s", name,
             row_text(row, "collective"), row_text(row, "communicator"), row_number(row, "ranks"),
             is_step ? "" : format_size_for_people(row_number(row, "bytes")).text,
             row_text(row, "algo"), cell_of(row, "calls", 0).text, cell_of(row, "time_us", 1).text,

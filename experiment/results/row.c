@@ -26,6 +26,11 @@ proof_note describe_proof(call_proof proof)
     return note;
 }
 
+bool row_is_step(const json_t *row)
+{
+    return strcmp(row_text(row, "collective"), "step") == 0;
+}
+
 bool row_is_unproved(const json_t *row)
 {
     return strcmp(row_text(row, "proof"), proof_extent_name(PROOF_SKIPPED)) == 0;
@@ -38,7 +43,8 @@ bool row_is_disproved(const json_t *row)
 
 bool row_overfills_memory(const json_t *row)
 {
-    return *row_text(row, "model") && strstr(row_text(row, "detail"), "does not fit in memory");
+    return json_is_integer(json_object_get(row, "fits_memory")) &&
+           row_number(row, "fits_memory") == 0;
 }
 
 bool row_has_unknown_error(const json_t *row)

@@ -12,6 +12,9 @@ json_t *row_create(const point *point, const layout *layout, const outcome *outc
 /* Adds to the detail of a row that is ok. An empty note adds nothing. */
 void row_add_note(json_t *row, const char *note);
 
+/* Whether the row is of a whole training step, and so of no one call. */
+bool row_is_step(const json_t *row);
+
 /* Whether the row used a plugin or a schedule that was not proved. Such a row never wins. */
 bool row_is_unproved(const json_t *row);
 

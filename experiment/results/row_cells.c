@@ -19,12 +19,14 @@ enum {
     PLACE_ALGORITHM,
     PLACE_SETTINGS,
     PLACE_TIME,
+    PLACE_ERROR,
     PLACE_AGAINST_BEST,
     PLACE_AGAINST_OPTIMUM,
     PLACE_FIGURES, /* and one more for each figure */
     PLACE_COST = 100,
 };
 
+const column_style time_style = {"time", ROLE_FIGURE, .place = PLACE_TIME, .is_number = true};
 const column_style against_best_style = {"vs best", ROLE_FIGURE, .place = PLACE_AGAINST_BEST,
                                          .is_number = true};
 
@@ -40,8 +42,7 @@ static const struct {
     {"job", AS_TEXT, {"job", ROLE_WORK, .usual = "main", .place = PLACE_WORKLOAD}},
     {"model", AS_TEXT, {"model", ROLE_WORK, .place = PLACE_WORKLOAD, .needs_no_name = true}},
     {"collective", AS_TEXT, {"collective", ROLE_WORK, .usual = "step", .place = PLACE_CALL}},
-    {"nodes", AS_NUMBER, {"nodes", ROLE_CHOICE, .place = PLACE_CALL}},
-    {"ranks", AS_NUMBER, {"ranks", ROLE_CHOICE, .place = PLACE_CALL}},
+    {"nodes", AS_NUMBER, {"nodes", ROLE_CHOICE, .place = PLACE_CALL, .is_implied = true}},
     {"machine",
      AS_TEXT,
      {"machine", ROLE_CHOICE, .absent = "-", .place = PLACE_CLUSTER, .needs_no_name = true}},
@@ -93,11 +94,6 @@ static void set(cell_table *table, column_style style, const char *text)
     cell_table_set(table, table->rows - 1, &style, text);
 }
 
-static bool is_step(const json_t *row)
-{
-    return strcmp(row_text(row, "collective"), "step") == 0;
-}
-
 /* ---- Settings ---- */
 
 static void add_plain_settings(cell_table *table, const json_t *row)
@@ -118,10 +114,21 @@ static void add_plain_settings(cell_table *table, const json_t *row)
     }
 }
 
+/* More GPUs share the work of a model's step. Anything else on more ranks is other work. */
+static void add_ranks(cell_table *table, const json_t *row)
+{
+    const bool is_model = *row_text(row, "model");
+    if (row_number(row, "ranks") > 0)
+        set(table,
+            (column_style){is_model ? "gpus" : "ranks", is_model ? ROLE_CHOICE : ROLE_WORK,
+                           .place = PLACE_CALL, .is_number = true},
+            format_fixed(row_number(row, "ranks"), 0).text);
+}
+
 static void add_call(cell_table *table, const json_t *row)
 {
     const char *algorithm = row_text(row, "algo"), *chooser = row_text(row, "chosen_by");
-    if (!is_step(row))
+    if (!row_is_step(row))
         set(table, (column_style){"size", ROLE_WORK, .place = PLACE_CALL, .is_number = true},
             format_size(size_asked_for(row_number(row, "bytes"), row_number(row, "count"))).text);
     set(table, (column_style){"algo", ROLE_CHOICE, .place = PLACE_ALGORITHM, .needs_no_name = true},
@@ -153,9 +160,9 @@ static void add_lists(cell_table *table, const json_t *row)
     add_list(table, row_text(row, "overrides"),
              (column_style){.role = ROLE_CHOICE, .absent = "default", .place = PLACE_PARAMETERS});
     add_list(table, row_text(row, "params"),
-             (column_style){.role = is_step(row) ? ROLE_DERIVED : ROLE_CHOICE,
+             (column_style){.role = row_is_step(row) ? ROLE_DERIVED : ROLE_CHOICE,
                             .absent = is_imported ? "default" : NULL,
-                            .place = is_step(row) ? PLACE_LAYOUT : PLACE_SETTINGS});
+                            .place = row_is_step(row) ? PLACE_LAYOUT : PLACE_SETTINGS});
 }
 
 static column_role role_of_flag(const char *name)
@@ -180,7 +187,7 @@ static void add_flag(cell_table *table, const json_t *row, const char *name, con
             continue;
         /* A step's row leaves empty the columns of a call, though flags may set those of its calls.
          */
-        if (is_step(row) && style->place >= PLACE_LAYOUT && strcmp(text, "auto") != 0)
+        if (row_is_step(row) && style->place >= PLACE_LAYOUT && strcmp(text, "auto") != 0)
             set(table, *style, text);
         return;
     }
@@ -231,42 +238,34 @@ static void set_figure(cell_table *table, const char *name, const char *unit, in
     set(table, (column_style){name, ROLE_FIGURE, unit, .place = place, .is_number = true}, text);
 }
 
-static size_text fixed(double number, int decimals)
-{
-    size_text cell;
-    snprintf(cell.text, sizeof cell.text, "%.*f", decimals, number);
-    return cell;
-}
-
-static void add_figures(cell_table *table, const json_t *row, bool is_for_page)
+static void add_figures(cell_table *table, const json_t *row)
 {
     const bounded_time time = row_time(row);
     const double optimum_us = row_number(row, "optimum_us");
-    set_figure(table, "time", is_for_page ? NULL : "us", PLACE_TIME,
-               (is_for_page ? format_time(time.us) : fixed(time.us, is_step(row) ? 1 : 2)).text);
-    set_figure(table, "error", NULL, PLACE_TIME,
+    set_figure(table, "error", NULL, PLACE_ERROR,
                row_has_unknown_error(row) ? "unknown" : format_error(time.error_percent).text);
     if (optimum_us > 0)
         set_figure(table, AGAINST_OPTIMUM, NULL, PLACE_AGAINST_OPTIMUM,
-                   fixed(time.us / optimum_us, time.us < 100 * optimum_us ? 2 : 0).text);
+                   format_fixed(time.us / optimum_us, time.us < 100 * optimum_us ? 2 : 0).text);
     for (int i = 0; i < COUNT_OF(plain_figures); i++) {
         const json_t *cell = json_object_get(row, plain_figures[i].column);
         const double whole = plain_figures[i].is_share_of_time ? time.us : 1;
         if (json_is_number(cell) && whole > 0)
             set_figure(table, plain_figures[i].name, plain_figures[i].unit, PLACE_FIGURES + i,
-                       fixed(plain_figures[i].scale * json_number_value(cell) / whole,
-                             plain_figures[i].decimals)
+                       format_fixed(plain_figures[i].scale * json_number_value(cell) / whole,
+                                    plain_figures[i].decimals)
                            .text);
     }
 }
 
-void row_cells_add(cell_table *table, const json_t *row, bool is_for_page)
+void row_cells_add(cell_table *table, const json_t *row)
 {
     table->rows++;
     add_plain_settings(table, row);
+    add_ranks(table, row);
     add_call(table, row);
     add_lists(table, row);
     add_flags(table, row);
     if (json_is_number(json_object_get(row, "time_us")))
-        add_figures(table, row, is_for_page);
+        add_figures(table, row);
 }

@@ -4,11 +4,11 @@
 
 #include "cell_table.h"
 
-/* Adds a row to the table. On a page each time has its own unit, and else all are in microseconds.
- */
-void row_cells_add(cell_table *table, const json_t *row, bool is_for_page);
+/* Adds a row to the table. */
+void row_cells_add(cell_table *table, const json_t *row);
 
 #define AGAINST_OPTIMUM "vs optimum"
 
-/* The column that sets a row's time against the best. row_cells_add() leaves it empty. */
-extern const column_style against_best_style;
+/* The columns of a row's time, and of that over the best. They depend on the other rows, so
+ * row_cells_add() leaves them empty. */
+extern const column_style time_style, against_best_style;

@@ -44,18 +44,20 @@ bool row_comparison_add(row_comparison *comparison, const json_t *row, status *s
         .id = json_integer_value(json_object_get(row, "id")),
         .index = table->rows,
         .time = row_time(row),
+        .is_ok = is_ok,
+        .is_step = row_is_step(row),
         .has_time = is_ok && row_number(row, "time_us") > 0,
-        .has_fixed_work = *row_text(row, "model"),
         .notes = {[NOTE_DETAIL].text = detail_of(table, row),
                   [NOTE_CUT].text = comparison->is_for_page ? cut_of(table, row) : NULL},
         .remark = !is_ok                      ? cell_table_intern(table, row_text(row, "status"))
                   : row_is_unproved(row)      ? "unproved"
-                  : row_overfills_memory(row) ? "does not fit"
+                  : row_overfills_memory(row) ? "does not fit in memory"
                                               : NULL};
     added.can_win = added.has_time && !added.remark;
     if (row_has_unknown_error(row))
         added.time.error_percent = INFINITY;
-    row_cells_add(table, row, comparison->is_for_page);
+    comparison->has_times |= json_is_number(json_object_get(row, "time_us"));
+    row_cells_add(table, row);
     return (array_append(&comparison->rows, added) && !table->lacks_memory) ||
            out_of_memory(status);
 }
@@ -80,13 +82,13 @@ static bool varies(const row_comparison *comparison, const cell_column *column)
     return column && !cell_table_constant(&comparison->table, column);
 }
 
-/* Whether every row with a time has the same value in the column, and none lacks it. */
+/* Whether every row that is ok has the same value in the column, and none lacks it. */
 static bool is_shared(const row_comparison *comparison, const cell_column *column)
 {
     bool has_all = !varies(comparison, column);
     for (int i = 0; has_all && i < comparison->rows.count; i++)
         has_all =
-            !comparison->rows.items[i].has_time || cell_at(column, comparison->rows.items[i].index);
+            !comparison->rows.items[i].is_ok || cell_at(column, comparison->rows.items[i].index);
     return has_all;
 }
 
@@ -177,36 +179,60 @@ static void choose_constants(row_comparison *comparison)
     }
 }
 
+/* ---- The times ---- */
+
+/* On a terminal, all times have one unit. That of collectives is the microsecond, as in nccl-tests,
+ * and that of steps is the largest in which none is less than 1. */
+typedef struct time_unit {
+    const char *name;
+    double us;
+    int decimals;
+} time_unit;
+
+static time_unit choose_time_unit(const row_comparison *comparison)
+{
+    double least_us = INFINITY;
+    for (int i = 0; i < comparison->rows.count; i++) {
+        const compared_row *row = &comparison->rows.items[i];
+        if (row->time.us > 0)
+            least_us = fmin(least_us, row->is_step ? row->time.us : 0);
+    }
+    return least_us >= 1e6   ? (time_unit){"s", 1e6, 3}
+           : least_us >= 1e3 ? (time_unit){"ms", 1e3, 3}
+                             : (time_unit){"us", 1, 2};
+}
+
+static void write_times(row_comparison *comparison)
+{
+    const time_unit unit = choose_time_unit(comparison);
+    column_style style = time_style;
+    style.unit = comparison->is_for_page ? NULL : unit.name;
+    for (int i = 0; i < comparison->rows.count; i++) {
+        const compared_row *row = &comparison->rows.items[i];
+        if (row->is_ok || row->time.us > 0)
+            cell_table_set(&comparison->table, row->index, &style,
+                           (comparison->is_for_page
+                                ? format_time(row->time.us)
+                                : format_fixed(row->time.us / unit.us, unit.decimals))
+                               .text);
+    }
+}
+
 /* ---- The groups ---- */
 
-static void number_groups(row_comparison *comparison, const cell_column *ranks)
+static void group_rows(row_comparison *comparison)
 {
+    for (int i = 0; i < comparison->labels.count; i++)
+        if (comparison->labels.items[i]->style.role == ROLE_WORK)
+            append(comparison, &comparison->grouping, comparison->labels.items[i]);
     index_map groups = {0};
     for (int i = 0; i < comparison->rows.count; i++) {
         compared_row *row = &comparison->rows.items[i];
-        const char *share = row->has_fixed_work ? NULL : cell_at(ranks, i);
-        row->group =
-            index_map_get(&groups, hash_in(cells_hash(&comparison->grouping, i), (uintptr_t)share));
+        row->group = index_map_get(&groups, cells_hash(&comparison->grouping, i));
         comparison->table.lacks_memory |= row->group < 0;
     }
     comparison->groups = groups.count;
     index_map_free(&groups);
-}
-
-/* A collective on more ranks is other work, unless that leaves nothing to compare. */
-static void group_rows(row_comparison *comparison)
-{
-    cell_column *ranks = cell_table_find(&comparison->table, "ranks");
-    for (int i = 0; i < comparison->labels.count; i++)
-        if (comparison->labels.items[i]->style.role == ROLE_WORK)
-            append(comparison, &comparison->grouping, comparison->labels.items[i]);
-    number_groups(comparison, NULL);
-    const int across_ranks = comparison->groups;
-    number_groups(comparison, ranks);
-    if (comparison->groups == comparison->rows.count)
-        number_groups(comparison, NULL);
-    else if (comparison->groups > across_ranks)
-        append(comparison, &comparison->grouping, ranks);
 }
 
 static int compare_rows(const void *first, const void *second)
@@ -227,9 +253,8 @@ static void rank_group(cell_table *table, compared_row *first, compared_row *end
     for (compared_row *row = first; best && timed > 1 && row < end; row++) {
         if (!row->has_time)
             continue;
-        size_text ratio;
-        snprintf(ratio.text, sizeof ratio.text, "%.2f", row->time.us / best->time.us);
-        cell_table_set(table, row->index, &against_best_style, ratio.text);
+        cell_table_set(table, row->index, &against_best_style,
+                       format_fixed(row->time.us / best->time.us, 2).text);
         row->is_best = row->can_win && row->time.us <= best->time.us * (1 + rounding_noise);
         if (row->can_win)
             row->remark = row->is_best ? "best" : is_tie(row->time, best->time) ? "a tie" : NULL;
@@ -274,8 +299,11 @@ bool row_comparison_finish(row_comparison *comparison, status *status)
     if (!comparison->rows.count)
         return true;
     choose_labels(comparison);
-    group_rows(comparison);
-    rank_groups(comparison);
+    if (comparison->has_times) {
+        write_times(comparison);
+        group_rows(comparison);
+        rank_groups(comparison);
+    }
     for (note_kind kind = 0; kind < NOTE_KINDS; kind++)
         number_notes(comparison, kind);
     choose_results(comparison);
@@ -324,7 +352,7 @@ void row_comparison_label(const row_comparison *comparison, const compared_row *
     for (int i = 0; i < labels->count; i++) {
         const column_style *style = &labels->items[i]->style;
         const char *text = cell_text(labels->items[i], row->index);
-        if (strcmp(text, "-") == 0)
+        if (style->is_implied || strcmp(text, "-") == 0)
             continue;
         fprintf(file, "%s%s%s%s", separator, style->needs_no_name ? "" : style->name,
                 style->needs_no_name ? "" : "=", text);

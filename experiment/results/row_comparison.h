@@ -21,8 +21,7 @@ typedef struct compared_row {
     int index;  /* in the table of cells */
     int group;  /* of the rows that do the same work, numbered as they first come */
     bounded_time time;
-    bool has_time, can_win;
-    bool has_fixed_work; /* more ranks share the same work, as in a model's step */
+    bool is_ok, is_step, has_time, can_win;
     bool is_best;
     const char *remark; /* "best", "a tie" or the like; or NULL */
     row_note notes[NOTE_KINDS];
@@ -33,6 +32,7 @@ typedef struct row_comparison {
     bool is_for_page;
     cell_table table;
     ARRAY(compared_row) rows;
+    bool has_times; /* without any, the rows stay in their order */
 
     /* row_comparison_finish() fills in the rest, and sorts the rows by group. */
     column_list labels;    /* the columns that tell the rows apart */

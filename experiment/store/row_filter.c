@@ -195,9 +195,12 @@ static void append_flag(sqlite3_str *sql, const settings *settings, int setting)
 
 /* ---- Narrowing the table `matching`, one condition at a time ---- */
 
+/* A message lists this many of the values that a condition could have had, or else their range. */
+enum { MAX_LISTED_CELLS = 20 };
+
 typedef struct row_condition {
-    char words[STATUS_MESSAGE_BYTES / 4]; /* as the user gave it */
-    const char *cell;                     /* the SQL for what it tests, or NULL */
+    char words[STATUS_MESSAGE_BYTES]; /* as the user gave it */
+    const char *cell;                 /* the SQL for what it tests, or NULL */
     sqlite3_str *test;
 } row_condition;
 
@@ -207,14 +210,15 @@ static bool check_leaves_rows(sqlite3 *database, const row_condition *condition,
 {
     const bool needs_measured = command & FOR_MATCHED_ROWS;
     char *sql = sqlite3_mprintf(
-        "WITH candidates AS NOT MATERIALIZED (SELECT * FROM points WHERE id IN matching AND %s) "
-        "SELECT (SELECT count(*) FROM candidates) AS count, (SELECT group_concat(quote(cell), ', "
-        "') "
-        "  FROM (SELECT DISTINCT %s AS cell FROM candidates WHERE cell NOTNULL ORDER BY 1)) AS "
+        "WITH candidates AS NOT MATERIALIZED (SELECT * FROM points WHERE id IN matching AND %s), "
+        "  cells AS (SELECT DISTINCT %s AS cell FROM candidates WHERE cell NOTNULL ORDER BY 1) "
+        "SELECT (SELECT count(*) FROM candidates) AS count, "
+        "  (SELECT iif(count(*) > %d, 'from ' || min(cell) || ' to ' || max(cell), "
+        "    group_concat(iif(typeof(cell) = 'text', quote(cell), cell), ', ')) FROM cells) AS "
         "cells "
         "WHERE NOT EXISTS (SELECT * FROM candidates WHERE %s)",
         needs_measured ? "backend <> 'sim'" : "true", condition->cell ? condition->cell : "NULL",
-        test);
+        MAX_LISTED_CELLS, test);
     json_t *rows = sql || out_of_memory(status) ? query_rows(database, sql, NULL, status) : NULL;
     const json_t *lost = json_array_get(rows, 0);
     const bool leaves_rows = rows && (!lost || row_number(lost, "count") == 0);
@@ -224,6 +228,8 @@ static bool check_leaves_rows(sqlite3 *database, const row_condition *condition,
         if (*row_text(lost, "cells"))
             text_append(status->message, sizeof status->message, "; it could be %s",
                         row_text(lost, "cells"));
+        else if (condition->cell)
+            text_append(status->message, sizeof status->message, "; it is empty in all of them");
     }
     json_decref(rows);
     sqlite3_free(sql);
@@ -268,19 +274,46 @@ static bool narrow_by_flag(sqlite3 *database, const settings *settings, int sett
     return narrow(database, &condition, command, status);
 }
 
+static bool is_of_operations(const char *column)
+{
+    return strcmp(column, "operation") == 0 || strcmp(column, "communicator") == 0 ||
+           strcmp(column, "calls") == 0;
+}
+
+/* A step's own row lacks some columns. It fits a test of those if one of its operations does. */
+static void extend_to_steps(row_condition *condition, sqlite3 *database)
+{
+    char *test = sqlite3_str_finish(condition->test);
+    condition->test = sqlite3_str_new(database);
+    condition->cell = NULL;
+    if (test)
+        sqlite3_str_appendf(condition->test,
+                            "iif(collective <> 'step', %s, (experiment, command, job) IN (SELECT "
+                            "experiment, command, job FROM points WHERE operation NOTNULL AND %s))",
+                            test, test);
+    sqlite3_free(test);
+}
+
 static bool narrow_by_where(sqlite3 *database, const char *text, command command, status *status)
 {
     row_condition condition = {.test = sqlite3_str_new(database)};
     text_format(condition.words, sizeof condition.words, "--where '%s'", text);
-    if (where_append(condition.test, text, status))
-        return narrow(database, &condition, command, status);
-    sqlite3_free(sqlite3_str_finish(condition.test));
-    return false;
+    if (!where_append(condition.test, text, &condition.cell, status)) {
+        sqlite3_free(sqlite3_str_finish(condition.test));
+        return false;
+    }
+    if (is_of_operations(condition.cell))
+        extend_to_steps(&condition, database);
+    return narrow(database, &condition, command, status);
 }
 
 /* ---- The view ---- */
 
-/* A step's operations come with it. */
+/* An imported row does not count its GPUs, nor does one that Tutti 1.0.0 simulated. */
+static const char count_gpus[] = "UPDATE points SET gpus = ranks WHERE gpus IS NULL "
+                                 "AND backend IN ('sim', 'nccl')";
+
+/* A step's operations are not chosen by themselves, but come with it. */
 static const char chosen_view[] =
     "CREATE TEMP VIEW chosen AS SELECT * FROM points WHERE id IN matching OR operation IS NOT NULL "
     "AND (experiment, command, job) IN (SELECT experiment, command, job FROM points "
@@ -291,8 +324,9 @@ static bool create_view(sqlite3 *database, const settings *settings, command com
 {
     sqlite3_create_function(database, "value_in", 2, SQLITE_UTF8, NULL, value_in, NULL, NULL);
     sqlite3_create_function(database, "has_flag", 3, SQLITE_UTF8, NULL, has_flag, NULL, NULL);
-    if (!execute(database, "CREATE TEMP TABLE matching (id INTEGER PRIMARY KEY);"
-                           "INSERT INTO matching SELECT id FROM points"))
+    if (!execute(database, count_gpus) ||
+        !execute(database, "CREATE TEMP TABLE matching (id INTEGER PRIMARY KEY);"
+                           "INSERT INTO matching SELECT id FROM points WHERE operation IS NULL"))
         return schema_reject(database, status);
     if (sqlite3_changes(database) == 0)
         return reject(status, "it has no rows");

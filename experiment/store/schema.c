@@ -82,7 +82,8 @@ static const char *const migrations[] = {
      "ALTER TABLE points ADD COLUMN optimum_cut TEXT;\n"
      "ALTER TABLE points ADD COLUMN switches INTEGER;\n"
      "ALTER TABLE points ADD COLUMN cables INTEGER;\n"
-     "ALTER TABLE points ADD COLUMN network_nics INTEGER;\n"),
+     "ALTER TABLE points ADD COLUMN network_nics INTEGER;\n"
+     "ALTER TABLE points ADD COLUMN fits_memory INTEGER;\n"),
 };
 
 static const char not_a_database[] = "not a Tutti store, nor any SQLite database; it is untouched";

@@ -6,6 +6,7 @@
 #include "text.h"
 #include "units.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,7 +97,7 @@ static bool append_is_one_of(sqlite3_str *sql, const column_definition *column, 
     return true;
 }
 
-static bool append_condition(sqlite3_str *sql, char *condition, status *status)
+static bool append_condition(sqlite3_str *sql, char *condition, const char **tested, status *status)
 {
     static const char *const operators[] = {"==", "!=", "<>", "<=", ">=", "=", "<", ">"};
     char *sign = condition + strcspn(condition, "=!<>");
@@ -111,7 +112,11 @@ static bool append_condition(sqlite3_str *sql, char *condition, status *status)
     int index;
     if (!find_column(text_trim(condition), &index, status))
         return false;
+    /* `nics` has the names of a real run's ports, but a table's column "NICs" is their number. */
+    if (strcmp(column_name(index), "nics") == 0 && isdigit((unsigned char)*values))
+        index = name_index("network_nics", column_name);
     const column_definition *column = column_at(index);
+    *tested = column->name;
 
     const bool excludes = strcmp(relation, "!=") == 0 || strcmp(relation, "<>") == 0;
     if (excludes || *relation == '=') {
@@ -123,10 +128,11 @@ static bool append_condition(sqlite3_str *sql, char *condition, status *status)
                    : reject(status, "a value must follow %s", relation);
 }
 
-bool where_append(sqlite3_str *sql, const char *condition, status *status)
+bool where_append(sqlite3_str *sql, const char *condition, const char **column, status *status)
 {
     char *copy = strdup(condition);
-    const bool appended = (copy || out_of_memory(status)) && append_condition(sql, copy, status);
+    const bool appended =
+        (copy || out_of_memory(status)) && append_condition(sql, copy, column, status);
     free(copy);
     return appended || add_context(status, "--where '%s'", condition);
 }

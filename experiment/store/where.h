@@ -5,5 +5,6 @@
 
 #include <sqlite3.h>
 
-/* Appends an expression over the table `points`. The user's values enter it only as literals. */
-bool where_append(sqlite3_str *sql, const char *condition, status *status);
+/* Appends an expression over the table `points`, and names the column that it tests. The user's
+ * values enter it only as literals. */
+bool where_append(sqlite3_str *sql, const char *condition, const char **column, status *status);
