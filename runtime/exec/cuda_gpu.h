@@ -129,6 +129,10 @@ typedef struct placed_plan {
 placed_plan place_plan(gpu *gpu, const task *task, cudaStream_t stream, bool is_captured,
                        status *status);
 
+/* A launch and its events go between the two, since freeing memory would wait for the kernel. */
+void gpu_forbid_freeing(void);
+void gpu_allow_freeing(void);
+
 void gpu_track(gpu *gpu);
 void gpu_free_multicast(gpu *gpu);
 void cuda_close(device *device);

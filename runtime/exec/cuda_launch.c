@@ -181,8 +181,10 @@ bool cuda_start(device *device, const task *task, void *stream, capture_refcount
 {
     gpu *gpu = (struct gpu *)device;
     const device_guard device_guard = gpu_enter(gpu->index);
+    gpu_forbid_freeing();
     const bool started = refcount ? record(gpu, task, stream, refcount, status)
                                   : launch(gpu, task, stream, 0, status);
+    gpu_allow_freeing();
     gpu_leave(device_guard);
     return started;
 }

@@ -2,7 +2,7 @@
  *
  * Freeing memory waits for every kernel of the process, and another communicator's kernel may be
  * waiting for a rank that will never come. So a closed GPU keeps its memory until a later close
- * finds no kernel of Tutti's running. */
+ * finds no kernel of Tutti's running, and none is launched until that close has freed it. */
 #include "cuda_gpu.h"
 #include "numbers.h"
 
@@ -20,6 +20,19 @@ typedef struct allocation {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gpu *gpus; /* open and closed */
+
+/* Launches share this lock, and a close that frees memory has it alone. */
+static pthread_rwlock_t freeing_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+void gpu_forbid_freeing(void)
+{
+    pthread_rwlock_rdlock(&freeing_lock);
+}
+
+void gpu_allow_freeing(void)
+{
+    pthread_rwlock_unlock(&freeing_lock);
+}
 
 void gpu_track(gpu *gpu)
 {
@@ -97,6 +110,25 @@ static void free_gpu(gpu *gpu)
     free(gpu);
 }
 
+/* A launch can block behind a waiting kernel, so a close leaves its memory rather than wait for
+ * one. Closes take turns, so that the last of them frees everything. */
+static void free_unused(void)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&turn);
+    if (pthread_rwlock_trywrlock(&freeing_lock) == 0) {
+        pthread_mutex_lock(&lock);
+        gpu *unused = take_unused();
+        pthread_mutex_unlock(&lock);
+        for (gpu *next; unused; unused = next) {
+            next = unused->next;
+            free_gpu(unused);
+        }
+        pthread_rwlock_unlock(&freeing_lock);
+    }
+    pthread_mutex_unlock(&turn);
+}
+
 void cuda_close(device *device)
 {
     gpu *closing = (gpu *)device;
@@ -108,12 +140,8 @@ void cuda_close(device *device)
 
     pthread_mutex_lock(&lock);
     closing->closed = true;
-    gpu *unused = take_unused();
     pthread_mutex_unlock(&lock);
-    for (gpu *next; unused; unused = next) {
-        next = unused->next;
-        free_gpu(unused);
-    }
+    free_unused();
     gpu_leave(device_guard);
 }
 

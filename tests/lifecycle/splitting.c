@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* Checks a child against a plain count of the parent's colours and keys. Returns its total. */
 static int check_child(tutti_comm *child, const int *colors, const int *keys)
@@ -98,7 +99,20 @@ typedef struct splitter {
     int index, right;
 } splitter;
 
-enum { ROUNDS = 5 };
+enum { SPLITTERS = 3, ROUNDS = 5 };
+
+static atomic_int sums_launched;
+
+/* On a GPU, all ranks must launch the collectives of different communicators in one order. */
+static tutti_request start_sum_in_turn(tutti_comm *comm, int index, int turn)
+{
+    while (backend == TUTTI_CUDA && sums_launched < turn)
+        pause_s(1e-4);
+    const tutti_request sum = start_sum(comm, index, rank, 100);
+    tutti_comm_wait(comm, 60);
+    sums_launched++;
+    return sum;
+}
 
 static void *split_and_sum(void *context)
 {
@@ -107,7 +121,9 @@ static void *split_and_sum(void *context)
         tutti_comm *child;
         tutti_comm_split(&child, self->parent, rank % 2, 0,
                          OPTIONS(.blocking = true, .share = round % 2));
-        self->right += tutti_wait(start_sum(child, self->index, rank, 100), 60) == TUTTI_OK &&
+        const tutti_request sum =
+            start_sum_in_turn(child, self->index, round * SPLITTERS + self->index);
+        self->right += tutti_wait(sum, 60) == TUTTI_OK &&
                        sum_is_right(child, self->index, 6 + 3 * (rank % 2), 100);
         tutti_comm_destroy(child);
     }
@@ -116,7 +132,7 @@ static void *split_and_sum(void *context)
 
 static void threads_split_side_by_side(void)
 {
-    splitter splitters[3];
+    splitter splitters[SPLITTERS];
     for (int i = 0; i < COUNT_OF(splitters); i++)
         splitters[i] = (splitter){.parent = fresh(60), .index = i};
     for (int i = 0; i < COUNT_OF(splitters); i++)

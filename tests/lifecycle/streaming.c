@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include <cuda_runtime_api.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -231,6 +232,44 @@ static void an_abort_ends_a_waiting_kernel(void)
     }
 }
 
+static void *destroy(void *comm)
+{
+    tutti_comm_destroy(comm);
+    return NULL;
+}
+
+/* Rank 0 launches a sum at some point of another thread's destroy, and the other ranks launch
+ * theirs only when that destroy has returned. */
+static void a_destroy_waits_for_no_kernel_of_another_thread(void)
+{
+    const int rounds = 40;
+    tutti_comm *parent = fresh(10), *child;
+    double destroy_s = 0;
+    for (int round = 0; round < rounds && tutti_comm_poll(parent) == TUTTI_OK; round++) {
+        check_sum(parent, 15);
+        CHECK_WORKS(tutti_comm_split(&child, parent, 0, 0, OPTIONS(.blocking = true)));
+        check_sum(child, 15);
+        keep_in_step();
+
+        const double start_s = now_s();
+        const bool is_early = rank == 0 && round > 0;
+        tutti_request sum;
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, destroy, child) == 0);
+        if (is_early) {
+            pause_s(destroy_s * round / rounds);
+            sum = start_sum(parent, 0, rank, COUNT);
+        }
+        pthread_join(thread, NULL);
+        destroy_s = round ? destroy_s : now_s() - start_s;
+
+        keep_in_step();
+        CHECK_WORKS(tutti_wait(is_early ? sum : start_sum(parent, 0, rank, COUNT), 10));
+        CHECK(sum_is_right(parent, 0, 15, COUNT));
+    }
+    retire(parent);
+}
+
 CU_TestInfo streaming[] = {
     TEST(calls_follow_their_streams_and_do_not_block),
     TEST(a_graph_outlasts_the_cache_of_plans),
@@ -238,5 +277,6 @@ CU_TestInfo streaming[] = {
     TEST(rounds_of_capture_replay_and_destroy_leak_nothing),
     TEST(a_replay_that_a_rank_misses_times_out),
     TEST(an_abort_ends_a_waiting_kernel),
+    TEST(a_destroy_waits_for_no_kernel_of_another_thread),
     CU_TEST_INFO_NULL,
 };
