@@ -80,6 +80,19 @@ static void collectives_finish_beside_other_work(void)
     }
 }
 
+static void pipelines_experts_and_rarer_calls_give_nccls_bytes(void)
+{
+    const char *const traffic = "python3 $SOURCE/tests/nccl/traffic.py";
+    CHECK_CONTAINS(shell("NCCL_MAX_CTAS=4 %s 1 | sort | tee nccl", traffic)->out,
+                   "pipeline_schedules 3");
+    for (int i = 0; i < COUNT_OF(settings); i++) {
+        const transcript *run = shell(PRELOAD "%s %s %s >tutti && sort tutti | diff nccl -",
+                                      settings[i][0], traffic, settings[i][1]);
+        in_case("%s on %s nodes", settings[i][0], settings[i][1]);
+        check_that(run->exit_status == 0, __FILE__, __LINE__, "%s%s", run->out, run->err);
+    }
+}
+
 /* RUNS repeats each. The losses differ from NCCL's by the order of sums, in bfloat16. */
 static void ddp_fsdp_and_tensor_parallelism_train_to_nccls_losses(void)
 {
@@ -115,6 +128,7 @@ int main(int argc, char **argv)
                                         TEST(ddp_learns_through_a_plugin_as_it_does_with_gloo),
                                         TEST(the_other_calls_behave),
                                         TEST(collectives_finish_beside_other_work),
+                                        TEST(pipelines_experts_and_rarer_calls_give_nccls_bytes),
                                         TEST(ddp_fsdp_and_tensor_parallelism_train_to_nccls_losses),
                                         CU_TEST_INFO_NULL,
                                     });
