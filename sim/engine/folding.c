@@ -304,7 +304,7 @@ bool fold_graphs(const plan_graph *wholes, int count, bool may_lose_sizes, plan_
     if (folding.graphs && folding.vertex_of_link && number_vertices(&folding, wholes))
         folding.colours = refine_colours(
             &(graph_description){&folding, folding.vertices, list_vertices, list_edges},
-            folding.vertices / 2);
+            count == 1 ? folding.vertices / 2 : folding.vertices);
     const bool is_folded = folding.colours && build_folded_graphs(&folding, folded);
     for (int i = 0; !is_folded && i < count; i++)
         plan_graph_free(&folded[i]);

@@ -13,5 +13,6 @@ bool fold_graph(const plan_graph *whole, plan_graph *folded);
 /* The same for graphs that share a fabric. They keep their times however they overlap, since links
  * are alike only if they are so in every graph. Unless `may_lose_sizes`, they are left whole if
  * folding would give their pieces mean sizes. Only the first of the folded graphs has
- * `link_copies`, and none has link loads. */
+ * `link_copies`, and none has link loads. Several graphs are folded however little that saves in
+ * all, since the one that shrinks may be the one that runs most often. */
 bool fold_graphs(const plan_graph *wholes, int count, bool may_lose_sizes, plan_graph *folded);

@@ -4,6 +4,7 @@
 #include "folding.h"
 #include "numbers.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 static bool add_entry(followed_graphs *followed, const operation_costs *costs,
@@ -33,31 +34,39 @@ static void free_graphs(plan_graph *graphs, int count)
     free(graphs);
 }
 
-/* About how many steps would be followed without folding, until a steady state. */
-static double steps_to_follow(const operation_costs *costs, const bool *is_followed)
+/* The steps that the followed entries run in these graphs, in up to so many operations each. */
+static double count_steps(const plan_graph *graphs, const operation_costs *costs,
+                          const bool *is_followed, int most_operations)
 {
-    enum { OPERATIONS_TO_STEADY_STATE = 16 };
     double steps = 0;
     for (int i = 0; i < costs->entries.count; i++) {
-        const cost_entry *entry = &costs->entries.items[i];
-        steps += is_followed[i] * MIN(entry->operations, OPERATIONS_TO_STEADY_STATE) *
-                 entry->epochs->size.steps;
+        if (!is_followed[i])
+            continue;
+        steps += MIN(costs->entries.items[i].operations, most_operations) * graph_steps(graphs);
+        graphs += costs->epochs;
     }
     return steps;
 }
 
-static void fold_together(followed_graphs *followed, double steps)
+/* Folding can lose the pieces' exact sizes, so it must save a good part of many steps. */
+static void fold_together(followed_graphs *followed, const operation_costs *costs,
+                          const bool *is_followed)
 {
-    const double few_steps = 2e6; /* which are not worth the loss of exact sizes */
+    enum { OPERATIONS_TO_STEADY_STATE = 16 };
+    const double few_steps = 2e6, most_steps_left = 0.75;
     const int count = followed->graphs.count;
-    plan_graph *folded = calloc((size_t)count, sizeof *folded);
-    if (folded && fold_graphs(followed->graphs.items, count, steps > few_steps, folded)) {
-        free_graphs(followed->graphs.items, count);
-        followed->graphs.items = folded;
-        followed->graphs.capacity = count;
-    } else {
+    plan_graph *whole = followed->graphs.items, *folded = calloc((size_t)count, sizeof *folded);
+    const bool may_lose_sizes =
+        count_steps(whole, costs, is_followed, OPERATIONS_TO_STEADY_STATE) > few_steps;
+    if (!folded || !fold_graphs(whole, count, may_lose_sizes, folded)) {
         free(folded);
+        return;
     }
+    const bool pays = count_steps(folded, costs, is_followed, INT_MAX) <=
+                      most_steps_left * count_steps(whole, costs, is_followed, INT_MAX);
+    free_graphs(pays ? whole : folded, count);
+    followed->graphs.items = pays ? folded : whole;
+    followed->graphs.capacity = count;
 }
 
 bool followed_graphs_create(followed_graphs *followed, const operation_costs *costs,
@@ -73,14 +82,14 @@ bool followed_graphs_create(followed_graphs *followed, const operation_costs *co
             return false;
     /* A collective that meets a fault goes on in another graph, which must have the same lanes. */
     if (costs->epochs == 1)
-        fold_together(followed, steps_to_follow(costs, is_followed));
+        fold_together(followed, costs, is_followed);
     for (int i = 0, next = 0; i < costs->entries.count; i++) {
         if (!is_followed[i])
             continue;
         followed->by_entry[i] = &followed->graphs.items[next];
         next += costs->epochs;
-        followed->steps += entries[i].operations * graph_steps(followed->by_entry[i]);
     }
+    followed->steps = count_steps(followed->graphs.items, costs, is_followed, INT_MAX);
     return true;
 }
 
