@@ -169,6 +169,49 @@ static void the_exact_engine_confirms_every_suggestion(void)
     }
 }
 
+static void a_torus_has_no_uplinks(void)
+{
+    const char *text = explain("--machine ideal --fabric torus:2x3 --nodes-per-rack 2 --algo ring "
+                               "--size 16M --oversubscription 8");
+    CHECK_CONTAINS(text, "the cables' rate, as on node");
+    CHECK(!strstr(text, "uplinks"));
+}
+
+/* A broadcast to one peer, on one channel more than it is offered. */
+static const char one_more_channel[] =
+    "#include <tutti/plan.h>\n"
+    "static void broadcast(tutti_plan *plan, const tutti_job *job, const tutti_view *view)\n"
+    "{\n"
+    "    const tutti_place peer = tutti_peer(view->ranks - 1 - job->rank);\n"
+    "    tutti_share(plan, job->channels + 1, 0);\n"
+    "    for (int channel = 0; channel < job->channels; channel++) {\n"
+    "        tutti_lane(plan, channel);\n"
+    "        tutti_step(plan, tutti_block(0), TUTTI_FROM(job->rank ? peer : tutti_input()),\n"
+    "                   TUTTI_TO(job->rank ? tutti_output() : peer));\n"
+    "    }\n"
+    "}\n"
+    "TUTTI_ALGORITHM(more, .broadcast = broadcast);\n";
+
+static void rows_have_the_channels_that_the_plan_used(void)
+{
+    static const char *const commands[] = {"sim", "run --backend host --iters 1", "verify --root 0",
+                                           "explain"};
+    static const char flags[] =
+        "--algo more.c --collective broadcast --in-place --layout 2 --size 64K --channels 2";
+    write_file("more.c", one_more_channel);
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        char command[256];
+        snprintf(command, sizeof command, "tutti %s %s", commands[i], flags);
+        in_case("%s", command);
+        const json_t *row = json_array_get(rows_of(command), 0);
+        CHECK_EQUAL(row_number(row, "channels"), 3);
+        CHECK_EQUAL(row_offered_channels(row), 2);
+    }
+    CHECK_CONTAINS(explain(flags), "3 channels: the algorithm's own choice, in place of 2");
+    rows_of("tutti compare --algo more.c");
+    CHECK_QUERY("tutti.db", "SELECT max(channels) FROM results WHERE algo = 'more'", "3");
+}
+
 int main(void)
 {
     return run_shell_suite("explain", (CU_TestInfo[]){
@@ -179,6 +222,8 @@ int main(void)
                                           TEST(the_exact_engine_confirms_every_suggestion),
                                           TEST(explain_tells_a_shared_bus_from_the_nvlinks),
                                           TEST(a_plan_can_be_read),
+                                          TEST(a_torus_has_no_uplinks),
+                                          TEST(rows_have_the_channels_that_the_plan_used),
                                           TEST(simulated_and_real_traces_have_one_form),
                                           CU_TEST_INFO_NULL,
                                       });

@@ -37,7 +37,6 @@ static const struct {
     {OPTION_PROTO, "proto"},
     {OPTION_DTYPE, "dtype"},
     {OPTION_OP, "op"},
-    {OPTION_CHANNELS, "channels"},
     {OPTION_CHUNK, "chunk_bytes"},
     {OPTION_SIZE, "bytes"},
 };
@@ -222,6 +221,9 @@ static bool bind_call(matched_rows *matched_rows, const json_t *row, choices *ch
             !choose_number(matched_rows, choices, option, json_integer_value(cell), status))
             return false;
     }
+    const int channels = row_offered_channels(row);
+    if (channels && !choose_number(matched_rows, choices, OPTION_CHANNELS, channels, status))
+        return false;
     const char *algorithm = *matched_rows_variables(row) ? "" : row_text(row, "algo");
     if (!*algorithm)
         return choose_number(matched_rows, choices, OPTION_ALGO, ALGO_NCCL, status);

@@ -35,11 +35,15 @@ static void print_choice(const point *point, const call *call, const tutti_view 
                point->call.protocol ? as_asked
                : follows_nccl       ? by_nccl
                                     : reason_for_protocol(call));
-    print_line(out, "Chosen", NO_VALUES, "%d channel%s: %s", call->channels,
-               call->channels == 1 ? "" : "s",
-               point->call.channels ? as_asked
-               : follows_nccl       ? by_nccl
-                                    : "the machine's usual number, or fewer to keep each busy");
+    const int channels = call_used_channels(call);
+    char by_algorithm[64];
+    snprintf(by_algorithm, sizeof by_algorithm, "the algorithm's own choice, in place of %d",
+             call->channels);
+    print_line(out, "Chosen", NO_VALUES, "%d channel%s: %s", channels, channels == 1 ? "" : "s",
+               channels != call->channels ? by_algorithm
+               : point->call.channels     ? as_asked
+               : follows_nccl             ? by_nccl
+                              : "the machine's usual number, or fewer to keep each busy");
     print_line(out, "Chosen", NO_VALUES, "chunks of %s: %s",
                format_size_for_people((double)call->chunk_bytes).text,
                point->call.chunk_bytes ? as_asked
@@ -63,9 +67,12 @@ static void print_causes(cause *causes, int count, explanation_lines *out)
 
 /* A sender that waits for a slot waits for a whole round trip, and the credit's return is only
  * half of that. */
-static void print_costs(const sim_result *result, explanation_lines *out)
+static void print_costs(const point *point, const sim_result *result, explanation_lines *out)
 {
-    static const char *const links[] = {"the NVLinks' rate", "the NICs' rate", "the uplinks' rate"};
+    /* A torus joins nodes directly, and a topology file may. */
+    const bool has_uplinks = point->machine.fabric != TORUS && !point->shape.topology;
+    const char *const links[] = {"the NVLinks' rate", "the NICs' rate",
+                                 has_uplinks ? "the uplinks' rate" : "the cables' rate"};
     const double *shares = result->shares,
                  outward = MIN(shares[COST_CREDITS], shares[COST_LATENCY]);
     cause causes[5 + COUNT_OF(links)] = {
@@ -360,7 +367,7 @@ static bool print_all(const explained_point *explained, explanation_lines *out, 
         print_line(out, "Set by", NO_VALUES,
                    "shares are worked out only for faults that hold from the start");
     else if (!is_workload)
-        print_costs(result, out);
+        print_costs(point, result, out);
     else if (!print_critical_path(&outcome->workload, &outcome->workload_result, out, status))
         return false;
     print_links(result, out);

@@ -113,7 +113,7 @@ static void take_row(tuning_search *search, candidate *trial, json_t *row)
     trial->row = row;
     trial->error_percent = row_number(row, "error_percent");
     trial->time_us = is_ok ? row_number(row, "time_us") : INFINITY;
-    trial->settings[SETTING_CHANNELS] = (int64_t)row_number(row, "channels");
+    trial->settings[SETTING_CHANNELS] = row_offered_channels(row);
     trial->settings[SETTING_CHUNK] = (int64_t)row_number(row, "chunk_bytes");
     status *cause = has_failed ? &search->failure : &search->refusal;
     if (!is_ok && !cause->code)

@@ -92,6 +92,7 @@ bool preflight_check(tutti_comm **comm, call *call, int64_t spare_bytes, int64_t
                         merge(all, ranks, &whole, status);
     free(all);
     call->proof = whole.proof;
+    call->used_channels = own.geometry.channels;
     *cross_rack_bytes = whole.cross_rack_bytes;
     if (agreed && whole.needed_bytes > spare_bytes)
         return decline(status,

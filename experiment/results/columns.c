@@ -43,7 +43,7 @@
     COLUMN(bytes, INTEGER, true, call_bytes(call))                                               \
     COLUMN(count, INTEGER, !call->counts, call->count)                                           \
     COLUMN(chunk_bytes, INTEGER, call->chunk_bytes, call->chunk_bytes)                           \
-    COLUMN(channels, INTEGER, call->channels, call->channels)                                    \
+    COLUMN(channels, INTEGER, call->channels, call_used_channels(call))                          \
     COLUMN(iters, INTEGER, ran, point->values[OPTION_ITERS]->number)                             \
     COLUMN(time_us, REAL, measured, outcome->time_us)                                            \
     COLUMN(time_min_us, REAL, measured &&ran, outcome->spread.least_us)                          \

@@ -52,8 +52,9 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
     if (racks > 1 && strcmp(row_text(row, "placement"), "random") == 0)
         text_append(text, size, " with seed %.0f", row_number(row, "seed"));
     const double narrowing = row_number(row, "oversubscription");
-    if (racks > 1 && simulated && *row_text(row, "fabric"))
-        text_append(text, size, ", uplinks at %g:1", narrowing);
+    const bool is_torus = strstr(row_text(row, "fabric"), "torus");
+    if ((is_torus ? nodes : racks) > 1 && simulated && *row_text(row, "fabric"))
+        text_append(text, size, ", %s at %g:1", is_torus ? "links" : "uplinks", narrowing);
     else if (racks > 1 && simulated && narrowing != 1)
         text_append(text, size, ", uplinks narrowed %g times", narrowing);
     if (nodes > 1 && simulated)

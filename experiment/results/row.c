@@ -1,10 +1,12 @@
 /* Making a row, and reading and annotating its cells. */
 #include "row.h"
 
+#include "assignments.h"
 #include "columns.h"
 #include "numbers.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 proof_note describe_proof(call_proof proof)
@@ -103,6 +105,14 @@ const char *row_text(const json_t *row, const char *column)
 double row_number(const json_t *row, const char *column)
 {
     return json_number_value(json_object_get(row, column));
+}
+
+int row_offered_channels(const json_t *row)
+{
+    json_t *flags = assignments_in_command(row_text(row, "command"));
+    const int offered = (int)strtol(row_text(flags, "channels"), NULL, 10);
+    json_decref(flags);
+    return offered && !*row_text(row, "job") ? offered : (int)row_number(row, "channels");
 }
 
 char *row_key(const json_t *row, const char *const *columns)

@@ -30,6 +30,9 @@ bool row_has_unknown_error(const json_t *row);
 /* The row's fabric, with the sides that a plain `torus` got. It is empty for a topology. */
 fabric_text row_fabric(const json_t *row);
 
+/* The --channels that gives the row's plan again. An algorithm may have used another number. */
+int row_offered_channels(const json_t *row);
+
 /* A size that is cut into a block for each rank has been rounded down to whole elements. This is
  * the roundest size that would have given a row these `bytes` and this `count`. */
 int64_t size_asked_for(double bytes, double count);

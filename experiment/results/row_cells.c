@@ -135,6 +135,9 @@ static void add_call(cell_table *table, const json_t *row)
         *chooser ? chooser : algorithm);
     set(table, (column_style){"chosen", ROLE_SETTLED, .place = PLACE_ALGORITHM},
         *chooser ? algorithm : NULL);
+    const int offered = row_offered_channels(row);
+    set(table, (column_style){"offered", ROLE_SPARE, .place = PLACE_SETTINGS, .is_number = true},
+        offered ? format_size(offered).text : NULL);
 }
 
 /* Each name in the list gets a column of its own. */

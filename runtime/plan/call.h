@@ -81,7 +81,16 @@ typedef struct call {
 
     bool skips_proof; /* the user has opted out */
     call_proof proof; /* left by call_prove() */
+
+    /* For reports: what the plans made of `channels`, which tutti_share() can change. 0 if unknown.
+     */
+    int used_channels;
 } call;
+
+static inline int call_used_channels(const call *call)
+{
+    return call->used_channels ? call->used_channels : call->channels;
+}
 
 /* These name the members of their sets, and return NULL past the last. */
 const char *type_name(int type);

@@ -80,6 +80,7 @@ static bool check_size(proof_attempt *attempt, const tutti_view *view, status *s
         plan_write_mixed(&plan, &attempt->call, attempt->mixture, view, 0, status);
     attempt->is_too_large = is_written && !check_work(attempt, plan.geometry.channels,
                                                       work_of(&plan) * view->ranks, status);
+    attempt->call.used_channels = is_written ? plan.geometry.channels : 0;
     plan_free(&plan);
     return is_written && !attempt->is_too_large;
 }

@@ -125,6 +125,9 @@ static bool write_plans(const operation_costs *costs, cost_entry *entry, status 
             return false;
         cost->timeout = *status;
     }
+    const plan_graph *first = &entry->epochs->graph;
+    if (!spec->follows_nccl && first->geometries.count)
+        entry->call.used_channels = first->geometries.items->channels;
     /* A lone collective's folded graph also shows what the exact engine would cost. Collectives
      * that overlap, or meet a fault, do not stay in step as it does, and are folded when they are
      * timed. */
