@@ -9,6 +9,7 @@
 
 struct progress_mailbox {
     _Atomic double fraction;
+    const char *_Atomic advice;
     _Atomic char stage[PROGRESS_STAGE_BYTES];
 };
 
@@ -21,6 +22,12 @@ void progress_report(const char *stage, double fraction)
     atomic_store_explicit(&destination->fraction, fraction, memory_order_relaxed);
     for (int i = 0; i < PROGRESS_STAGE_BYTES && (i == 0 || stage[i - 1]); i++)
         atomic_store_explicit(&destination->stage[i], stage[i], memory_order_relaxed);
+}
+
+void progress_advise(const char *advice)
+{
+    if (destination)
+        destination->advice = advice;
 }
 
 progress_mailbox *progress_mailbox_create(void)
@@ -48,6 +55,7 @@ progress_state progress_mailbox_read(const progress_mailbox *mailbox)
     progress_state state = {.fraction = 0};
     if (!mailbox)
         return state;
+    state.advice = mailbox->advice;
     state.fraction = fmin(fmax(mailbox->fraction, 0), 1);
     for (int i = 0; i < PROGRESS_STAGE_BYTES - 1; i++)
         state.stage[i] = mailbox->stage[i];

@@ -8,6 +8,10 @@ enum { PROGRESS_STAGE_BYTES = 48 };
  * does nothing unless this process, or one that it was forked from, has chosen a mailbox. */
 void progress_report(const char *stage, double fraction);
 
+/* Says what the user could change to make the work quicker. `advice` must be a string literal, or
+ * NULL, since the listener gets only its address. */
+void progress_advise(const char *advice);
+
 /* ---- Listening ---- */
 
 /* Holds the latest report, in memory that forked children share. */
@@ -16,6 +20,7 @@ typedef struct progress_mailbox progress_mailbox;
 typedef struct progress_state {
     char stage[PROGRESS_STAGE_BYTES]; /* empty before the first report */
     double fraction;
+    const char *advice; /* or NULL */
 } progress_state;
 
 /* NULL if there is no memory. The other functions take that as a mailbox that stays empty. */

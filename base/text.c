@@ -15,6 +15,7 @@ enum {
     MAX_TO_LIST = 8,        /* a longer list of valid names would bury the suggestion */
     MAX_TO_LIST_ALONE = 40, /* where there is no suggestion */
     MAX_TYPING_ERRORS = 3,  /* in one name, and in no more than half of its letters */
+    MAX_SUGGESTIONS = 4,    /* of names that are equally near */
     LEAST_PART = 3,         /* fewer letters are inside some name by chance */
 };
 
@@ -52,18 +53,25 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
 }
 
 /* How far what was typed is from the name, or INT_MAX if it is too far to have meant it. One typing
- * error is nearest, then a part of the name or a text that holds it, and then more errors. */
+ * error is nearest, then the name's start, another part of it, a text that holds it, and then more
+ * errors. */
 static int remoteness(const char *typed, const char *name)
 {
+    enum { START = 2, PART, WHOLE_INSIDE };
     char a[NAME_BYTES], b[NAME_BYTES];
     const int a_length = fold(typed, a), b_length = fold(name, b);
     const int distance = edit_distance(a, a_length, b, b_length);
-    const bool is_part = (a_length > 0 && strncmp(a, b, (size_t)a_length) == 0) ||
-                         (MIN(a_length, b_length) >= LEAST_PART && (strstr(a, b) || strstr(b, a)));
-    if (distance <= 1 || is_part)
+    if (distance <= 1)
         return distance;
-    return distance <= MIN(MAX_TYPING_ERRORS, MAX(a_length, b_length) / 2) ? NAME_BYTES + distance
-                                                                           : INT_MAX;
+    if (a_length > 0 && strncmp(a, b, (size_t)a_length) == 0)
+        return START;
+    if (a_length >= LEAST_PART && strstr(b, a))
+        return PART;
+    if (b_length >= LEAST_PART && strstr(a, b))
+        return WHOLE_INSIDE + distance;
+    return distance <= MIN(MAX_TYPING_ERRORS, MAX(a_length, b_length) / 2)
+               ? WHOLE_INSIDE + NAME_BYTES + distance
+               : INT_MAX;
 }
 
 bool name_matches(const char *typed, const char *name)
@@ -92,23 +100,58 @@ bool name_find(const char *kind, const char *typed, name_list *names, int *index
     if (*index >= 0)
         return true;
 
-    int count = 0, nearest = -1, least = INT_MAX;
+    int count = 0, nearest[MAX_SUGGESTIONS], suggestions = 0, least = INT_MAX;
     for (; names(count); count++) {
         const int distance = remoteness(typed, names(count));
-        if (distance < least) {
-            least = distance;
-            nearest = count;
-        }
+        suggestions = distance < least ? 0 : suggestions;
+        least = MIN(least, distance);
+        if (distance == least && least < INT_MAX && suggestions < MAX_SUGGESTIONS)
+            nearest[suggestions++] = count;
     }
     status_set(status, STATUS_BAD_INPUT, "unknown %s '%s'", kind, typed);
-    if (nearest >= 0)
-        text_append(status->message, sizeof status->message, "; did you mean '%s'?",
-                    names(nearest));
-    if (nearest < 0 ? count <= MAX_TO_LIST_ALONE : count > 1 && count <= MAX_TO_LIST)
+    for (int i = 0; i < suggestions; i++) {
+        const bool is_last = i == suggestions - 1;
+        text_append(status->message, sizeof status->message, "%s'%s'%s",
+                    i == 0    ? "; did you mean "
+                    : is_last ? " or "
+                              : ", ",
+                    names(nearest[i]), is_last ? "?" : "");
+    }
+    if (suggestions ? count > 1 && count <= MAX_TO_LIST : count <= MAX_TO_LIST_ALONE)
         for (int i = 0; i < count; i++)
             text_append(status->message, sizeof status->message, "%s%s%s",
                         i ? ", " : " (one of: ", names(i), i == count - 1 ? ")" : "");
     return false;
+}
+
+static bool has_spelling(const alias *alias, const char *typed)
+{
+    for (const char *next = alias->spellings; *next; next += strspn(next, " ")) {
+        char spelling[NAME_BYTES];
+        const int length = (int)strcspn(next, " ");
+        snprintf(spelling, sizeof spelling, "%.*s", length, next);
+        if (name_matches(typed, spelling))
+            return true;
+        next += length;
+    }
+    return false;
+}
+
+const alias *alias_find(const char *typed, const alias *aliases)
+{
+    for (; aliases && aliases->spellings; aliases++)
+        if (has_spelling(aliases, typed))
+            return aliases;
+    return NULL;
+}
+
+bool alias_resolve(const char **typed, const alias *aliases, status *status)
+{
+    const alias *alias = alias_find(*typed, aliases);
+    if (alias && !alias->name)
+        return reject(status, "'%s' %s", *typed, alias->advice);
+    *typed = alias ? alias->name : *typed;
+    return true;
 }
 
 char *text_trim(char *text)

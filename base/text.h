@@ -15,9 +15,22 @@ bool name_matches(const char *typed, const char *name);
 /* The index of `typed` in `names`, or -1. */
 int name_index(const char *typed, name_list *names);
 
-/* As name_index, but an unknown name is rejected with the nearest valid one. `kind` is what the
+/* As name_index, but an unknown name is rejected with the nearest valid ones. `kind` is what the
  * names stand for: "algorithm", say. */
 bool name_find(const char *kind, const char *typed, name_list *names, int *index, status *status);
+
+/* What other tools call one of a set's names. A table of these ends with one that is all zeros. */
+typedef struct alias {
+    const char *spellings; /* with spaces between */
+    const char *name;      /* NULL if they stand for no one name */
+    const char *advice;    /* in that case, the rest of a sentence that begins with the spelling */
+} alias;
+
+/* NULL if the table, which may itself be NULL, lacks the spelling. */
+const alias *alias_find(const char *typed, const alias *aliases);
+
+/* Replaces an alias by its name, or rejects it with its advice. Any other text stays. */
+bool alias_resolve(const char **typed, const alias *aliases, status *status);
 
 /* Cuts the white space off both ends, in place. */
 char *text_trim(char *text);

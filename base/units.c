@@ -42,13 +42,29 @@ bool parse_count(const char *text, int64_t least, int64_t most, int64_t *count, 
 {
     double number;
     const char *unit;
-    if (!read_number(text, &number, &unit) || *unit || number != floor(number))
+    const bool is_number = read_number(text, &number, &unit);
+    if (is_number && strcasecmp(unit, "k") == 0)
+        return reject(status, "'%s' could be %.0f or %.0f; write the number out", text,
+                      1000 * number, KIB * number);
+    if (!is_number || *unit || number != floor(number))
         return reject(status, "'%s' is not a whole number", text);
     if (number < (double)least || number > (double)most)
         return reject(status, "%s is out of range; it must be from %lld to %lld", text,
                       (long long)least, (long long)most);
     *count = (int64_t)number;
     return true;
+}
+
+bool parse_binary_count(const char *text, int64_t least, int64_t most, int64_t *count,
+                        status *status)
+{
+    double number;
+    const char *unit;
+    if (!read_number(text, &number, &unit))
+        return parse_count(text, least, most, count, status);
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", number * read_prefix(&unit, KIB));
+    return parse_count(*unit ? text : digits, least, most, count, status);
 }
 
 bool parse_size(const char *text, int64_t least, int64_t most, int64_t *bytes, status *status)

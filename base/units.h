@@ -8,6 +8,10 @@
 /* A whole number from `least` to `most`. */
 bool parse_count(const char *text, int64_t least, int64_t most, int64_t *count, status *status);
 
+/* The same for what is always counted in powers of two, so that 8k is 8192. */
+bool parse_binary_count(const char *text, int64_t least, int64_t most, int64_t *count,
+                        status *status);
+
 /* Bytes: 4096, 64K, 1.5m, 4GiB. The prefixes are binary, as in nccl-tests. */
 bool parse_size(const char *text, int64_t least, int64_t most, int64_t *bytes, status *status);
 

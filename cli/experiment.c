@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "flags.h"
 #include "numbers.h"
+#include "spec/fault_check.h"
 #include "spec/model_source.h"
 #include "sweep/sweep.h"
 #include "timeline.h"
@@ -126,8 +127,9 @@ static int run_experiment(command command, flags *flags)
         timeline_prepare(&timeline, flags, false, &status) &&
         experiment_create(&experiment, command, &flags->settings, &status) &&
         timeline_attach(&timeline, &experiment, &status) && print_assumptions(&experiment) &&
-        join_launcher(&experiment, &job, &status) && settle_global_batch(&experiment, &status) &&
-        find_shard(&experiment, &shard, &status) &&
+        join_launcher(&experiment, &job, &status) &&
+        experiment_check_faults(&experiment, &status) &&
+        settle_global_batch(&experiment, &status) && find_shard(&experiment, &shard, &status) &&
         sweep(&experiment, &shard, job.ranks ? &job : NULL, stdout, &summary, &status) &&
         timeline_write(&timeline, &status);
     const int exit_status =

@@ -1,4 +1,4 @@
-/* Reading flags with getopt_long(), and laying them over the scenario's settings. */
+/* Reading flags, and laying them over the scenario's settings. */
 #include "flags.h"
 
 #include "atomic_file.h"
@@ -10,15 +10,11 @@
 #include "store/row_filter.h"
 #include "units.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* What getopt_long() returns, besides '?' for an unknown flag and ':' for a missing value. */
-enum { POSITIONAL = 1, HELP = 'h', FIRST_OPTION = 256 };
 
 static const char *flag_name(int id)
 {
@@ -29,29 +25,25 @@ static const char *flag_name(int id)
     return flag;
 }
 
-/* getopt_long() would take an abbreviation, which a later flag could make ambiguous. */
-static bool check_spelling(const char *argument, int id, status *status)
+/* The value of a flag that has no "=". A switch on its own is on, but its values may also follow
+ * it, unless what follows is a program to launch. */
+static const char *take_value(char ***rest, option_id id, command command)
 {
-    char typed[STATUS_MESSAGE_BYTES];
-    text_format(typed, sizeof typed, "%.*s", (int)strcspn(argument, "="), argument);
-    if (id >= 0 && strcmp(typed, flag_name(id)) == 0)
-        return true;
-    if (id < 0 && !name_find("flag", typed, flag_name, &id, status))
-        return false;
-    return reject(status, "unknown flag '%s'; did you mean '%s'?", typed, flag_name(id));
-}
-
-/* A switch on its own is on, but its values may also follow as the next argument. */
-static const char *switch_value(int argc, char **argv)
-{
+    const char *next = **rest && strncmp(**rest, "--", 2) != 0 ? **rest : NULL;
+    if (options[id].kind != VALUE_SWITCH)
+        return next ? *(*rest)++ : "";
     char first[8] = "";
-    if (optind < argc && argv[optind][0] != '-')
-        snprintf(first, sizeof first, "%.*s", (int)strcspn(argv[optind], ","), argv[optind]);
-    return parse_switch(first, &(bool){false}, &(status){0}) ? argv[optind++] : "true";
+    if (next && *next != '-' && command != COMMAND_LAUNCH)
+        snprintf(first, sizeof first, "%.*s", (int)strcspn(next, ","), next);
+    return parse_switch(first, &(bool){false}, &(status){0}) ? *(*rest)++ : "true";
 }
 
 static bool refuse_flag(option_id id, command given, status *status)
 {
+    if (id == OPTION_OUT && option_applies(OPTION_FORMAT, given))
+        return reject(status,
+                      "'tutti %s' prints its rows, so save them as with --format csv > rows.csv",
+                      command_name(given));
     /* The message names the command that the flag is mainly for, not those that also take it. */
     const unsigned owners =
         options[id].commands & ~(unsigned)(FOR_STORE_READERS | COMMAND_TUNE | COMMAND_EXPLAIN);
@@ -76,8 +68,7 @@ static bool add_flag(settings *settings, command command, option_id id, const ch
     if (settings->lists[id].count && id != OPTION_WHERE)
         return reject(status, "%s", option->single ? "given twice" : GIVEN_TWICE);
     settings->assigning = 0;
-    return settings_add(settings, id, text && strncmp(text, "--", 2) != 0 ? text : "", status) &&
-           settings_check(settings, status);
+    return settings_add(settings, id, text, status) && settings_check(settings, status);
 }
 
 /* Adds to the error about a file that was given in the place of a scenario. */
@@ -112,58 +103,56 @@ static bool add_file(flags *flags, command command, const char *path, status *st
     return true;
 }
 
-static bool take_flag(flags *flags, command command, int id, int argc, char **argv, status *status)
+/* Takes a flag and its value off the front of the arguments. */
+static bool take_flag(flags *flags, command command, char ***rest, status *status)
 {
-    const char *text = optarg;
+    const char *argument = *(*rest)++, *equals = strchrnul(argument, '=');
+    char typed[STATUS_MESSAGE_BYTES];
+    text_format(typed, sizeof typed, "%.*s", (int)(equals - argument), argument);
+    int id;
+    if (!option_find("flag", typed, flag_name, &id, status))
+        return false;
+    const char *text = *equals ? equals + 1 : take_value(rest, (option_id)id, command);
     /* nccl-tests has collectives that Tutti lacks. */
     if (command == COMMAND_IMPORT && id == OPTION_COLLECTIVE) {
         const bool is_first = !flags->collective;
-        flags->collective = text ? text : "";
+        flags->collective = text;
         return is_first || reject(status, "--collective: given twice");
     }
-    if (!text && options[id].kind == VALUE_SWITCH)
-        text = command == COMMAND_LAUNCH ? "true" : switch_value(argc, argv);
     return add_flag(&flags->settings, command, (option_id)id, text, status) ||
            add_context(status, "%s", flag_name(id));
 }
 
-static bool read_flags(flags *flags, command command, int argc, char **argv, status *status)
+/* After "--" there are no more flags, and the arguments after a program to launch are its own. */
+static bool read_flags(flags *flags, command command, char **rest, status *status)
 {
-    struct option table[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", no_argument, NULL, HELP}};
-    for (int id = 0; id < OPTION_COUNT; id++) {
-        const int argument =
-            options[id].kind == VALUE_SWITCH ? optional_argument : required_argument;
-        table[id] = (struct option){options[id].name, argument, NULL, FIRST_OPTION + id};
-    }
-
-    /* The arguments after a program to launch are the program's. */
-    const bool launches = command == COMMAND_LAUNCH;
-    for (int at = optind, found;
-         (found = getopt_long(argc, argv, launches ? "+:h" : "-:h", table, NULL)) != -1;
-         at = optind) {
-        if (found == HELP) {
+    for (bool takes_flags = true; *rest && !flags->wants_help;) {
+        if (!takes_flags || (*rest)[0] != '-' || !(*rest)[1]) {
+            if (command == COMMAND_LAUNCH)
+                break;
+            if (!add_file(flags, command, *rest++, status))
+                return false;
+        } else if (strcmp(*rest, "--") == 0) {
+            takes_flags = false;
+            rest++;
+        } else if (strcmp(*rest, "--help") == 0 || strcmp(*rest, "-h") == 0) {
             flags->wants_help = true;
-            return true;
+        } else if (!take_flag(flags, command, &rest, status)) {
+            return false;
         }
-        const int id = (found == ':' ? optopt : found) - FIRST_OPTION;
-        if (!(found == POSITIONAL ? add_file(flags, command, optarg, status)
-                                  : check_spelling(argv[at], id, status) &&
-                                        take_flag(flags, command, id, argc, argv, status)))
-            return false;
     }
-    flags->program = &argv[optind];
-    while (!launches && optind < argc)
-        if (!add_file(flags, command, argv[optind++], status))
-            return false;
+    flags->program = rest;
     return true;
 }
 
-/* A scenario's experiment may have been run with other flags, so the keys that are only for
- * running it choose no rows. */
+/* A scenario's experiment may have been run with other flags, so only its name chooses rows. A
+ * command that simulates them needs its algorithms too, since they name the plugins' files. */
 static void drop_unused_keys(settings *settings, command command)
 {
     for (int setting = 0; setting < SETTING_COUNT; setting++)
-        if (!option_applies(setting_option(setting), command))
+        if (!option_applies(setting_option(setting), command) || setting == OPTION_NODES ||
+            setting == OPTION_COLLECTIVE || setting == OPTION_SIZE || setting == OPTION_BACKEND ||
+            (setting == OPTION_ALGO && command == COMMAND_REPORT))
             settings_clear(settings, setting);
 }
 
@@ -191,10 +180,11 @@ static bool read_scenario(flags *flags, command command, status *status)
 
 int flags_main(command command, int argc, char **argv, int (*act)(enum command, flags *))
 {
+    (void)argc; /* argv ends with NULL */
     flags flags = {0};
     status status;
     int exit_status = 0;
-    if (!read_flags(&flags, command, argc, argv, &status) ||
+    if (!read_flags(&flags, command, argv + 1, &status) ||
         (!flags.wants_help && flags.scenario && !read_scenario(&flags, command, &status)))
         exit_status = report_error(&status);
     else if (flags.wants_help)

@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "flags.h"
 #include "out.h"
+#include "spec/fault_check.h"
 #include "tune/layouts.h"
 
 #include <stdlib.h>
@@ -35,6 +36,7 @@ static int act(command command, flags *flags)
         return tune_layouts(&flags->settings, stdout, &status) ? 0 : report_error(&status);
     const bool tuned = out_choose(&out, flags, command, &tuning_table, &status) &&
                        tune_prepare(&experiment, &flags->settings, &status) &&
+                       experiment_check_faults(&experiment, &status) &&
                        tune(&experiment, stdout, &recommendation, &failure, &status) &&
                        out_write(&out, write_table, &recommendation, &status);
     if (tuned)

@@ -2,6 +2,7 @@
 #include "check.h"
 #include "results/row.h"
 #include "shell.h"
+#include "spec/aliases.h"
 
 #include <string.h>
 
@@ -12,6 +13,17 @@ static void bad_flags_are_named(void)
         {"tutti sim --nodse 4", "'--nodse'", "did you mean '--nodes'?"},
         {"tutti sim --over 4", "'--over'", "did you mean '--oversubscription'?"},
         {"tutti sim -n 4", "'-n'", "did you mean"},
+        {"tutti sim --dp 4", "'--dp'", "give --gpus"},
+        {"tutti sim --batch-size 4", "--global-batch", "--micro-batch"},
+        {"tutti sim -o rows.csv", "--out", "--format csv >"},
+        {"tutti sim --tp 2 --tensor 2", "--tensor", "twice"},
+        {"tutti sim --fabric fat-tree", "leaf-spine", "three-tier"},
+        {"tutti sim --model mixtral", "--model", "'mixtral-8x7b' or 'mixtral-8x22b'?"},
+        {"tutti sim --model someone/gpt2", "downloads nothing", "config.json"},
+        {"tutti sim --gpus 16k", "--gpus", "16000 or 16384"},
+        {"tutti sim --nodes 2,4 --fault none,nod1:down", "--fault", "has no nod1"},
+        {"tutti run --layout 2 --fault node1:slow=2", "--fault", "has no node1"},
+        {"tutti tune --fault spin:down", "--fault", "has no spin"},
         {"tutti sim --algo ring,tre", "--algo", "did you mean 'tree'?"},
         {"tutti sim --machine dgx-h10", "--machine", "did you mean 'dgx-h100'?"},
         {"tutti sim --machine a100", "--machine", "did you mean 'dgx-a100'?"},
@@ -84,6 +96,55 @@ static void bad_scenarios_name_the_line(void)
     write_file("machine.yaml", "node: {gpus: 2}\nnic: {rte: 1GB/s}\n");
     check_rejected("tutti sim --machine machine.yaml", "machine.yaml:2",
                    "did you mean 'nic.rate'?");
+}
+
+static void aliases_give_the_same_point(void)
+{
+    static const char *const commands[] = {
+        "tutti sim --model gpt2 --tensor 2 --pipeline 2 --sequence 512 --global-batch 2 --gpus 4",
+        "tutti sim --model openai-community/gpt2 --tp 2 --pp=2 --seq-len 0.5k --global_batch 2 "
+        "--world-size 4",
+        "tutti sim in/aliases.yaml",
+    };
+    shell("mkdir in");
+    write_file("in/aliases.yaml", "model: openai-community/gpt2\ntp: 2\npp: 2\nseq_len: "
+                                  "0.5K\nglobal_batch_size: 2\nnum_gpus: 4\n");
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        CHECK_EQUAL(shell("%s --name same --db aliases.db", commands[i])->exit_status, 0);
+    CHECK_QUERY("aliases.db", "SELECT count(*) FROM results WHERE collective = 'step'", "1");
+
+    /* A folder that has the name of a repository comes first. */
+    shell("mkdir -p in/openai-community/gpt2");
+    check_rejected("tutti sim in/aliases.yaml", "gpt2/config.json", "No such file");
+}
+
+static void every_alias_is_of_a_real_name(void)
+{
+    status status;
+    for (const alias *alias = option_aliases; alias->spellings; alias++)
+        CHECK(!alias->name || name_index(alias->name, option_name) >= 0);
+    for (const option *option = options; option < options + OPTION_COUNT; option++) {
+        CHECK(!alias_find(option->name, option_aliases));
+        for (const alias *alias = option->aliases; alias && alias->spellings; alias++) {
+            value value = {0};
+            CHECK_OK(!alias->name || value_parse(option, alias->name, &value, &status), &status);
+            value_free(&value);
+        }
+    }
+}
+
+static void defaults_and_refusals_fit_what_was_asked(void)
+{
+    CHECK_CONTAINS(shell("tutti sim --model gpt2 --global-batch 100")->err,
+                   "try --global-batch 96 or 104");
+    CHECK_CONTAINS(shell("tutti sim --model gpt2 --tensor 3")->err, "try --gpus 24");
+    const json_t *rows = rows_of("tutti sim --algo bruck --layout 2 --size 1K");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 0), "collective"), "alltoall");
+    rows = rows_of("tutti sim --machine ideal --nodes 2,4 --size 1K --fault node3:slow=2");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 0), "status"), "unsupported");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 1), "status"), "ok");
+    rows_of("tutti verify --algo bruck --layout 2 --cores 1");
+    rows_of("tutti run --backend host --layout 1 --size 4 --cores 1");
 }
 
 static void lists_multiply(void)
@@ -227,6 +288,9 @@ int main(void)
     return run_shell_suite("input", (CU_TestInfo[]){
                                         TEST(bad_flags_are_named),
                                         TEST(bad_scenarios_name_the_line),
+                                        TEST(aliases_give_the_same_point),
+                                        TEST(every_alias_is_of_a_real_name),
+                                        TEST(defaults_and_refusals_fit_what_was_asked),
                                         TEST(lists_multiply),
                                         TEST(flags_override_the_scenario),
                                         TEST(a_scenario_reads_as_people_type_it),

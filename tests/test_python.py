@@ -99,11 +99,22 @@ class Commands(InScratchFolder):
         self.assertGreater(tutti.compare(where=["algo=ring", "bytes>1"])[0]["simulated_us"], 0)
         with self.assertRaises(tutti.InputError):
             tutti.compare(where=["algo=ring", "bytes<1"])
-        proofs = tutti.verify(algo="ring", collective="all_reduce", layout="2+1")
-        self.assertEqual(set(column(proofs, "status")), {"ok"})
+        proofs = tutti.verify(algo="bruck", layout="2+1")
+        self.assertEqual({(row["status"], row["proof"]) for row in proofs}, {("ok", "real shape")})
+        self.assertRegex(self.stderr.getvalue(), f"bruck +alltoall +proved in {len(proofs)} cases")
         best = tutti.tune(gpus_per_node=2, size="1K", algo="ring")
         self.assertEqual(column(best, "best_for"), ["tutti", "nccl"])
         self.assertIn("all_reduce", Path("tuning.txt").read_text())
+
+    def test_commands_that_write_a_file_return_its_path(self):
+        with contextlib.redirect_stdout(io.StringIO()):
+            tutti.import_logs(SOURCE.glob("examples/*.log"), db="a log.db")
+            tutti.merge(Path().glob("a *.db"))
+            fitted = tutti.calibrate(fit="nic.latency", size="16K..32K", out=Path("-é.yaml"))
+        self.assertEqual(len(tutti.read()), len(tutti.read("a log.db")))
+        self.assertIn("latency", fitted.read_text())
+        self.assertIn("<html", tutti.report(size="16K", cores=1).read_text())
+        self.assertIn("<algo", tutti.export(layout=2, algo="ring").read_text())
 
     def test_explain_has_a_row_for_each_statement(self):
         flags: dict = dict(nodes=2, gpus_per_node=2, algo="ring", size="1M", chunk="1K", channels=1)
@@ -152,7 +163,7 @@ class Values(InScratchFolder):
         self.assertEqual(column(rows, "params"), ["radix=2", "radix=3"])
 
     def test_text_and_paths_arrive_whole(self):
-        name, folder = "-a, 'b' $(c)\u2028é", Path("--odd, name?#%")
+        name, folder = "--a, 'b' $(c)\u2028é", Path("--odd, name?#%")
         folder.mkdir()
         (folder / "m.yaml").write_text("like: dgx-a100\n")
         (folder / "s.yaml").write_text("nodes: 3\n")
@@ -212,6 +223,7 @@ class Errors(InScratchFolder):
             tutti.verify(algo="mine.c", layout=2)
         self.assertRegex(str(caught.exception), "rank [01]")
         self.assertIn(caught.exception.rows[-1]["detail"], str(caught.exception))
+        self.assertEqual(caught.exception.rows[-1]["proof"], "fault")
 
     def test_reading_never_makes_or_changes_a_store(self):
         with self.assertRaisesRegex(tutti.InputError, "^absent.db: "):
@@ -243,7 +255,7 @@ class LongSweeps(InScratchFolder):
             "except KeyboardInterrupt: print('interrupted', flush=True); signal.pause()\n"
         )
         shown = ""
-        while "0 of 2 points" not in shown:
+        while "0 of 2 points" not in shown or "is slow; --engine fast" not in shown:
             shown += process.stdout.read(1) or self.fail(shown)
         process.send_signal(signal.SIGINT)
         self.assertIn("interrupted\n", iter(process.stdout.readline, ""))

@@ -260,6 +260,7 @@ static bool report_from_depth(const void *depth, void *result, status *status)
         return run_in_child("a child", report_from_depth, &deeper, result, sizeof(int), status);
     progress_report("a stage whose name is longer than any that a mailbox has room for", 0.25);
     progress_report("counting", 0.75);
+    progress_advise("count less");
     return true;
 }
 
@@ -275,6 +276,7 @@ static void a_report_comes_from_a_workers_own_children(void)
     const progress_state state = progress_mailbox_read(worker.mailbox);
     CHECK(strcmp(state.stage, "counting") == 0);
     CHECK_EQUAL(state.fraction, 0.75);
+    CHECK_CONTAINS(state.advice, "count less");
     progress_mailbox_destroy(worker.mailbox);
 }
 

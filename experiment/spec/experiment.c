@@ -22,6 +22,18 @@ bool experiment_gives_shape(const experiment *experiment)
     return given;
 }
 
+/* The first collective that one of the algorithms has. With `auto` among them, that is the usual
+ * one. */
+static const char *first_collective(const value_list *algorithms)
+{
+    for (int i = 0; collective_name(i); i++)
+        for (const value *given = algorithms->items; given < algorithms->items + algorithms->count;
+             given++)
+            if (!given->algorithm || algorithm_writer(given->algorithm, (collective)i))
+                return collective_name(i);
+    return options[OPTION_COLLECTIVE].initial;
+}
+
 static const char *initial_of(const experiment *experiment, option_id id)
 {
     const option *option = &options[id];
@@ -34,6 +46,8 @@ static const char *initial_of(const experiment *experiment, option_id id)
     const workload_source *source = experiment->source;
     if (id == OPTION_ALGO && source && source->algorithm && experiment->command != COMMAND_RUN)
         return source->algorithm;
+    if (id == OPTION_COLLECTIVE && !source && experiment->given[OPTION_ALGO])
+        return first_collective(&experiment->settings.lists[OPTION_ALGO]);
     return id == OPTION_NAME ? "default" : option->initial;
 }
 

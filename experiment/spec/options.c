@@ -1,6 +1,7 @@
 /* The table of options, with their choices and each command's defaults. */
 #include "options.h"
 
+#include "aliases.h"
 #include "comm/config.h"
 #include "fabric/layout.h"
 #include "fabric/switch_graph.h"
@@ -30,10 +31,6 @@ DEFINE_CHOICES(kernels_name, "auto", "transformer-engine", "pytorch")
 DEFINE_CHOICES(overlap_name, "auto", "on", "off")
 DEFINE_CHOICES(schedule_name, "auto", "1f1b", "interleaved", "zero-bubble")
 
-static const choice_alias switch_aliases[] = {{"true", "on"}, {"false", "off"}, {NULL, NULL}};
-static const choice_alias number_format_aliases[] = {
-    {"bfloat16", "bf16"}, {"float16", "fp16"}, {"float8", "fp8"}, {NULL, NULL}};
-
 static const char *algo_choice(int index)
 {
     static const char *const names[FIRST_ALGO] = {
@@ -41,24 +38,6 @@ static const char *algo_choice(int index)
         "nccl:nvls_tree", "nccl:pat", "nccl:collnet_direct", "nccl:collnet_chain"};
     return index < FIRST_ALGO ? names[index] : algorithm_name(index - FIRST_ALGO);
 }
-
-/* What nccl-tests, PyTorch and people call the types. */
-static const choice_alias type_aliases[] = {
-    {"float", "float32"},
-    {"fp32", "float32"},
-    {"double", "float64"},
-    {"fp64", "float64"},
-    {"half", "float16"},
-    {"fp16", "float16"},
-    {"bf16", "bfloat16"},
-    {"int", "int32"},
-    {"f8e4m3", "float8_e4m3"},
-    {"fp8e4m3", "float8_e4m3"},
-    {"float8_e4m3fn", "float8_e4m3"},
-    {"f8e5m2", "float8_e5m2"},
-    {"fp8e5m2", "float8_e5m2"},
-    {NULL, NULL},
-};
 
 /* A lone rank, primes, powers of two with more blocks than slots, uneven nodes, uneven racks, and a
  * rack of one node. */
@@ -98,7 +77,8 @@ const option options[OPTION_COUNT] = {
     [OPTION_FABRIC] =
         {"fabric", NULL,
          "the network; a torus may have sides, as in torus:4x4x8 (default: the machine's)",
-         .kind = VALUE_FABRIC, .choices = fabric_name, .commands = FOR_FABRICS | FOR_LINK_VIEWS},
+         .kind = VALUE_FABRIC, .choices = fabric_name, .aliases = fabric_aliases,
+         .commands = FOR_FABRICS | FOR_LINK_VIEWS},
     [OPTION_ROUTING] = {"routing", "adaptive", "how traffic spreads over uplinks",
                         .kind = VALUE_CHOICE, .choices = routing_name,
                         .commands = FOR_FABRICS | FOR_LINK_VIEWS},
@@ -123,10 +103,11 @@ const option options[OPTION_COUNT] = {
     [OPTION_MODEL] =
         {"model", NULL,
          "a model to train: a preset (tutti list models) or a Hugging Face config.json",
-         .kind = VALUE_MODEL, .commands = FOR_MODELS},
+         .kind = VALUE_MODEL, .aliases = model_aliases, .commands = FOR_MODELS},
     [OPTION_SEQUENCE] = {"sequence", "auto",
                          "of a model: tokens in a sequence; auto is 4096, or the model's limit",
-                         .kind = VALUE_COUNT, 1, 1 << 24, .has_auto = true, .commands = FOR_MODELS},
+                         .kind = VALUE_COUNT, 1, 1 << 24, .has_auto = true, .is_binary = true,
+                         .commands = FOR_MODELS},
     [OPTION_GLOBAL_BATCH] = {"global-batch", "auto", "sequences in a step; auto is 512",
                              .kind = VALUE_COUNT, 1, 1 << 24, .has_auto = true,
                              .commands = FOR_MODELS},
@@ -229,7 +210,8 @@ const option options[OPTION_COUNT] = {
                       .choices = protocol_name},
     [OPTION_DTYPE] = {"dtype", "float32", "the elements' type", .kind = VALUE_CHOICE,
                       .choices = type_name, .aliases = type_aliases},
-    [OPTION_OP] = {"op", "sum", "the reduction", .kind = VALUE_CHOICE, .choices = op_name},
+    [OPTION_OP] = {"op", "sum", "the reduction", .kind = VALUE_CHOICE, .choices = op_name,
+                   .aliases = op_aliases},
     [OPTION_ENGINE] = {"engine", "auto", "a flow per message, or an estimate", .kind = VALUE_CHOICE,
                        .choices = engine_choice, .commands = FOR_ENGINES},
     [OPTION_TOLERANCE] = {"tolerance", "1",
@@ -258,9 +240,10 @@ const option options[OPTION_COUNT] = {
     [OPTION_NO_VERIFY] = {"no-verify", "false", "use plugins and schedules without proving them",
                           .kind = VALUE_SWITCH, .single = true,
                           .commands = FOR_EXPERIMENTS & ~COMMAND_VERIFY},
-    [OPTION_CORES] = {"cores", "auto", "points to simulate at once; auto is one for each core",
+    [OPTION_CORES] = {"cores", "auto",
+                      "the most points to simulate at once; auto is one for each core",
                       .kind = VALUE_COUNT, 1, MAX_CORES, .has_auto = true, .single = true,
-                      .commands = FOR_ENGINES},
+                      .commands = FOR_ROWS},
     [OPTION_DB] = {"db", "tutti.db", "the SQLite store, which verify does not use",
                    .kind = VALUE_TEXT, .single = true,
                    .commands = (FOR_ROWS & ~FOR_ONE_POINT) | COMMAND_IMPORT | COMMAND_MERGE},
@@ -287,6 +270,12 @@ const option options[OPTION_COUNT] = {
 const char *option_name(int option)
 {
     return option < OPTION_COUNT ? options[option].name : NULL;
+}
+
+bool option_find(const char *kind, const char *typed, name_list *names, int *option, status *status)
+{
+    return alias_resolve(&typed, option_aliases, status) &&
+           name_find(kind, typed, names, option, status);
 }
 
 const char *option_initial(option_id option, command command)

@@ -146,11 +146,6 @@ typedef enum value_kind {
     VALUE_TEXT,
 } value_kind;
 
-/* Another name for one of an option's choices. A list of them ends with a null one. */
-typedef struct choice_alias {
-    const char *alias, *name;
-} choice_alias;
-
 typedef struct {
     const char *name;    /* as a flag spells it */
     const char *initial; /* the default, or NULL */
@@ -158,16 +153,21 @@ typedef struct {
     value_kind kind;
     int64_t least, most; /* of a count or size */
     name_list *choices;
-    const choice_alias *aliases;
+    const alias *aliases;       /* of its values, or NULL */
     const char *verify_default; /* in place of `initial` under `tutti verify`, or NULL */
     unsigned commands;          /* those that take the option, or 0 for FOR_EXPERIMENTS */
     bool has_auto;              /* a count or size may be "auto", which reads as 0 */
+    bool is_binary;             /* a count may be written 8k, for 8192 */
     bool single; /* it belongs to the whole command, so it takes no list and is in no point's key */
 } option;
 
 extern const option options[OPTION_COUNT];
 
 const char *option_name(int option);
+
+/* Finds an option by its name or an alias. `names` spells the options for an error's suggestion. */
+bool option_find(const char *kind, const char *typed, name_list *names, int *option,
+                 status *status);
 
 /* The option's default under a command, or NULL. */
 const char *option_initial(option_id option, command command);

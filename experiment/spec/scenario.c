@@ -52,7 +52,7 @@ static bool read_entry(void *context, const key_value *entry, status *status)
         return reject(status, "%s: a machine parameter goes under 'set:'", entry->key);
 
     int option;
-    if (!name_find("key", entry->key, key_name, &option, status))
+    if (!option_find("key", entry->key, key_name, &option, status))
         return false;
     if (!entry->continues && settings->lists[option].count)
         return reject(status, "%s: " GIVEN_TWICE, entry->key);

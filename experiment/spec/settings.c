@@ -129,7 +129,8 @@ static located_path locate(const settings *settings, const char *text, size_t le
 static bool add_path(settings *settings, option_id id, const char *text, status *status)
 {
     const located_path path = locate(settings, text, strlen(text));
-    const bool is_file = strpbrk(text, "./") || access(path.text, F_OK) == 0;
+    const bool is_file = (strpbrk(text, "./") && !alias_find(text, options[id].aliases)) ||
+                         access(path.text, F_OK) == 0;
     return add_value(&settings->lists[id], &options[id], is_file ? path.text : text, status);
 }
 

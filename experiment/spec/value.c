@@ -30,7 +30,10 @@ static bool set_text(value *value, const char *text, status *status)
 
 static bool read_count(const option *option, value *value, status *status)
 {
-    return parse_count(value->text, option->least, option->most, &value->number, status);
+    if (!option->is_binary)
+        return parse_count(value->text, option->least, option->most, &value->number, status);
+    return parse_binary_count(value->text, option->least, option->most, &value->number, status) &&
+           set_text(value, value_format_number(option, value->number).text, status);
 }
 
 static bool read_size(const option *option, value *value, status *status)
@@ -86,11 +89,8 @@ static bool set_choice(const option *option, int index, value *value, status *st
 
 static bool read_choice(const option *option, value *value, status *status)
 {
-    const char *name = value->text;
-    for (const choice_alias *alias = option->aliases; alias && alias->alias; alias++)
-        name = name_matches(name, alias->alias) ? alias->name : name;
     int index;
-    return name_find("name", name, option->choices, &index, status) &&
+    return name_find("name", value->text, option->choices, &index, status) &&
            set_choice(option, index, value, status);
 }
 
@@ -286,6 +286,9 @@ bool value_parse(const option *option, const char *text, value *value, status *s
         return reject(status, "a value is missing");
     if (text_line_not_utf8(text)) /* the store and JSON hold nothing else */
         return reject(status, "the value is not UTF-8 text");
+    const bool is_file = value_is_path(option, text) && access(text, F_OK) == 0;
+    if (!is_file && !alias_resolve(&text, option->aliases, status))
+        return false;
     const bool is_auto = option->has_auto && name_matches(text, "auto");
     return set_text(value, text, status) && (is_auto || !kinds[value->kind].parse ||
                                              kinds[value->kind].parse(option, value, status));

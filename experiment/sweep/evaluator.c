@@ -191,6 +191,9 @@ static void verify_point(evaluator *evaluator, const point *point, outcome *outc
     const bool proved = verify_algorithm(&point->call, evaluator->view, &proof, &outcome->status);
     real_cluster_detach(links, evaluator->view);
     outcome->call = proof.call;
+    outcome->call.proof.extent = proved                                  ? PROOF_REAL_SHAPE
+                                 : outcome->status.code == STATUS_FAILED ? PROOF_FAULT
+                                                                         : PROOF_NONE;
     if (proved)
         snprintf(outcome->caveat, sizeof outcome->caveat, "%s", proof_caveat(&proof));
 }

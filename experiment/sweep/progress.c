@@ -9,8 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-/* A point that ends sooner than this needs no line of its own. */
-static const double long_point_s = 2;
+/* A point that ends sooner than the first needs no line of its own, and one that ends sooner than
+ * the second no advice. */
+static const double long_point_s = 2, slow_point_s = 3;
 
 /* A log gets a line this often, and its first line about a long point sooner. */
 static const double log_interval_s = 60, first_log_s = 10;
@@ -100,6 +101,17 @@ void point_progress_end(point_progress *point)
     point->mailbox = NULL;
 }
 
+/* Once is enough for a command, however many of its points are slow. */
+static void print_advice(progress *progress, const char *advice)
+{
+    static const char *printed;
+    if (!advice || advice == printed)
+        return;
+    progress_hide(progress);
+    fprintf(stderr, "tutti: a point is slow; %s\n", advice);
+    printed = advice;
+}
+
 void progress_show_point(progress *progress, const point_progress *point)
 {
     const double elapsed_s = now_s() - point->began_s;
@@ -113,6 +125,8 @@ void progress_show_point(progress *progress, const point_progress *point)
     append_duration(&line, floor(elapsed_s));
     text_append(line.text, sizeof line.text, " into a point");
     const progress_state state = progress_mailbox_read(point->mailbox);
+    if (elapsed_s >= slow_point_s)
+        print_advice(progress, state.advice);
     if (*state.stage)
         text_append(line.text, sizeof line.text, ": %s", state.stage);
     if (state.fraction > 0)

@@ -10,7 +10,7 @@
 bool proof_summary_add(proof_summary *summary, const outcome *outcome)
 {
     const call *call = &outcome->call;
-    if (!call->algorithm || !algorithm_writer(call->algorithm, call->collective))
+    if (!call->algorithm)
         return true;
     int i = 0;
     while (i < summary->count && (summary->items[i].algorithm != call->algorithm ||

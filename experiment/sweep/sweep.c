@@ -23,13 +23,16 @@ typedef struct sweep_state {
     sweep_summary *summary;
 } sweep_state;
 
+static bool lacks_collective(const call *call)
+{
+    return call->algorithm && !algorithm_writer(call->algorithm, call->collective);
+}
+
 static void count(sweep_summary *summary, const outcome *outcome)
 {
     const status *result = &outcome->status;
-    const call *call = &outcome->call;
     /* Any other reason is more useful to report than that an algorithm lacks the collective. */
-    const bool has_collective =
-        !call->algorithm || algorithm_writer(call->algorithm, call->collective);
+    const bool has_collective = !lacks_collective(&outcome->call);
     if (result->code == STATUS_OK)
         summary->ok++;
     else if (result->code == STATUS_UNSUPPORTED && (summary->unsupported++ == 0 || has_collective))
@@ -41,6 +44,8 @@ static void count(sweep_summary *summary, const outcome *outcome)
 static bool print_proof(sweep_state *state, json_t *row, const outcome *outcome, status *status)
 {
     output *output = &state->output;
+    if (lacks_collective(&outcome->call))
+        return true; /* there is no plan to prove */
     if (output->format != FORMAT_TABLE)
         output_row(output, row);
     else if (outcome->status.code == STATUS_FAILED)
@@ -102,9 +107,10 @@ static bool take_points(sweep_state *state, const experiment *experiment, const 
 {
     launcher_job *job = state->job;
     batch *batch = batch_create(
-        &(batch_config){
-            state->store, job, MIN(experiment_jobs(experiment, shard->cores), experiment->points),
-            state->store ? count_points(experiment, shard) : 0, print_row, state, false, NULL},
+        &(batch_config){state->store, job,
+                        MIN(experiment_jobs(experiment, shard->cores), experiment->points),
+                        job && job->rank != 0 ? 0 : count_points(experiment, shard), print_row,
+                        state, false, NULL},
         status);
     bool taken = batch;
     for (int i = 0, turn = 0; taken && i < experiment->points; i++) {
@@ -161,8 +167,8 @@ bool sweep(const experiment *experiment, const shard *shard, launcher_job *job, 
                      varies_in_more_than_size(experiment) && count_points(experiment, shard) > 1;
     const bool swept =
         (state.compares ? compare_points : take_points)(&state, experiment, shard, status);
-    if (state.output.format == FORMAT_TABLE && !summary->failed)
-        proof_summary_print(&state.proofs, out);
+    if (!summary->failed)
+        proof_summary_print(&state.proofs, state.output.format == FORMAT_TABLE ? out : stderr);
     summary->added = state.store ? store_rows_added(state.store) : 0;
 
     free(state.proofs.items);

@@ -255,8 +255,12 @@ bool transformer_load(transformer *model, const char *name, uint64_t *digest, st
         return read_text(model, model_presets[preset].text, digest, status);
     struct stat found;
     const bool exists = stat(name, &found) == 0;
-    if (!exists && !strchr(name, '/') && !strstr(name, ".json"))
-        return false;
+    if (!exists && !strstr(name, ".json"))
+        return strchr(name, '/') &&
+               reject(status,
+                      "there is no folder '%s', and Tutti downloads nothing; give the model's "
+                      "config.json, or a name from 'tutti list models'",
+                      name);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s%s", name,
              exists && S_ISDIR(found.st_mode) ? "/config.json" : "");

@@ -3,6 +3,7 @@
 #include "training.h"
 
 #include "numbers.h"
+#include "text.h"
 
 /* Unless the model's own limit is lower. */
 enum { USUAL_SEQUENCE = 4096 };
@@ -20,16 +21,31 @@ static bool check_gpu(const training *training, status *status)
            decline(status, "--precision fp8: the machine's GPUs have no FP8 (compute.fp8_tflops)");
 }
 
+/* Adds the nearest multiples of `step` to a refusal of `number`. Returns false. */
+static bool suggest_multiples(const char *flag, int64_t number, int64_t step, status *status)
+{
+    const int64_t below = number / step * step;
+    text_append(status->message, sizeof status->message, "; try %s ", flag);
+    if (below)
+        text_append(status->message, sizeof status->message, "%lld or ", (long long)below);
+    text_append(status->message, sizeof status->message, "%lld", (long long)(below + step));
+    return false;
+}
+
 static bool settle_ranks(training *training, status *status)
 {
     const transformer *model = training->model;
     const int tensor = training->tensor;
     const int64_t in_replica = (int64_t)tensor * training->context * training->pipeline;
+    const int in_node = training->machine->gpus;
+    const int64_t in_whole_nodes =
+        in_replica / greatest_common_divisor(in_replica, in_node) * in_node;
     if (training->gpus % in_replica)
-        return decline(
-            status,
-            "%d GPUs are not a multiple of --tensor %d times --context %d times --pipeline %d",
-            training->gpus, tensor, training->context, training->pipeline);
+        return decline(status,
+                       "%d GPUs are not a multiple of --tensor %d times --context %d times "
+                       "--pipeline %d",
+                       training->gpus, tensor, training->context, training->pipeline) ||
+               suggest_multiples("--gpus", training->gpus, in_whole_nodes, status);
     training->data = (int)(training->gpus / in_replica);
     if (model->heads % tensor || (model->kv_heads % tensor && tensor % model->kv_heads))
         return decline(status,
@@ -86,7 +102,8 @@ static bool settle_batch(training *training, status *status)
     training->sequence = training_sequence(training);
     if (training->sequence % training->context)
         return decline(status, "--context %d does not divide a sequence of %d tokens",
-                       training->context, training->sequence);
+                       training->context, training->sequence) ||
+               suggest_multiples("--sequence", training->sequence, training->context, status);
     const int64_t at_once = (int64_t)training->data * training->micro_batch;
     if (!training->global_batch && at_once < INT32_MAX)
         training->global_batch = (int)round_up(USUAL_GLOBAL_BATCH, at_once);
@@ -95,7 +112,8 @@ static bool settle_batch(training *training, status *status)
            decline(status,
                    "--global-batch %d is not a multiple of --micro-batch %d times the %d "
                    "data-parallel ranks",
-                   training->global_batch, training->micro_batch, training->data);
+                   training->global_batch, training->micro_batch, training->data) ||
+           suggest_multiples("--global-batch", training->global_batch, at_once, status);
 }
 
 static void settle_schedule(training *training)

@@ -10,7 +10,10 @@ Each keyword is one of the command's flags, with `_` for `-`. This package keeps
 from __future__ import annotations
 
 import json
+import re
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 
 from . import _arguments, _process
 from ._arguments import AnyPath
@@ -22,10 +25,15 @@ __all__ = [
     "InputError",
     "Row",
     "Rows",
+    "calibrate",
     "command",
     "compare",
     "explain",
+    "export",
+    "import_logs",
+    "merge",
     "read",
+    "report",
     "run",
     "sim",
     "tune",
@@ -44,7 +52,7 @@ def run(scenario: AnyPath | None = None, **flags: object) -> Rows:
 
 
 def verify(scenario: AnyPath | None = None, **flags: object) -> Rows:
-    """Proves algorithms, and returns a row for each case. A wrong plan raises Error."""
+    """Proves algorithms, and returns a row for each case tried. A wrong plan raises Error."""
     return _rows_of("verify", scenario, flags)
 
 
@@ -63,18 +71,56 @@ def compare(scenario: AnyPath | None = None, **flags: object) -> Rows:
     return _rows_of("compare", scenario, flags)
 
 
-def command(name: str, *operands: AnyPath, **flags: object) -> str:
-    """Runs any of Tutti's commands, such as "import" or "calibrate", and returns what it prints."""
+def report(scenario: AnyPath | None = None, **flags: object) -> Path:
+    """Draws the store's rows in a page of HTML, and returns the page's path."""
+    return _file_of("report", scenario, flags)
+
+
+def calibrate(scenario: AnyPath | None = None, **flags: object) -> Path:
+    """Fits a machine to the store's measured rows, and returns the path of its file."""
+    return _file_of("calibrate", scenario, flags)
+
+
+def export(scenario: AnyPath | None = None, **flags: object) -> Path:
+    """Writes one point's plans as MSCCL XML or as JSON, and returns the file's path."""
+    return _file_of("export", scenario, flags)
+
+
+def import_logs(*logs: AnyPath | Iterable[AnyPath], **flags: object) -> None:
+    """Adds logs of nccl-tests to the store, as `tutti import` does."""
+    sys.stdout.write(command("import", *logs, **flags))
+
+
+def merge(*stores: AnyPath | Iterable[AnyPath], **flags: object) -> None:
+    """Adds the rows of other stores to the store."""
+    sys.stdout.write(command("merge", *stores, **flags))
+
+
+def command(name: str, /, *operands: AnyPath | Iterable[AnyPath], **flags: object) -> str:
+    """Runs any of Tutti's commands, such as "list" or "doctor", and returns what it prints."""
+    return _execute(name, operands, flags).output
+
+
+def _execute(name: str, operands: Iterable[object], flags: dict[str, object]) -> _process.Result:
     result = _process.execute(_arguments.command_line(name, operands, flags))
     _check(result, Rows(), result.output)
-    return result.output
+    return result
+
+
+def _file_of(name: str, scenario: AnyPath | None, flags: dict[str, object]) -> Path:
+    """Only the command knows the file's name, which a scenario or a default may give."""
+    if "help" in flags:
+        raise InputError(f"tutti.command({name!r}, help=True) returns the flags")
+    result = _execute(name, [scenario], flags)
+    sys.stdout.write(result.output)
+    return Path(re.findall("(?m)^tutti: wrote (.*)", result.notes)[-1])
 
 
 def _rows_of(name: str, scenario: AnyPath | None, flags: dict[str, object]) -> Rows:
     if "format" in flags or "help" in flags:
         raise InputError(f"tutti.{name}() returns rows; tutti.command({name!r}, ...) returns text")
-    operands = [] if scenario is None else [scenario]
-    result = _process.execute(_arguments.command_line(name, operands, {**flags, "format": "json"}))
+    arguments = _arguments.command_line(name, [scenario], {**flags, "format": "json"})
+    result = _process.execute(arguments)
     # What follows the last newline is a row that a signal cut short.
     rows = Rows(json.loads(line) for line in result.output.split("\n")[:-1])
     _check(result, rows, "\n".join(row["detail"] for row in rows if row.get("status") == "failed"))

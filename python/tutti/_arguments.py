@@ -11,7 +11,7 @@ from ._results import InputError
 AnyPath = Union[str, "os.PathLike[str]"]
 
 
-def command_line(name: str, operands: Iterable[AnyPath], flags: Mapping[str, object]) -> list[str]:
+def command_line(name: str, operands: Iterable[object], flags: Mapping[str, object]) -> list[str]:
     if flags.get("help"):
         return [name, "--help"]
     arguments = [name]
@@ -22,8 +22,17 @@ def command_line(name: str, operands: Iterable[AnyPath], flags: Mapping[str, obj
         for each in value if is_repeated and isinstance(value, Iterable) else [value]:
             arguments += (f"{flag}={text}" for text in _flag_values(each))
     if name == "launch":  # these are a program and its own arguments
-        return arguments + [os.fspath(operand) for operand in operands]
-    return arguments + [path_text(operand) for operand in operands]
+        return arguments + [str(operand) for operand in _flattened(operands)]
+    return arguments + [path_text(operand) for operand in _flattened(operands)]
+
+
+def _flattened(operands: Iterable[Any]) -> Iterator[Any]:
+    """An operand may be None, or a list of files such as Path.glob() gives."""
+    for operand in operands:
+        if isinstance(operand, Iterable) and not isinstance(operand, (str, bytes)):
+            yield from operand
+        elif operand is not None:
+            yield operand
 
 
 def path_text(path: AnyPath) -> str:

@@ -7,6 +7,7 @@
 #include "lane_limit.h"
 #include "link_classes.h"
 #include "numbers.h"
+#include "progress_report.h"
 #include "thinning.h"
 
 #include <stdlib.h>
@@ -309,6 +310,17 @@ static void add_work(operation_costs *costs, const cost_entry *entry, exact_cost
             : entry->operations * exact_most_s(&cost->graph, timed_graph(cost, ENGINE_FAST));
 }
 
+/* A timeline of a lone collective's steps can come only from the exact engine. */
+static const char *way_to_be_quicker(const operation_costs *costs)
+{
+    const double first_estimate_percent = 100;
+    if (costs->method.engine == ENGINE_EXACT)
+        return costs->step_sink ? NULL : "--engine fast is much quicker, and gives its error";
+    return costs->method.tolerance_percent < first_estimate_percent
+               ? "a larger --tolerance trades accuracy for time, and 100 gives the first estimate"
+               : NULL;
+}
+
 /* Resolves `auto` as soon as the plans so far rule the exact engine out, or after the last. */
 static bool update_engine(operation_costs *costs, int index, exact_cost *exact, status *status)
 {
@@ -317,6 +329,7 @@ static bool update_engine(operation_costs *costs, int index, exact_cost *exact, 
     const bool is_feasible = choose_engine(&engine, *exact, status);
     if (engine == ENGINE_FAST || index == costs->entries.count - 1)
         costs->method.engine = engine;
+    progress_advise(way_to_be_quicker(costs));
     return is_feasible;
 }
 
