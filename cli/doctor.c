@@ -181,15 +181,17 @@ typedef struct doctor_flags {
 
 static bool read_flags(doctor_flags *flags, int argc, char **argv, status *status)
 {
-    static const struct option known[] = {{"test", no_argument, NULL, 't'},
-                                          {"links", no_argument, NULL, 'l'},
+    static const struct option known[] = {{"test", optional_argument, NULL, 't'},
+                                          {"links", optional_argument, NULL, 'l'},
                                           {"timeout", required_argument, NULL, 'T'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     for (int flag; (flag = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         flags->wants_help |= flag == 'h';
-        flags->tests |= flag == 't';
-        flags->lists_links |= flag == 'l';
+        if ((flag == 't' || flag == 'l') &&
+            !parse_switch(optarg ? optarg : "true",
+                          flag == 't' ? &flags->tests : &flags->lists_links, status))
+            return false;
         if (flag == ':')
             return reject(status, "--timeout needs a time, such as 5s");
         if (flag == '?')

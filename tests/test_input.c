@@ -18,7 +18,7 @@ static void bad_flags_are_named(void)
         {"tutti sim -o rows.csv", "--out", "--format csv >"},
         {"tutti sim --tp 2 --tensor 2", "--tensor", "twice"},
         {"tutti sim --fabric fat-tree", "leaf-spine", "three-tier"},
-        {"tutti sim --model mixtral", "--model", "'mixtral-8x7b' or 'mixtral-8x22b'?"},
+        {"tutti sim --model mixtral", "--model", "'mixtral-8x22b' or 'mixtral-8x7b'?"},
         {"tutti sim --model someone/gpt2", "downloads nothing", "config.json"},
         {"tutti sim --gpus 16k", "--gpus", "16000 or 16384"},
         {"tutti sim --nodes 2,4 --fault none,nod1:down", "--fault", "has no nod1"},

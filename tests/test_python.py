@@ -1,6 +1,7 @@
 """The Python package, used as a script or a notebook uses it: test_python.py PATH_TO_TUTTI."""
 
 import contextlib
+import enum
 import importlib.util
 import io
 import json
@@ -13,6 +14,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import unittest
 from pathlib import Path
@@ -21,7 +23,7 @@ SOURCE = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(SOURCE / "python"))
 
 import tutti  # noqa: E402
-from tutti import _messages  # noqa: E402
+from tutti import _messages, _store  # noqa: E402
 
 # Each of its points takes minutes, so it ends only when a test ends it.
 ENDLESS_SWEEP = "tutti.sim(nodes=[64, 65], algo='ring', size='4G', engine='exact', cores=2)"
@@ -150,6 +152,8 @@ class Values(InScratchFolder):
         self.assertEqual(column(self.sim(size=range(64, 193, 64)), "bytes"), [64, 128, 192])
         self.assertEqual(column(self.sim(size=(1e3, "2K..4K")), "bytes"), [1000, 2048, 4096])
         self.assertEqual(column(self.sim(in_place=[False, True], chunk=None), "in_place"), [0, 1])
+        algorithms = enum.Enum("algorithms", {"TREE": "tree"}, type=str)
+        self.assertEqual(column(self.sim(algo=algorithms), "algo"), ["tree"])
 
     def test_a_dict_repeats_its_flag(self):
         rows = self.sim(nodes=2, set={"nic.rate": ["1GB/s", "2GB/s"], "nic": {"latency": "9us"}})
@@ -178,6 +182,8 @@ class Values(InScratchFolder):
 
         frame = self.sim(size=numpy.logspace(2, 4, 3), in_place=numpy.bool_(True)).to_pandas()
         self.assertEqual(list(frame["bytes"]), [100, 1000, 10000])
+        sizes = tutti.sim(size=numpy.geomspace(4, 2**23, 22), layout=1, db="sizes.db")
+        self.assertEqual(column(sizes, "bytes"), [4 << shift for shift in range(22)])
         self.assertEqual(frame["time_us"].dtype, float)
         again = self.sim(size=frame["bytes"], nodes=frame["nodes"][0], dtype=numpy.dtype("int8"))
         self.assertEqual(column(again, "count"), [100, 1000, 10000])
@@ -224,6 +230,13 @@ class Errors(InScratchFolder):
         self.assertRegex(str(caught.exception), "rank [01]")
         self.assertIn(caught.exception.rows[-1]["detail"], str(caught.exception))
         self.assertEqual(caught.exception.rows[-1]["proof"], "fault")
+
+    def test_reading_waits_for_a_writer(self):
+        store = sqlite3.connect("busy.db", isolation_level=None, check_same_thread=False)
+        self.addCleanup(store.close)
+        store.executescript("BEGIN EXCLUSIVE; CREATE TABLE results AS SELECT 1 AS n")
+        threading.Timer(2.5 * _store.BUSY_WAIT_S, store.commit).start()
+        self.assertEqual(tutti.read("busy.db"), [{"n": 1}])
 
     def test_reading_never_makes_or_changes_a_store(self):
         with self.assertRaisesRegex(tutti.InputError, "^absent.db: "):

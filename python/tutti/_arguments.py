@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
 from typing import Any, Union
 
 from ._results import InputError
@@ -12,7 +13,8 @@ AnyPath = Union[str, "os.PathLike[str]"]
 
 
 def command_line(name: str, operands: Iterable[object], flags: Mapping[str, object]) -> list[str]:
-    if flags.get("help"):
+    flags = dict(flags)
+    if flags.pop("help", None):
         return [name, "--help"]
     arguments = [name]
     for keyword, value in flags.items():
@@ -37,12 +39,14 @@ def _flattened(operands: Iterable[Any]) -> Iterator[Any]:
 
 def path_text(path: AnyPath) -> str:
     """Expands ~ as a shell would, and keeps a leading dash from being read as a flag."""
-    text = os.path.expanduser(path)
+    text = os.path.expanduser(os.fsdecode(path))
     return "./" + text if text.startswith("-") else text
 
 
 def builtin(value: Any) -> Any:
-    """Turns the numbers and arrays of numpy and pandas into Python's own."""
+    """Turns enums, and the numbers and arrays of numpy and pandas, into plain values."""
+    if isinstance(value, Enum):
+        return value.value
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -58,12 +62,12 @@ def _flag_values(value: object, parameter: str = "") -> Iterator[str]:
 def _text(value: object) -> str:
     value = builtin(value)
     if value is None or isinstance(value, Mapping):
-        raise InputError(f"a list cannot hold {value!r}")
+        raise InputError(f"a list cannot hold {value!r}; spell a default out, as 'auto' or 'none'")
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float):
-        # Fifteen digits drop the rounding error of a computed whole number, as from numpy.logspace.
-        return f"{value:.15g}"
+        # The largest size has 13 digits. More would show the rounding errors of numpy.geomspace.
+        return f"{value:.13g}"
     if isinstance(value, os.PathLike) or (isinstance(value, str) and value.startswith("~/")):
         return path_text(value)
     if isinstance(value, (str, bytes)):

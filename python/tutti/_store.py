@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -10,8 +11,10 @@ from pathlib import Path
 from ._arguments import AnyPath, builtin
 from ._results import InputError, Rows
 
-# How long to wait for a command that is writing to the store.
+# How long to wait for a command that is writing to the store. SQLite's own wait cannot be
+# interrupted, so it is kept short and repeated.
 BUSY_TIMEOUT_S = 60
+BUSY_WAIT_S = 0.25
 
 
 def read(
@@ -22,13 +25,25 @@ def read(
     # file in this mode, and does without that right if the file is read-only.
     uri = Path(db).expanduser().absolute().as_uri() + "?mode=rw"
     try:
-        with closing(sqlite3.connect(uri, BUSY_TIMEOUT_S, uri=True)) as store:
+        with closing(sqlite3.connect(uri, BUSY_WAIT_S, uri=True)) as store:
             store.execute("PRAGMA query_only = ON")
-            cursor = store.execute(sql, _values_of(parameters))
+            cursor = _query(store, sql, _values_of(parameters))
             columns = _columns_of(cursor)
             return Rows((dict(zip(columns, row)) for row in cursor), columns)
     except sqlite3.Error as error:
         raise InputError(f"{db}: {error}") from None
+
+
+def _query(
+    store: sqlite3.Connection, sql: str, values: dict[str, object] | list[object]
+) -> sqlite3.Cursor:
+    deadline_s = time.monotonic() + BUSY_TIMEOUT_S
+    while True:
+        try:
+            return store.execute(sql, values)
+        except sqlite3.OperationalError as error:
+            if str(error) != "database is locked" or time.monotonic() > deadline_s:
+                raise
 
 
 def _values_of(parameters: Iterable[object]) -> dict[str, object] | list[object]:
