@@ -105,27 +105,57 @@ static void refinement_gives_the_coarsest_stable_colours(void)
 
 /* ---- Folded graphs ---- */
 
-/* The lanes that are left of an all-reduce of 1 GiB on DGX H100s in racks of four. */
+/* DGX H100s in racks of four. */
+typedef struct folding_site {
+    machine machine;
+    cluster cluster;
+    fabric fabric;
+} folding_site;
+
+static void site_create(folding_site *site, int nodes)
+{
+    status status;
+    CHECK_OK(machine_load(&site->machine, "dgx-h100", &status), &status);
+    site->cluster = cluster_of((shape){.nodes = nodes, .gpus_per_node = 8, .nodes_per_rack = 4});
+    const fabric_config config = {&site->machine, &site->cluster.layout, .kind = RAILS,
+                                  .oversubscription = 2};
+    CHECK_OK(fabric_create(&site->fabric, &config, &status), &status);
+}
+
+static void site_free(folding_site *site)
+{
+    fabric_free(&site->fabric);
+    cluster_free(&site->cluster);
+}
+
+/* The graph of a call of 1 GiB, by the first of the site's ranks. */
+static plan_graph graph_of(const folding_site *site, call call)
+{
+    status status;
+    const comm_set members = {
+        .count = 1, .size = call.ranks, .ranks = ranks_in_order(call.ranks, &status)};
+    plan_graph graph = {0};
+    call.type = TYPE_FLOAT32;
+    call_set_bytes(&call, GIB);
+    tutti_view *view = view_of_fabric(&site->fabric, &call, &status);
+    CHECK_OK(view && settle_for_fabric(&call, false, view, &site->fabric, &status) &&
+                 plan_graph_create(&graph, &call, &members, &site->fabric,
+                                   (graph_request){.effort = 1}, &status),
+             &status);
+    free(view);
+    free(members.ranks);
+    return graph;
+}
+
+/* The lanes that are left of an all-reduce. */
 static int count_folded_lanes(const char *algorithm, int nodes)
 {
-    machine machine;
-    status status;
-    CHECK_OK(machine_load(&machine, "dgx-h100", &status), &status);
-    cluster cluster = cluster_of((shape){.nodes = nodes, .gpus_per_node = 8, .nodes_per_rack = 4});
-    const fabric_config config = {&machine, &cluster.layout, .kind = RAILS, .oversubscription = 2};
-    call call = {ALL_REDUCE, .ranks = 8 * nodes, .type = TYPE_FLOAT32,
-                 .algorithm = algorithm_named(algorithm), .channels = 16};
-    const comm_set everyone = {
-        .count = 1, .size = call.ranks, .ranks = ranks_in_order(call.ranks, &status)};
-    fabric fabric;
-    plan_graph whole = {0}, folded = {0};
-    call_set_bytes(&call, GIB);
-    if (CHECK_OK(fabric_create(&fabric, &config, &status) &&
-                     settle_for_fabric(&call, false, cluster.view, &fabric, &status) &&
-                     plan_graph_create(&whole, &call, &everyone, &fabric,
-                                       (graph_request){.effort = 1}, &status),
-                 &status))
-        CHECK(fold_graph(&whole, &folded));
+    folding_site site;
+    site_create(&site, nodes);
+    plan_graph folded = {0}, whole = graph_of(&site, (call){ALL_REDUCE, .ranks = 8 * nodes,
+                                                            .algorithm = algorithm_named(algorithm),
+                                                            .channels = 16});
+    CHECK(fold_graph(&whole, &folded));
     int copies = 0;
     for (int i = 0; i < folded.connections.count; i++)
         copies += folded.connections.items[i].copies;
@@ -134,10 +164,29 @@ static int count_folded_lanes(const char *algorithm, int nodes)
     const int lanes = folded.lanes.count;
     plan_graph_free(&whole);
     plan_graph_free(&folded);
-    fabric_free(&fabric);
-    free(everyone.ranks);
-    cluster_free(&cluster);
+    site_free(&site);
     return lanes;
+}
+
+/* No two ranks of a broadcast's chain are alike. That sets the four ranks of a ring apart too, but
+ * not its channels. */
+static void a_small_graph_folds_beside_a_large_one_that_does_not(void)
+{
+    folding_site site;
+    site_create(&site, 16);
+    const tutti_algorithm *ring = algorithm_named("ring");
+    plan_graph folded[2],
+        wholes[] = {
+            graph_of(&site, (call){BROADCAST, .ranks = 128, .algorithm = ring, .channels = 1}),
+            graph_of(&site, (call){ALL_REDUCE, .ranks = 4, .algorithm = ring, .channels = 8})};
+    CHECK(fold_graphs(wholes, COUNT_OF(wholes), true, folded));
+    CHECK_EQUAL(folded[0].lanes.count, 128);
+    CHECK_EQUAL(folded[1].lanes.count, 4);
+    for (int i = 0; i < COUNT_OF(wholes); i++) {
+        plan_graph_free(&wholes[i]);
+        plan_graph_free(&folded[i]);
+    }
+    site_free(&site);
 }
 
 /* A ring repeats with each rack of 32 ranks. A tree has a lane up and a lane down for each rank but
@@ -187,6 +236,7 @@ int main(void)
     return run_suite("folding", (CU_TestInfo[]){
                                     TEST(refinement_gives_the_coarsest_stable_colours),
                                     TEST(symmetric_plans_fold_to_one_period),
+                                    TEST(a_small_graph_folds_beside_a_large_one_that_does_not),
                                     TEST(events_come_in_order),
                                     CU_TEST_INFO_NULL,
                                 });
