@@ -81,6 +81,12 @@ static void a_row_wins_only_if_it_could_be_used(void)
     CHECK_CONTAINS(table, "\n# recompute time vs best ");
     CHECK_CONTAINS(table, " does not fit in memory [1]\n full ");
     CHECK_CONTAINS(table, " best\n#\n# [1] it does not fit in memory");
+    CHECK_QUERY("tutti.db",
+                "SELECT group_concat(gpus || ' ' || fits_memory) FROM results WHERE model = 'gpt2' "
+                "AND collective = 'step'",
+                "1 0,1 1");
+    CHECK_CONTAINS(table_of("tutti sim --model gpt2 --gpus 12,20"),
+                   "# nodes gpus\n 2 12 unsupported");
 }
 
 static void steps_are_timed_in_a_unit_that_suits_them(void)

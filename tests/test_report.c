@@ -179,6 +179,10 @@ static void a_model_has_its_throughput_and_its_cost(void)
     CHECK_CONTAINS(shell("cat report_figures/default-steps.svg")->out,
                    ">gpus=16, micro-batch=6, does not fit in memory<");
     CHECK_CONTAINS(report("--db model.db --where gpus=32"), "Rows: 2 simulated");
+
+    write_file("plain.yaml", "step: {forward: {f: 1ms}}");
+    shell("tutti sim plain.yaml --gpus 16 --name default --db model.db");
+    CHECK_CONTAINS(report("--db model.db --gpus 16"), "|-|plain.yaml|");
 }
 
 static void a_collective_has_its_speed_against_cost(void)
@@ -186,6 +190,34 @@ static void a_collective_has_its_speed_against_cost(void)
     shell(SIM "--fabric torus:3x3,torus:9 --algo ring,tree --size 9M --db cost.db");
     query("cost.db", "UPDATE points SET busbw_gbs = cables * iif(algo = 'tree', 3, 2)");
     CHECK_CONTAINS(plotted("--db cost.db", "cables-9-mib-9-ranks-on-9-nodes"), "18 54;e;9 27;e;");
+}
+
+static void no_swept_row_is_taken_for_a_repeat(void)
+{
+    static const char *const sweeps[] = {
+        "--fabric torus:4 --size 1M --oversubscription 1,4",
+        "--nodes 2 --size 1M --placement block,random", "--nodes 2 --size 1M --nodes-per-rack 2,4",
+        "--nodes 1 --size 1M --fabric rails,dragonfly --set node.gpus=2 --set nvlink.rate=1GB/s",
+        "--collective alltoallv --counts a.txt,b.txt"};
+    write_file("a.txt", "0 4096\n1024 0\n");
+    write_file("b.txt", "0 1024\n4096 0\n");
+    for (int i = 0; i < COUNT_OF(sweeps); i++)
+        CHECK_CONTAINS(shell("rm -f swept.db; " SIM
+                             "%s --db swept.db >swept.txt; tutti report --db "
+                             "swept.db; grep -c '^<tr class' report.html",
+                             sweeps[i])
+                           ->out,
+                       "2\n");
+}
+
+static void a_run_is_set_against_its_own_simulation(void)
+{
+    shell("tutti run --backend host --machine ideal --layout 1+1 --algo ring --size 1K --iters 1 "
+          "--set nic.latency=10us,20us --set nic.rate=1GB/s --db own.db");
+    query("own.db", "UPDATE points SET time_us = iif(overrides LIKE '%10us%', 5, 7)");
+    shell("tutti compare --db own.db");
+    /* Two steps, each of the latency and 512 bytes. */
+    CHECK(strcmp(plotted("--db own.db", "accuracy.*20us"), "7 41.024;e;") == 0);
 }
 
 static void a_figures_name_has_only_whole_words(void)
@@ -317,7 +349,9 @@ int main(void)
                                          TEST(a_workload_has_figures_of_its_own),
                                          TEST(a_model_has_its_throughput_and_its_cost),
                                          TEST(a_collective_has_its_speed_against_cost),
-                                         TEST(a_figures_name_has_only_whole_words),
+                                         TEST(no_swept_row_is_taken_for_a_repeat),
+                                         TEST(a_run_is_set_against_its_own_simulation),
+TEST(a_figures_name_has_only_whole_words),
                                          TEST(winners_are_of_current_rows_and_of_medians),
                                          TEST(no_gain_is_claimed_within_the_errors),
                                          TEST(users_text_stays_text),

@@ -109,8 +109,8 @@ FROM sketches, json_each(sketch, '$.busiest');
 CREATE TEMP TABLE job_bars AS
 SELECT *, substr(job_label, 3) AS job_panel, substr(job_label || setting, 3) AS row_panel,
     iif(setting = '', job, substr(setting, 3)) AS bar,
-    iif(count(*) OVER job > max_series(), row_number() OVER (job ORDER BY NOT is_usable, time_us), id)
-        AS bar_rank,
+    iif(count(*) OVER job > max_series(), row_number() OVER (job ORDER BY NOT is_usable, time_us),
+        row_number() OVER (job ORDER BY ranks, id)) AS bar_rank,
     iif(min(time_us) OVER job < 1e6, 1e3, 1e6) AS unit_us,
     iif(min(time_us) OVER job < 1e6, 'Time (ms)', 'Time (s)') AS time_axis
 FROM job_rows WINDOW job AS (PARTITION BY experiment, job);
@@ -174,12 +174,13 @@ SELECT experiment, collective, size_in_words(size) || ', ' || cluster, ranks, ca
 FROM labelled WHERE size = largest AND busbw_gbs > 0 AND proof IS NOT 'unproved'
 GROUP BY experiment, collective, nodes, ranks, backend, conditions;
 
+-- A label ends with its point's count, since one point may hide another.
 INSERT INTO chart_data
-SELECT chart, experiment, collective, panel, rank, constants, label, label, 0, -speed,
-    CASE chart WHEN 'switches' THEN switches WHEN 'cables' THEN cables ELSE network_nics END,
-    speed, speed_axis
-FROM speeds, (SELECT 'switches' AS chart UNION SELECT 'cables' UNION SELECT 'nics')
-WHERE cables > 0;
+SELECT chart, experiment, collective, panel, rank, constants,
+    printf('%s (%,d)', label, parts), label, 0, -speed, parts, speed, speed_axis
+FROM (SELECT *, CASE chart WHEN 'switches' THEN switches WHEN 'cables' THEN cables ELSE network_nics END AS parts
+    FROM speeds, (SELECT 'switches' AS chart UNION SELECT 'cables' UNION SELECT 'nics')
+    WHERE cables > 0);
 
 -- Drops the figures that have too few points to show anything.
 DELETE FROM chart_data WHERE (chart, experiment, collective, panel) IN (

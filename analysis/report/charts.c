@@ -25,8 +25,8 @@ static const axis size = {"Size", SIZES}, chunk = {"Chunk", SIZES}, nodes = {"No
                   nics = {"NICs", FROM_ZERO}, named_by_rows = {NULL, FROM_ZERO},
                   slowdown = {"Time over that of the job alone", FROM_ZERO};
 
-static const char cost_note[] =
-    "The higher and the further left, the better. The key is in order of speed.";
+static const char cost_note[] = "The higher and the further left, the better. The key is in order "
+                                "of speed, and gives each count in brackets.";
 
 static const chart charts[] = {
     {"bandwidth", "Bandwidth against size", LINES, &size, &bandwidth, ""},

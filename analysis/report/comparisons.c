@@ -191,7 +191,7 @@ static const char tables_sql[] =
 
 static const char workload_rows[] =
     TABLE_ROWS "(job IS NOT NULL OR collective = 'step') "
-               "AND (status <> 'ok' OR id IN (SELECT id FROM job_rows)) ORDER BY id";
+               "AND (status <> 'ok' OR id IN (SELECT id FROM job_rows)) ORDER BY ranks, id";
 
 static const char collective_rows[] = TABLE_ROWS
     "job IS NULL AND collective <> 'step' AND (status <> 'ok' OR id IN (SELECT id FROM %s)) "

@@ -36,23 +36,32 @@ SELECT * FROM (
             coalesce(faults, 'no fault'), NULL) AS with_faults,
         hardware AS with_hardware,
         layout AS with_layout,
-        iif(nodes > 1, coalesce(fabric, topology), NULL) AS with_fabric,
-        iif(nodes > 1, routing || ' routing', NULL) AS with_routing,
-        iif(max(racks) OVER job > 1, 'racks of ' || nodes_per_rack, NULL) AS with_racks,
-        iif(max(racks) OVER job > 1 AND backend = 'sim', printf('uplinks at %g:1', oversubscription), NULL)
+        iif(nodes > 1 OR varies_in_network, coalesce(fabric, topology), NULL) AS with_fabric,
+        iif(nodes > 1 OR varies_in_network, routing || ' routing', NULL) AS with_routing,
+        iif(has_racks OR varies_in_racks, 'racks of ' || nodes_per_rack, NULL) AS with_racks,
+        iif(backend = 'sim' AND (has_racks OR varies_in_uplinks OR oversubscription <> 1),
+            printf('%s at %g:1', iif(fabric LIKE 'torus%', 'links', 'uplinks'), oversubscription), NULL)
             AS with_uplinks,
-        iif(max(racks) OVER job > 1, placement || ' placement', NULL) AS with_placement,
+        iif(has_racks OR varies_in_placement, placement || ' placement', NULL) AS with_placement,
         iif(routing = 'ecmp' OR placement = 'random' OR collective = 'alltoallv', 'seed ' || seed, NULL)
             AS with_seed,
         nullif(net, 'shm') AS with_net,
+        iif(collective = 'alltoallv', value_in(command, '--counts'), NULL) AS with_counts,
         dtype AS with_dtype,
         op AS with_op,
         'root ' || root AS with_root,
         iif(in_place, 'in place', '') AS with_place,
         iif(registered, 'registered', '') AS with_registration
-    -- The rows of a workload have one fingerprint, but for what follows a dot.
     FROM (SELECT chosen.*, coalesce(recency, id) AS recency, shared, own,
-            iif(job IS NULL, NULL, substr(fingerprint, 1, instr(fingerprint || '.', '.') - 1)) AS point
-        FROM chosen LEFT JOIN recalls USING (id) LEFT JOIN override_parts USING (experiment, overrides))
-    WINDOW job AS (PARTITION BY experiment, collective, nodes))
+            -- The rows of a workload have one fingerprint, but for what follows a dot.
+            iif(job IS NULL, NULL, substr(fingerprint, 1, instr(fingerprint || '.', '.') - 1)) AS point,
+            -- A setting that seldom matters on one node or in one rack is still named if it was swept.
+            max(racks) OVER (PARTITION BY experiment, collective, nodes) > 1 AS has_racks,
+            min(coalesce(fabric, topology) || routing) OVER sweep
+                <> max(coalesce(fabric, topology) || routing) OVER sweep AS varies_in_network,
+            min(nodes_per_rack) OVER sweep <> max(nodes_per_rack) OVER sweep AS varies_in_racks,
+            min(oversubscription) OVER sweep <> max(oversubscription) OVER sweep AS varies_in_uplinks,
+            min(placement) OVER sweep <> max(placement) OVER sweep AS varies_in_placement
+        FROM chosen LEFT JOIN recalls USING (id) LEFT JOIN override_parts USING (experiment, overrides)
+        WINDOW sweep AS (PARTITION BY experiment, collective, machine)))
 WHERE is_latest OR backend <> 'sim';

@@ -7,6 +7,7 @@
 #include "numbers.h"
 #include "results/row.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,15 +17,14 @@ enum {
     KEY_LEFT = 26,
     KEY_ROW = 20,
     KEY_SAMPLE = 28,
-    LETTER = 7,
+    KEY_TEXT = KEY_SAMPLE + 7, /* from the start of an entry of the key to its label */
+    KEY_GAP = 15,
+    BAR_TEXT = RIGHT + 6,
     BAR_ROW = 40,
     BAR_THICKNESS = 15,
     TEXT_ROW = 17,
     MAX_CELLS = 64
 };
-
-/* The bytes in a line of a label. So many digits, which are wider than most letters, just fit. */
-enum { KEY_LINE_BYTES = 67, BAR_LINE_BYTES = 70 };
 
 /* Okabe and Ito's, which colour-blind readers can tell apart, but for a darker yellow. In print the
  * shapes of the points tell the lines apart. */
@@ -42,27 +42,45 @@ typedef struct series {
 typedef struct legend {
     series series[MAX_SERIES];
     int count, left_out, columns;
-    int line_bytes, lines; /* of its labels, the longest of which may take several */
+    int line_width, lines; /* of its labels, the longest of which may take several */
 } legend;
 
-/* How much of a label goes on one line. It ends after a comma or else a space, if it can. */
-static int first_line_bytes(const char *label, int most)
+/* No less than the width in Arial, at DRAWING_FONT, of the character that the byte starts. */
+static int letter_width(char byte)
 {
-    if ((int)strlen(label) <= most)
-        return (int)strlen(label);
-    for (const char *separator = ", +"; *separator; separator++)
+    if (!isascii(byte))
+        return text_is_continuation(byte) ? 0 : DRAWING_FONT;
+    return strchr(" !'(),-./:;I[]fijlrt|", byte) ? 5
+           : strchr("%@MWmw", byte)              ? DRAWING_FONT
+           : islower(byte) || isdigit(byte)      ? 8
+                                                 : 11;
+}
+
+static int label_width(const char *label)
+{
+    int width = 0;
+    for (; *label; label++)
+        width += letter_width(*label);
+    return width;
+}
+
+/* How much of a label goes on one line. It ends after a comma or else a space, if it can. */
+static int first_line_bytes(const char *label, int line_width)
+{
+    int most = 0;
+    while (label[most] && (line_width -= letter_width(label[most])) >= 0)
+        most++;
+    for (const char *separator = ", +"; label[most] && *separator; separator++)
         for (int bytes = most; bytes > most / 2; bytes--)
             if (label[bytes - 1] == *separator)
                 return bytes + (label[bytes] == ' ');
-    while (text_is_continuation(label[most]))
-        most--;
     return most;
 }
 
-static int count_lines(const char *label, int line_bytes)
+static int count_lines(const char *label, int line_width)
 {
     int lines = 1;
-    while (*(label += first_line_bytes(label, line_bytes)))
+    while (*(label += first_line_bytes(label, line_width)))
         lines++;
     return lines;
 }
@@ -73,7 +91,7 @@ static void put_label(FILE *script, const char *label, const legend *legend, dou
                       double top, double height)
 {
     for (int line = 0; *label; line++) {
-        const int bytes = first_line_bytes(label, legend->line_bytes);
+        const int bytes = first_line_bytes(label, legend->line_width);
         fputs("set label ", script);
         gnuplot_put_text(script, label, (size_t)bytes);
         fprintf(script, " at screen %g,%g\n", left / DRAWING_WIDTH,
@@ -90,9 +108,10 @@ static int row_height(const legend *legend, int usual)
 
 static legend legend_of(const figure *figure)
 {
-    legend legend = {.line_bytes = figure->chart->style == BARS ? BAR_LINE_BYTES : KEY_LINE_BYTES,
+    legend legend = {.line_width = DRAWING_WIDTH -
+                                   (figure->chart->style == BARS ? BAR_TEXT : KEY_LEFT + KEY_TEXT),
                      .lines = 1};
-    size_t longest = 0;
+    int widest = 0;
     for (size_t i = 0; i < json_array_size(figure->rows); i++) {
         const json_t *row = json_array_get(figure->rows, i),
                      *last = json_array_get(figure->rows, i - 1);
@@ -108,12 +127,12 @@ static legend legend_of(const figure *figure)
                             (strcmp(row_text(row, "colour"), row_text(last, "colour")) != 0);
             legend.series[legend.count++] =
                 (series){label, i, i, colour, row_number(row, "is_dashed") != 0};
-            longest = MAX(longest, strlen(label));
-            legend.lines = MAX(legend.lines, count_lines(label, legend.line_bytes));
+            widest = MAX(widest, label_width(label));
+            legend.lines = MAX(legend.lines, count_lines(label, legend.line_width));
         }
         legend.series[legend.count - 1].end += !legend.left_out;
     }
-    legend.columns = MAX((DRAWING_WIDTH - KEY_LEFT) / ((int)longest * LETTER + KEY_SAMPLE + 22), 1);
+    legend.columns = MAX((DRAWING_WIDTH - KEY_LEFT) / (KEY_TEXT + widest + KEY_GAP), 1);
     return legend;
 }
 
@@ -182,7 +201,7 @@ static void write_key(FILE *script, const figure *figure, const legend *legend)
                 y);
         put_points(script, series);
         fputc('\n', script);
-        put_label(script, series->label, legend, left + KEY_SAMPLE + 7, y * height, height);
+        put_label(script, series->label, legend, left + KEY_TEXT, y * height, height);
     }
 }
 
@@ -246,8 +265,8 @@ static void write_bars(FILE *script, const figure *figure, const legend *legend)
         fprintf(script, "set label '%.*f' at %g,%g offset 0.6,0\n",
                 scale == PERCENTAGES ? 0 : (length < 9.995) + (length < 99.95), length, length,
                 top + BAR_THICKNESS / 2.0);
-        const int spare_lines = legend->lines - count_lines(series->label, legend->line_bytes);
-        put_label(script, series->label, legend, RIGHT + 6,
+        const int spare_lines = legend->lines - count_lines(series->label, legend->line_width);
+        put_label(script, series->label, legend, BAR_TEXT,
                   height - TOP - pitch * i - spare_lines * TEXT_ROW - BAR_ROW / 4.0, height);
     }
     fputs("plot -1\n", script);

@@ -137,7 +137,8 @@ static char *machine_as_json(const machine *machine)
 
 static int64_t simulated_gpus(const point *point, const layout *layout)
 {
-    return point->machine.is_gpu_shared ? layout->nodes : layout->ranks;
+    const value *asked = point->values[OPTION_GPUS]; /* which may not fill its nodes */
+    return point->machine.is_gpu_shared ? layout->nodes : asked ? asked->number : layout->ranks;
 }
 
 static double algbw_gbs(const outcome *outcome)

@@ -56,7 +56,10 @@ static void print_cell(table_line *line, const char *text, int width, bool is_ri
 
 static void print_headings(const column_list *columns, const int *widths, FILE *file)
 {
-    for (int is_units = 0; is_units < 2; is_units++) {
+    bool has_units = false;
+    for (int i = 0; i < columns->count; i++)
+        has_units |= columns->items[i]->style.unit != NULL;
+    for (int is_units = 0; is_units <= has_units; is_units++) {
         table_line line = {file, 1};
         fputc('#', file);
         for (int i = 0; i < columns->count; i++) {

@@ -40,7 +40,7 @@ static const struct {
 } plain_settings[] = {
     {"backend", AS_TEXT, {"backend", ROLE_CHOICE, .place = PLACE_WORKLOAD, .needs_no_name = true}},
     {"job", AS_TEXT, {"job", ROLE_WORK, .usual = "main", .place = PLACE_WORKLOAD}},
-    {"model", AS_TEXT, {"model", ROLE_WORK, .place = PLACE_WORKLOAD, .needs_no_name = true}},
+    {"model", AS_TEXT, {"model", ROLE_WORK, .absent = "-", .place = PLACE_WORKLOAD, .needs_no_name = true}},
     {"collective", AS_TEXT, {"collective", ROLE_WORK, .usual = "step", .place = PLACE_CALL}},
     {"nodes", AS_NUMBER, {"nodes", ROLE_CHOICE, .place = PLACE_CALL, .is_implied = true}},
     {"machine",
@@ -115,14 +115,15 @@ static void add_plain_settings(cell_table *table, const json_t *row)
 }
 
 /* More GPUs share the work of a model's step. Anything else on more ranks is other work. */
-static void add_ranks(cell_table *table, const json_t *row)
+static void add_ranks(cell_table *table, const json_t *row, const json_t *flags)
 {
     const bool is_model = *row_text(row, "model");
+    const column_style style = {is_model ? "gpus" : "ranks", is_model ? ROLE_CHOICE : ROLE_WORK,
+                                .place = PLACE_CALL, .is_number = true};
+    /* A command has --gpus only if that was declined, for not filling its nodes. */
+    set(table, style, row_text(flags, "gpus"));
     if (row_number(row, "ranks") > 0)
-        set(table,
-            (column_style){is_model ? "gpus" : "ranks", is_model ? ROLE_CHOICE : ROLE_WORK,
-                           .place = PLACE_CALL, .is_number = true},
-            format_fixed(row_number(row, "ranks"), 0).text);
+        set(table, style, format_fixed(row_number(row, "ranks"), 0).text);
 }
 
 static void add_call(cell_table *table, const json_t *row)
@@ -198,21 +199,19 @@ static void add_flag(cell_table *table, const json_t *row, const char *name, con
     const int place = role == ROLE_WORK     ? PLACE_WORKLOAD
                       : role == ROLE_CHOICE ? PLACE_LAYOUT
                                             : PLACE_SETTINGS;
-    set(table,
-        (column_style){name, role, .absent = role == ROLE_SPARE ? "default" : NULL, .place = place,
-                       .is_flag_only = true},
+    /* A row without the scenario or the replay of another row does other work. */
+    const bool is_source = strcmp(name, "scenario") == 0 || strcmp(name, "replay") == 0;
+    const char *absent = role == ROLE_SPARE ? "default" : is_source ? "-" : NULL;
+    set(table, (column_style){name, role, .absent = absent, .place = place, .is_flag_only = true},
         text);
 }
 
 /* The command has every option that made the point, so two points never look alike. */
-static void add_flags(cell_table *table, const json_t *row)
+static void add_flags(cell_table *table, const json_t *row, json_t *flags)
 {
-    json_t *flags = assignments_in_command(row_text(row, "command"));
-    table->lacks_memory |= !flags;
     for (void *at = json_object_iter(flags); at; at = json_object_iter_next(flags, at))
         add_flag(table, row, json_object_iter_key(at),
                  json_string_value(json_object_iter_value(at)));
-    json_decref(flags);
 }
 
 /* ---- Figures ---- */
@@ -263,12 +262,15 @@ static void add_figures(cell_table *table, const json_t *row)
 
 void row_cells_add(cell_table *table, const json_t *row)
 {
+    json_t *flags = assignments_in_command(row_text(row, "command"));
+    table->lacks_memory |= !flags;
     table->rows++;
     add_plain_settings(table, row);
-    add_ranks(table, row);
+    add_ranks(table, row, flags);
     add_call(table, row);
     add_lists(table, row);
-    add_flags(table, row);
+    add_flags(table, row, flags);
+    json_decref(flags);
     if (json_is_number(json_object_get(row, "time_us")))
         add_figures(table, row);
 }
