@@ -351,7 +351,7 @@ int main(void)
                                          TEST(a_collective_has_its_speed_against_cost),
                                          TEST(no_swept_row_is_taken_for_a_repeat),
                                          TEST(a_run_is_set_against_its_own_simulation),
-TEST(a_figures_name_has_only_whole_words),
+                                         TEST(a_figures_name_has_only_whole_words),
                                          TEST(winners_are_of_current_rows_and_of_medians),
                                          TEST(no_gain_is_claimed_within_the_errors),
                                          TEST(users_text_stays_text),

@@ -109,11 +109,13 @@ FROM sketches, json_each(sketch, '$.busiest');
 CREATE TEMP TABLE job_bars AS
 SELECT *, substr(job_label, 3) AS job_panel, substr(job_label || setting, 3) AS row_panel,
     iif(setting = '', job, substr(setting, 3)) AS bar,
-    iif(count(*) OVER job > max_series(), row_number() OVER (job ORDER BY NOT is_usable, time_us),
+    row_number() OVER by_speed AS speed_rank,
+    iif(count(*) OVER job > max_series(), row_number() OVER by_speed,
         row_number() OVER (job ORDER BY ranks, id)) AS bar_rank,
     iif(min(time_us) OVER job < 1e6, 1e3, 1e6) AS unit_us,
     iif(min(time_us) OVER job < 1e6, 'Time (ms)', 'Time (s)') AS time_axis
-FROM job_rows WINDOW job AS (PARTITION BY experiment, job);
+FROM job_rows
+WINDOW job AS (PARTITION BY experiment, job), by_speed AS (job ORDER BY NOT is_usable, time_us);
 
 INSERT INTO chart_data
 SELECT 'steps', experiment, '', job_panel, 0, constants,
@@ -128,19 +130,19 @@ SELECT 'slowdown', experiment, '', job_panel, 0, constants,
     bar, '', NOT is_usable, bar_rank, slowdown, NULL, NULL
 FROM job_bars WHERE slowdown > 0
 UNION ALL
-SELECT 'exposed', experiment, '', row_panel, id, constants,
+SELECT 'exposed', experiment, '', row_panel, speed_rank, constants,
     'computing', 'computing', 0, -time_us, coalesce(compute_us, time_us - exposed_us) / 1000, NULL, NULL
 FROM job_bars WHERE collective = 'step'
 UNION ALL
-SELECT 'exposed', experiment, '', row_panel, id, constants,
+SELECT 'exposed', experiment, '', row_panel, speed_rank, constants,
     iif(params LIKE '%pipeline=%', 'pipeline bubble', 'idle'), '', 0, -bubble_us, bubble_us / 1000, NULL, NULL
 FROM job_bars WHERE bubble_us > 0
 UNION ALL
-SELECT 'exposed', experiment, '', row_panel, id, constants,
+SELECT 'exposed', experiment, '', row_panel, speed_rank, constants,
     'recorded communication', '', 0, -exposed_us, exposed_us / 1000, NULL, NULL
 FROM job_bars WHERE exposed_us > 0 AND params LIKE '%,times=recorded%'
 UNION ALL
-SELECT 'exposed', experiment, '', row_panel, step.id, step.constants,
+SELECT 'exposed', experiment, '', row_panel, speed_rank, step.constants,
     part.operation, '', 0, -avg(part.exposed_us), avg(part.exposed_us) / 1000, NULL, NULL
 FROM job_bars AS step JOIN described AS part USING (experiment, command, job)
 WHERE part.operation IS NOT NULL AND part.exposed_us > 0 GROUP BY step.id, part.operation;

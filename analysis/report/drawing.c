@@ -247,8 +247,10 @@ static void put_bar(FILE *script, const series *series, double length, double to
 /* The y axis is in pixels, downwards. */
 static void write_bars(FILE *script, const figure *figure, const legend *legend)
 {
-    const double longest = axis_range_of(figure->rows, "x").most, height = drawing_height(figure),
-                 pale = 0.45;
+    const double height = drawing_height(figure), pale = 0.45;
+    double longest = 0;
+    for (int i = 0; i < legend->count; i++)
+        longest = fmax(longest, row_number(json_array_get(figure->rows, (size_t)i), "x"));
     const int pitch = row_height(legend, BAR_ROW);
     const scale scale = figure->chart->x->scale;
     axis_write(script, "x", scale, (axis_range){0, scale == FROM_ZERO ? 1.06 * longest : longest});

@@ -40,7 +40,9 @@ static const struct {
 } plain_settings[] = {
     {"backend", AS_TEXT, {"backend", ROLE_CHOICE, .place = PLACE_WORKLOAD, .needs_no_name = true}},
     {"job", AS_TEXT, {"job", ROLE_WORK, .usual = "main", .place = PLACE_WORKLOAD}},
-    {"model", AS_TEXT, {"model", ROLE_WORK, .absent = "-", .place = PLACE_WORKLOAD, .needs_no_name = true}},
+    {"model",
+     AS_TEXT,
+     {"model", ROLE_WORK, .absent = "-", .place = PLACE_WORKLOAD, .needs_no_name = true}},
     {"collective", AS_TEXT, {"collective", ROLE_WORK, .usual = "step", .place = PLACE_CALL}},
     {"nodes", AS_NUMBER, {"nodes", ROLE_CHOICE, .place = PLACE_CALL, .is_implied = true}},
     {"machine",
