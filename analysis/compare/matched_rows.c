@@ -86,13 +86,13 @@ static bool choose(matched_rows *matched_rows, choices *choices, int setting, co
 static bool choose_text(matched_rows *matched_rows, choices *choices, option_id option,
                         const char *text, status *status)
 {
-    return choose(matched_rows, choices, option, text, 0, status);
+    return choose(matched_rows, choices, (int)option, text, 0, status);
 }
 
 static bool choose_number(matched_rows *matched_rows, choices *choices, option_id option,
                           int64_t number, status *status)
 {
-    return choose(matched_rows, choices, option, NULL, number, status);
+    return choose(matched_rows, choices, (int)option, NULL, number, status);
 }
 
 static bool choose_real(matched_rows *matched_rows, choices *choices, option_id option,

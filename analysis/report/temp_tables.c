@@ -100,15 +100,14 @@ bool temp_tables_create(sqlite3 *snapshot, status *status)
 {
     static const struct {
         const char *name;
-        int arguments;
         void (*function)(sqlite3_context *, int, sqlite3_value **);
-        int number;
-    } functions[] = {{"size_in_words", 1, size_in_words, 0},
-                     {"size_asked_for", 2, size_as_asked, 0},
-                     {"is_clearly_faster", 4, clearly_faster, 0},
-                     {"list_as_json", 1, list_as_json, 0},
-                     {"max_drawn_links", 0, constant, MAX_DRAWN_LINKS},
-                     {"max_series", 0, constant, MAX_SERIES}};
+        int arguments, number;
+    } functions[] = {{"size_in_words", size_in_words, .arguments = 1},
+                     {"size_asked_for", size_as_asked, .arguments = 2},
+                     {"is_clearly_faster", clearly_faster, .arguments = 4},
+                     {"list_as_json", list_as_json, .arguments = 1},
+                     {"max_drawn_links", constant, .number = MAX_DRAWN_LINKS},
+                     {"max_series", constant, .number = MAX_SERIES}};
     for (int i = 0; i < COUNT_OF(functions); i++)
         sqlite3_create_function(snapshot, functions[i].name, functions[i].arguments, SQLITE_UTF8,
                                 (void *)&functions[i].number, functions[i].function, NULL, NULL);
