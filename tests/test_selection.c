@@ -116,9 +116,9 @@ static void a_step_comes_with_its_operations(void)
 static void the_commands_take_them(void)
 {
     create_sweep();
-    write_file("default.yaml", "placement: random\nchunk: 1M\n");
+    write_file("default.yaml", "placement: random\nchunk: 1M\nnodes: 9\nalgo: tree\nsize: 1G\n");
     CHECK_CONTAINS(shell("tutti report default.yaml --db s.db --oversubscription 4 --where 'id>9' "
-                         "--where id!=11 && grep Rows: report.html")
+                         "--where id!=11 --cores 1 && grep Rows: report.html")
                        ->out,
                    "Rows: 2 simulated");
 
