@@ -102,8 +102,7 @@ static void aliases_give_the_same_point(void)
 {
     static const char *const commands[] = {
         "tutti sim --model gpt2 --tensor 2 --pipeline 2 --sequence 512 --global-batch 2 --gpus 4",
-        "tutti sim --model openai-community/gpt2 --tp 2 --pp=2 --seq-len 0.5k --global_batch 2 "
-        "--world-size 4",
+        "tutti sim --model openai-community/gpt2 --tp 2 --pp=2 --seq 0.5k --global_batch 2 --np 4",
         "tutti sim in/aliases.yaml",
     };
     shell("mkdir in");

@@ -14,7 +14,7 @@ const alias option_aliases[] = {
     {"gbs global-batch-size", .name = "global-batch"},
     {"mbs micro-batch-size", .name = "micro-batch"},
     {"zero-stage", .name = "zero"},
-    {"ranks num-gpus world-size ntasks np", .name = "gpus"},
+    {"num-gpus world-size ntasks np", .name = "gpus"},
     {"nnodes num-nodes", .name = "nodes"},
     {"nproc-per-node ntasks-per-node", .name = "gpus-per-node"},
     {"algorithm", .name = "algo"},
@@ -27,6 +27,7 @@ const alias option_aliases[] = {
                "--pipeline, so give --gpus"},
     {"batch batch-size bs", .advice = "could be --global-batch, the sequences in a step, or "
                                       "--micro-batch, those that a GPU takes at once"},
+    {"ranks", .advice = "could be --gpus, how many there are, or --only-ranks, those to show"},
     {"b e minbytes maxbytes", .advice = "is one end of a range here, as in --size 8..128M"},
     {0},
 };

@@ -28,7 +28,7 @@ static bool suggest_multiples(const char *flag, int64_t number, int64_t step, st
     text_append(status->message, sizeof status->message, "; try %s ", flag);
     if (below)
         text_append(status->message, sizeof status->message, "%lld or ", (long long)below);
-    text_append(status->message, sizeof status->message, "%lld", (long long)(below + step));
+    text_append(status->message, sizeof status->message, "%lld", (long long)below + step);
     return false;
 }
 
