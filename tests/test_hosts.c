@@ -345,13 +345,25 @@ static void a_port_that_manages_the_nvswitches_is_passed_over(void)
     shell(
         "mount -t tmpfs tmpfs /sys/class && cd /sys/class && mkdir -p infiniband/bridge/device && "
         "printf '\\202\\000\\000VA\\013SMDL=SW_MNG' >infiniband/bridge/device/vpd");
+    /* The mark is hidden from all but root. `dual` is an adapter with two virtual functions. */
+    shell("cd /sys/class && for f in 05:00.0 05:00.1 05:00.2 05:00.3 18:00.0 18:00.1 18:00.2 "
+          "18:00.3; "
+          "do mkdir $f && echo 0x1021 >$f/device; done && echo 0x101e | tee 18:00.[23]/device && "
+          "mkdir infiniband/unmarked infiniband/dual && ln -s ../../05:00.1 "
+          "infiniband/unmarked/device "
+          "&& ln -s ../../18:00.1 infiniband/dual/device");
     rdma_port host[] = {{"bridge", .number = 1, .gigabits = 100},
+                        {"unmarked", .number = 1, .gigabits = 100},
                         {"roce", .number = 1, .gigabits = 100, .is_ethernet = true}};
+    rdma_port dual = {"dual", .number = 1, .gigabits = 100};
     status status;
-    CHECK_EQUAL(ports_choose(&(port_list){host, 2, 2}, "verbs", &(device_filter){0}, &status),
+    CHECK_EQUAL(ports_choose(&(port_list){host, 3, 3}, "verbs", &(device_filter){0}, &status),
                 TRANSPORT_USABLE);
     CHECK_CONTAINS(host[0].why_unused, "it only manages the NVSwitches");
-    CHECK(!*host[1].why_unused);
+    CHECK_CONTAINS(host[1].why_unused, "it only manages the NVSwitches");
+    CHECK(!*host[2].why_unused);
+    CHECK_EQUAL(ports_choose(&(port_list){&dual, 1, 1}, "verbs", &(device_filter){0}, &status),
+                TRANSPORT_USABLE);
     shell("umount /sys/class");
 }
 

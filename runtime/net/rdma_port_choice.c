@@ -4,6 +4,7 @@
 #include "system/variables.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -50,12 +51,10 @@ static device_match match_port(const rdma_port *port, const device_filter *nics)
     return device_filter_match(nics, port->device, port->number);
 }
 
-/* Such a port is active InfiniBand, but leads to no other host. NVIDIA's fabric manager finds it by
- * this mark in its vital product data, which is slow to read, and which only root may read. */
-static bool manages_nvswitch(const rdma_port *port)
+/* NVIDIA's fabric manager finds the bridge to the NVSwitches by this mark in its vital product
+ * data, which is slow to read, and which only root may read. */
+static bool has_bridges_mark(const rdma_port *port)
 {
-    if (port->is_ethernet || port->gigabits > management_gigabits)
-        return false;
     static const char mark[] = "SW_MNG";
     char path[128], data[4 * KIB];
     snprintf(path, sizeof path, "/sys/class/infiniband/%s/device/vpd", port->device);
@@ -65,6 +64,37 @@ static bool manages_nvswitch(const rdma_port *port)
     const size_t bytes = fread(data, 1, sizeof data, file);
     fclose(file);
     return memmem(data, bytes, mark, strlen(mark));
+}
+
+static bool is_connectx_7(const char *pci_function)
+{
+    char path[PATH_MAX + sizeof "/device"], id[8] = "";
+    snprintf(path, sizeof path, "%s/device", pci_function);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    const bool is_read = fgets(id, sizeof "0x1021", file);
+    fclose(file);
+    return is_read && strcmp(id, "0x1021") == 0; /* its virtual functions have another id */
+}
+
+/* Any user can see that the bridge is a ConnectX-7 with four physical functions. One that serves
+ * as an InfiniBand adapter has a function for each port, and at most two ports. */
+static bool has_bridges_functions(const rdma_port *port)
+{
+    char link[128], function[PATH_MAX];
+    snprintf(link, sizeof link, "/sys/class/infiniband/%s/device", port->device);
+    if (!realpath(link, function) || !is_connectx_7(function))
+        return false;
+    function[strlen(function) - 1] = '3';
+    return is_connectx_7(function);
+}
+
+/* Such a port is active InfiniBand, but leads to no other host. */
+static bool manages_nvswitch(const rdma_port *port)
+{
+    return !port->is_ethernet && port->gigabits <= management_gigabits &&
+           (has_bridges_functions(port) || has_bridges_mark(port));
 }
 
 /* The rate comes first, which also passes over the NVSwitch's ports where they cannot be told. */
