@@ -13,6 +13,12 @@
     "#  Rank  1 Group  0 Pid 12 on gpu1 device  1 [0000:c4:00] Some GPU\n"                   \
     "#  Rank  2 Group  0 Pid 13 on gpu1 device  2 [0000:c5:00] Some GPU\n"                   \
     "#  Rank  3 Group  0 Pid 14 on gpu2 device  0 [0000:c3:00] Some GPU\n"
+#define EVEN_DEVICES                                                                         \
+    "# nThread 1 nGpus 1 minBytes 8 maxBytes 64 step: 2(factor) warmup iters: 5 iters: 20\n" \
+    "#  Rank  0 Group  0 Pid 11 on gpu1 device  0 [0000:c3:00] Some GPU\n"                   \
+    "#  Rank  1 Group  0 Pid 12 on gpu1 device  1 [0000:c4:00] Some GPU\n"                   \
+    "#  Rank  2 Group  0 Pid 13 on gpu2 device  0 [0000:c3:00] Some GPU\n"                   \
+    "#  Rank  3 Group  0 Pid 14 on gpu2 device  1 [0000:c4:00] Some GPU\n"
 #define HEADING                                                                       \
     "#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n" \
     "#  (B) (elements) (us) (GB/s) (GB/s) (us) (GB/s) (GB/s)\n"
@@ -231,12 +237,12 @@ static void every_version_of_the_table_is_read(void)
     check_rows(NAME("alltoallv") DEVICES HEADING
                "1000000 0 f8e4m3 none -1 100.00 10.00 7.50 0 125.00 8.00 6.00 N/A\n",
                "", "alltoallv float8_e4m3 0 100 ok, alltoallv float8_e4m3 1 125 ok");
-    check_rows(NAME("sendrecv") DEVICES HEADING
+    check_rows(NAME("sendrecv") EVEN_DEVICES HEADING
                "1000000000000 125000000000 double sum -1 1.0e+08 10.00 10.00 0\n",
                "", "sendrecv float64 0 1e+08 ok");
     /* Until 2020, an all-gather's algbw was its busbw. The asterisk is rccl-tests'. */
-    check_rows(DEVICES "# size count type time algbw busbw error time algbw busbw error\n"
-                       "1000000 125000 half 100.0 7.50 7.50 1e-03* 125.0 6.00 6.00 0e+00",
+    check_rows(EVEN_DEVICES "# size count type time algbw busbw error time algbw busbw error\n"
+                            "1000000 125000 half 100.0 7.50 7.50 1e-03* 125.0 6.00 6.00 0e+00",
                "--collective all_gather",
                "all_gather float16 0 100 failed, all_gather float16 1 125 ok");
     check_rows("# Rank 0 on a device 0 [0x06] P100\n# Rank 1 on a device 1 [0x07] P100\n"
@@ -282,14 +288,15 @@ static void a_named_run_is_checked_too(void)
         {NAME("all_gather") DEVICES HEADING FIRST, "it has an operator, sum"},
         {NAME("reduce") DEVICES HEADING FIRST, "it has no root"},
         {NAME("reduce_scatter") DEVICES HEADING FIRST, "is 12.00, and would be 6.00"},
-        {NAME("broadcast") DEVICES HEADING "8 2 float none 4 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n",
+        {NAME("broadcast") EVEN_DEVICES HEADING
+         "8 2 float none 4 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n",
          "its root is rank 4"},
         {NAME("alltoall") DEVICES HEADING "64 2 float none -1 9.5 0.01 0.01 0 9.6 0.01 0.01 0\n",
          "its figures fit 8 ranks"},
-        {NAME("broadcast") DEVICES "...\n" HEADING
-                                   "8 2 float none 0 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n",
+        {NAME("broadcast") EVEN_DEVICES "...\n" HEADING
+                                        "8 2 float none 0 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n",
          "seems to be cut short"},
-        {NAME("broadcast") DEVICES
+        {NAME("broadcast") EVEN_DEVICES
          "gpu1:11:19 [0] NCCL INFO comm 0x1 rank 0 nranks 6 cudaDev 0\n" HEADING
          "8 2 float none 0 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n",
          "NCCL's messages give 6 ranks"},
@@ -301,7 +308,7 @@ static void a_named_run_is_checked_too(void)
     /* What is left out here is something else, as the bandwidths show. */
     import(NAME("all_reduce") DEVICES "...\n" HEADING FIRST SECOND, "");
     check_clean_rows();
-    CHECK_CONTAINS(import(NAME("broadcast") DEVICES
+    CHECK_CONTAINS(import(NAME("broadcast") EVEN_DEVICES
                           "Loading ../plugin.so...\n" HEADING
                           "8 2 float none 0 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n",
                           "")
@@ -405,7 +412,7 @@ static void an_echoed_launcher_shows_a_cut_list(void)
         {"mpirun -np 8 hostname\nbroadcast_perf -b 8", true},
         {"mpirun -np 8 reduce_perf -b 8", true},
     };
-    write_file("run", NAME("broadcast") DEVICES HEADING
+    write_file("run", NAME("broadcast") EVEN_DEVICES HEADING
                "8 2 float none 0 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n");
     for (int i = 0; i < COUNT_OF(cases); i++) {
         in_case("%s", cases[i].command);
@@ -417,6 +424,30 @@ static void an_echoed_launcher_shows_a_cut_list(void)
     shell("rm tutti.db; { echo mpirun -np 8 broadcast_perf -b 8; grep -v gpu2 run; } >log; tutti "
           "import log --nodes 2");
     CHECK_QUERY("tutti.db", SHAPES, "2x4");
+}
+
+static void a_cut_list_shows_even_where_the_figures_say_nothing(void)
+{
+    static const char *const cuts[] = {
+        "/Rank  3/d",
+        "/Rank  3/d; s/\\(Rank  2 Group\\).*/\\1/",
+        "/Rank  2/,/elements/d",
+        "/Rank  3/d; s/.*Rank  2.*/gpu1:12:19 [1] NCCL INFO comm 0x1 rank 1 nranks 4 cudaDev 1/",
+    };
+    static const char *const runs[] = {
+        NAME("broadcast") EVEN_DEVICES HEADING "8 2 float none 0 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n",
+        NAME("sendrecv") EVEN_DEVICES HEADING "8 2 float sum -1 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n"};
+    for (int i = 0; i < COUNT_OF(cuts); i++) {
+        write_file("run", runs[i % 2]);
+        shell("rm -f tutti.db; sed '%s' run >log", cuts[i]);
+        check_rejected("tutti import log >remarks", "cut short",
+                       "give --nodes and --gpus-per-node");
+        shell("tutti import log --nodes 2 --gpus-per-node 2");
+        CHECK_QUERY("tutti.db", SHAPES, "2x2");
+    }
+    shell("rm tutti.db; { echo mpirun -np 3 sendrecv_perf; sed '/Rank  3/d' run; } >log; tutti "
+          "import log");
+    CHECK_QUERY("tutti.db", "SELECT min(ranks) FROM results", "3");
 }
 
 static void repeated_devices_are_on_other_nodes(void)
@@ -544,7 +575,7 @@ static void a_pin_belongs_to_its_own_run(void)
         {"Tue Jan  6 03:04:05 UTC 2026 gpu1: NCCL_PROTO=LL\n" RUN NEXT_RUN, "nccl - ll, nccl - ll"},
         {"2026-01-02T03:04:05Z + NCCL_PROTO=LL\n" RUN NEXT_RUN, "nccl - ll, nccl - -"},
         /* Sends and receives have no algorithm or protocol to pin. */
-        {REPORT("NCCL_PROTO", "LL") NAME("sendrecv") DEVICES HEADING
+        {REPORT("NCCL_PROTO", "LL") NAME("sendrecv") EVEN_DEVICES HEADING
          "8 2 float sum -1 9.5 0.00 0.00 0 9.6 0.00 0.00 N/A\n",
          "nccl - -"},
     };
@@ -573,6 +604,7 @@ int main(void)
                                TEST(rounding_refuses_no_healthy_run_and_hides_no_cut_list),
                                TEST(flags_serve_a_run_without_a_whole_list),
                                TEST(an_echoed_launcher_shows_a_cut_list),
+                               TEST(a_cut_list_shows_even_where_the_figures_say_nothing),
                                TEST(repeated_devices_are_on_other_nodes),
                                TEST(runs_side_by_side_are_told_apart_by_their_labels),
                                TEST(a_pin_is_found_however_it_is_shown),

@@ -46,7 +46,7 @@ typedef struct nccl_run {
     int iterations, gpus_per_process, ranks_per_gpu; /* each is 0 if the log does not say */
     int reported_ranks;                              /* by NCCL's own messages, or 0 */
     int launched_processes; /* by the mpirun or srun that the log echoes, or 0 */
-    bool has_ellipsis;      /* in or after its list of devices */
+    bool seems_cut;         /* by what follows its list of devices, or by a mark in it */
     bool gives_differences, gives_launch_times;
     int broken_lines, first_broken_line;
     nccl_env env;      /* as the job's script shows it */

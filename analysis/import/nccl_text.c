@@ -144,6 +144,8 @@ static bool enter_section(log_reader *reader, log_section section, bool is_new_r
         current(reader)->line = reader->line;
     if (section >= RESULTS)
         nccl_echo_finish(&reader->echo);
+    /* Whatever took the heading may have taken the last devices too. */
+    current(reader)->seems_cut |= stream->section == DEVICES && section == RESULTS;
     stream->section = section;
     return true;
 }
@@ -233,13 +235,22 @@ static bool is_ellipsis(const char *line, const words *words)
 
 /* ---- NCCL's messages ---- */
 
+/* Only the first devices are looked at, so that a long list costs no more than a short one. */
+static bool lists_process(const nccl_run *run, int process)
+{
+    for (int i = 0; i < MIN(run->devices.count, MAX_GPUS_PER_NODE); i++)
+        if (run->devices.items[i].process == process)
+            return true;
+    return false;
+}
+
 /* NCCL reports most variables between a run's devices and its results, and a few later. */
 static void read_message(log_reader *reader, const char *message, int process)
 {
     nccl_run *run = is_in_run(reader) ? current(reader) : NULL;
     const bool is_of_rank_0 = run && run->devices.count && run->devices.items[0].process == process;
     const char *ranks = strstr(message, " nranks ");
-    if (ranks && is_of_rank_0 && reader->stream->section < RESULTS)
+    if (ranks && run && reader->stream->section < RESULTS && lists_process(run, process))
         run->reported_ranks = nccl_read_int(ranks + strlen(" nranks "));
 
     nccl_env report;
@@ -270,9 +281,11 @@ static bool read_row(log_reader *reader, const words *words, int start)
 static bool read_other_line(log_reader *reader, char *line, const words *words)
 {
     log_stream *stream = reader->stream;
+    /* What is left of the next device's line also shows a cut. */
     if (stream->section == DEVICES && reader->line <= stream->last_device_line + 2 &&
-        is_ellipsis(line, words))
-        current(reader)->has_ellipsis = true;
+        (is_ellipsis(line, words) ||
+         words_number_after(words, "Rank") == current(reader)->devices.count))
+        current(reader)->seems_cut = true;
     if (strstr(line, "test concluded:") && stream->section >= HEADING &&
         current(reader)->is_program_guessed)
         read_name(reader, line);
