@@ -476,6 +476,56 @@ static void old_traces_have_sizes_only_as_shapes(void)
     check_rejected(SIM "job", "all_reduce has no size", "record_shapes=True");
 }
 
+/* `operands` are the shapes of the operator's two buffers, or of what stands for them. */
+static void record_shapes(const char *name, const char *operands, const char *sent)
+{
+    const char *const format = "\"Input Dims\": [%s], \"Input type\": [\"%s\"]";
+    char operator[64], annotation[64];
+    snprintf(operator, sizeof operator, "c10d::%s_", name);
+    snprintf(annotation, sizeof annotation, "nccl:%s", name);
+    clear_job();
+    profiled_rank rank = begin_rank(0, 4);
+    call_cuda(&rank, "cudaLaunchKernel", 0);
+    put_event(&rank, "cpu_op", operator, 0, 2, format, operands,
+              operands[1] == ']' ? "TensorList" : "float");
+    put_event(&rank, "user_annotation", annotation, 0, 1, format, sent, "float");
+    run_kernel(&rank, "ncclKernel", NCCL_STREAM, 100);
+    close_trace(&rank);
+}
+
+static void shapes_give_the_whole_size_and_show_a_smaller_group(void)
+{
+    record_shapes("allreduce_coalesced", "[]", "[10, 10], [], [899]");
+    CHECK_EQUAL(cell(rows_of(SIM "job"), 1, "bytes"), 4000);
+    record_shapes("scatter", "[]", "[100]");
+    CHECK_EQUAL(cell(rows_of(SIM "job"), 1, "bytes"), 1600);
+    record_shapes("_all_gather_base", "[400], [100]", "[100]");
+    CHECK_EQUAL(cell(rows_of(SIM "job"), 1, "bytes"), 1600);
+
+    shell("sed -i '1s/4}/4, \"pg_config\": [{\"pg_name\": \"1\", \"pg_size\": 2}]}/' job/*");
+    check_rejected(SIM "job", "groups that have only some ranks", "PyTorch 2.5 or later");
+    record_shapes("_all_gather_base", "[200], [100]", "[100]");
+    check_rejected(SIM "job", "only some ranks take part", "PyTorch 2.5 or later");
+    record_shapes("_reduce_scatter_base", "[100], [200]", "[200]");
+    check_rejected(SIM "job", "only some ranks take part", "PyTorch 2.5 or later");
+}
+
+/* PyTorch records each rank's call as if every part were as long as its own. */
+static void uneven_parts_add_up_to_the_whole(void)
+{
+    for (int gathers = 0; gathers < 2; gathers++) {
+        clear_job();
+        for (int number = 0; number < 2; number++) {
+            profiled_rank rank = begin_rank(number, 2);
+            const int part = number ? 3000 : 1000;
+            communicate(&rank, MAIN_STREAM, NCCL_STREAM, gathers ? "all_gather" : "reduce_scatter",
+                        gathers ? part : 2 * part, PAIR);
+            end_rank(&rank);
+        }
+        CHECK_EQUAL(cell(rows_of(SIM "job"), 1, "bytes"), 4000);
+    }
+}
+
 /* One record around two launches is one call. A second launch that only an annotation describes is
  * another call, whose size is missing. */
 static void a_call_may_take_two_kernels(void)
@@ -676,6 +726,8 @@ int main(void)
                                TEST(an_all_to_all_keeps_its_splits),
                                TEST(many_sizes_share_rows_within_two_percent),
                                TEST(old_traces_have_sizes_only_as_shapes),
+                               TEST(shapes_give_the_whole_size_and_show_a_smaller_group),
+                               TEST(uneven_parts_add_up_to_the_whole),
                                TEST(a_call_may_take_two_kernels),
                                TEST(a_cuda_graph_may_compute_but_not_communicate),
                                TEST(folders_may_hold_other_things),

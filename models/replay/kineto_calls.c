@@ -116,8 +116,7 @@ static traced_call merged_call(const attachment *own, int index)
             other->start_us >= record->end_us || record->start_us >= other->end_us)
             continue;
         call.root = call.root == UNKNOWN ? other->call.root : call.root;
-        if (call.kind == CALL_ALLTOALL && call.out_bytes == UNKNOWN)
-            call.out_bytes = other->call.out_bytes;
+        call.out_bytes = call.out_bytes == UNKNOWN ? other->call.out_bytes : call.out_bytes;
     }
     return call;
 }
@@ -198,40 +197,56 @@ static bool check_nothing_pending(const attachment *own, status *status)
     return true;
 }
 
-/* Whether the trace names groups, and each of them has all the ranks. */
-static bool lists_only_the_world(const rank_trace *trace)
+/* Counts the named groups that have all the ranks, and those that have several but not all. */
+static void count_groups(const rank_trace *trace, int *worlds, int *smaller)
 {
-    int worlds = 0, others = 0;
     for (int i = 0; i < trace->groups.count; i++) {
         const process_group *group = &trace->groups.items[i];
-        worlds += *group->name && group->size == trace->world;
-        others += *group->name && group->size != trace->world;
+        *worlds += *group->name && group->size == trace->world;
+        *smaller += *group->name && group->size != trace->world && group->size != 1;
     }
-    return worlds && !others;
 }
 
-/* Each process group has its own stream in the versions that name no groups. */
+/* The two buffers of an all-gather or a reduce-scatter show how many ranks take part. */
+static bool has_fewer_ranks(const rank_trace *trace, const traced_call *call)
+{
+    const int64_t part = MIN(call->in_bytes, call->out_bytes);
+    return (call->kind == CALL_ALL_GATHER || call->kind == CALL_REDUCE_SCATTER) && part > 0 &&
+           MAX(call->in_bytes, call->out_bytes) / part < trace->world;
+}
+
+static bool reject_unknown_group(const char *sign, status *status)
+{
+    return reject(status, "%s, but it does not say which ranks are in each call: %s", sign,
+                  how_to_record);
+}
+
+/* A call that names no group is taken to span all ranks, unless anything speaks against that. Each
+ * process group has its own stream in the versions that name none. */
 static bool check_groups_are_known(const profile *profile, status *status)
 {
-    const rank_trace *trace = profile->trace;
-    int stream = UNKNOWN;
-    if (lists_only_the_world(trace))
+    rank_trace *trace = profile->trace;
+    int stream = UNKNOWN, worlds = 0, smaller = 0;
+    count_groups(trace, &worlds, &smaller);
+    if (worlds && !smaller)
         return true;
     for (int i = 0; i < profile->events.count; i++) {
         const profile_event *event = &profile->events.items[i];
-        if (event->kind != EVENT_NCCL)
+        const traced_call *call =
+            event->kind == EVENT_NCCL ? &trace->calls.items[event->first_call] : NULL;
+        if (!call || *trace->groups.items[call->group].name)
             continue;
-        const process_group *group =
-            &trace->groups.items[trace->calls.items[event->first_call].group];
-        if (*group->name)
-            continue;
+        if (smaller)
+            return reject_unknown_group("it lists process groups that have only some ranks",
+                                        status);
+        if (has_fewer_ranks(trace, call))
+            return reject_unknown_group("a call's buffers show that only some ranks take part",
+                                        status);
         if (stream != UNKNOWN && stream != event->stream)
-            return reject(status,
-                          "its collectives run on several streams, so it has several process "
-                          "groups, but it does not say which ranks are in them: %s",
-                          how_to_record);
+            return reject_unknown_group(
+                "its collectives run on several streams, so it has several process groups", status);
         stream = event->stream;
-        profile->trace->assumptions |= ASSUMES_ONE_GROUP;
+        trace->assumptions |= ASSUMES_ONE_GROUP;
     }
     return true;
 }

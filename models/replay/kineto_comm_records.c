@@ -6,6 +6,7 @@
 #include "text.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -25,17 +26,21 @@ static bool read_numbers(const char *text, number_list *numbers, status *status)
     return true;
 }
 
-/* The elements of the first tensor in a list of shapes such as [[4,8],[]], or UNKNOWN. */
-static int64_t first_tensor_elements(const char *shape)
+/* The elements of the first few tensors in a list of shapes such as [[4,8],[]], or UNKNOWN. */
+static int64_t count_elements(const char *shapes, int tensors)
 {
-    if (strncmp(shape, "[[", 2) != 0)
+    if (strncmp(shapes, "[[", 2) != 0)
         return UNKNOWN;
-    double elements = 1;
-    for (char *end = NULL; isdigit((unsigned char)*(shape += strspn(shape, "[, "))); shape = end) {
-        elements *= (double)strtoll(shape, &end, 10);
-        elements = MIN(elements, (double)MAX_TRACE_BYTES);
+    double all = 0;
+    for (const char *at = shapes + 1; tensors-- > 0 && (at = strchr(at, '['));) {
+        double elements = 1;
+        for (char *end = NULL; isdigit((unsigned char)*(at += strspn(at, "[, "))); at = end) {
+            elements *= (double)strtoll(at, &end, 10);
+            elements = MIN(elements, (double)MAX_TRACE_BYTES);
+        }
+        all = MIN(all + elements, (double)MAX_TRACE_BYTES);
     }
-    return (int64_t)elements;
+    return (int64_t)all;
 }
 
 /* ---- Groups ---- */
@@ -204,15 +209,19 @@ static bool read_parameters(rank_trace *trace, const kineto_record *record, trac
             read_splits(trace, record->fields[FIELD_OUT_SPLITS], ranks, &call->out_splits, status));
 }
 
-/* The first input of an annotation is what is sent, and that of an all-to-all's operator is the
- * buffer for what is received. */
+/* An annotation has the tensors that are sent, of which a coalesced call has several. A scatter's
+ * has what is received. So has the first input of an operator, unless that is a list. */
 static void read_shape(const kineto_record *record, comm_record *described)
 {
+    traced_call *call = &described->call;
+    const bool is_annotation = described->source == FROM_ANNOTATION;
     const int64_t bytes =
-        bytes_of(first_tensor_elements(record->fields[FIELD_SHAPES]),
-                 read_type(record->fields[FIELD_SHAPE_TYPES], &described->call.type));
-    *(described->source == FROM_ANNOTATION ? &described->call.in_bytes
-                                           : &described->call.out_bytes) = bytes;
+        bytes_of(count_elements(record->fields[FIELD_SHAPES], is_annotation ? INT_MAX : 1),
+                 read_type(record->fields[FIELD_SHAPE_TYPES], &call->type));
+    if (is_annotation)
+        call->in_bytes = bytes;
+    if (!is_annotation || call->kind == CALL_SCATTER)
+        call->out_bytes = bytes;
 }
 
 /* In older versions a peer or a root is only in an operator's first number, with record_shapes, or

@@ -202,11 +202,14 @@ bool transfer_call_of(const traced_job *job, const transfer *transfer, double sc
         call->root = member->rank > peer_rank(job, member, party_call(job, sender));
     } else if (first->kind == CALL_BARRIER) {
         call->bytes = type_bytes(call->type);
-    } else if (first->kind == CALL_ALL_GATHER) { /* whose ranks may bring different amounts */
+    } else if (first->kind == CALL_ALL_GATHER || first->kind == CALL_REDUCE_SCATTER) {
+        /* The ranks' parts may differ in size, and each rank records the call as if all were its
+         * own. */
         int64_t bytes = 0;
         FOR_EACH_PARTY (at, job, transfer)
             bytes += party_call(job, at)->in_bytes;
-        call->bytes = bytes / transfer->parties * ranks;
+        call->bytes = first->kind == CALL_ALL_GATHER ? bytes / transfer->parties * ranks
+                                                     : bytes / transfer->parties;
     } else if (first->kind == CALL_ALLTOALL && is_even(job, transfer, ranks)) {
         call->collective = ALLTOALL;
     } else if (collective_has_root(call->collective) || call->collective == ALLTOALLV) {

@@ -96,7 +96,8 @@ static bool reject_unmatched(const traced_job *job, const transfer *transfer, st
 static bool calls_agree(const traced_call *first, const traced_call *second)
 {
     const bool may_differ = first->kind == CALL_ALLTOALL || first->kind == CALL_ALL_GATHER ||
-                            first->kind == CALL_GATHER || first->kind == CALL_SCATTER;
+                            first->kind == CALL_REDUCE_SCATTER || first->kind == CALL_GATHER ||
+                            first->kind == CALL_SCATTER;
     return (first->kind == second->kind || is_point_to_point(first->kind)) &&
            (may_differ || first->in_bytes == second->in_bytes);
 }
