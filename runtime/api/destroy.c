@@ -1,10 +1,20 @@
 /* Finalizing, aborting and destroying a communicator, and the queries about it. */
 #include "internal.h"
 
+/* Every receive has finished by now, but a small send can finish without one. */
 static void on_gathered(tutti_comm *comm, gather *gather, const void *items)
 {
-    (void)gather, (void)items;
-    comm->control.phase = FINALIZED;
+    (void)gather;
+    const transfer_totals *by_rank = items;
+    uint64_t unreceived = 0;
+    for (int rank = 0; rank < comm->ranks; rank++)
+        unreceived += by_rank[rank].sent - by_rank[rank].received;
+    if (unreceived)
+        control_fail(&comm->control, TUTTI_MISMATCH, NULL,
+                     "ranks disagree: they finalized with %llu of their sends not received",
+                     (unsigned long long)unreceived);
+    else
+        comm->control.phase = FINALIZED;
 }
 
 static tutti_result finalize(tutti_comm *comm)
@@ -15,11 +25,13 @@ static tutti_result finalize(tutti_comm *comm)
     if (comm->group.depth)
         return refuse(TUTTI_INVALID, "finalize cannot be in a group");
     const gather gather = {.call_signature = {.kind = CALL_SIGNATURE_FINALIZE},
+                           .item_bytes = sizeof(transfer_totals),
                            .on_gathered = on_gathered,
                            .after_ticket = comm->last_ticket};
     comm->control.phase = FINALIZING;
     history_add(&comm->control.history, &gather.call_signature);
-    gather_start(comm, &gather, NULL);
+    const transfer_totals totals = final_check_totals(&comm->final_check);
+    gather_start(comm, &gather, &totals);
     return comm->config.blocking ? comm_await(comm, UNTIL_IDLE, 0, TUTTI_DEFAULT_TIMEOUT)
                                  : TUTTI_IN_PROGRESS;
 }

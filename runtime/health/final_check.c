@@ -7,13 +7,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A small send may rightly finish long before its receive starts, and a timeout of days stands for
- * none. Destroy then waits only this long, which is more than ranks are ordinarily apart. */
+/* A timeout of days stands for none, as under libnccl.so.2. NCCL's destroy waits for no other rank,
+ * so this one then waits only for longer than ranks are ordinarily apart, and leaves it to a late
+ * rank to report a disagreement. */
 static const double longest_unbounded_wait_s = 30, longest_timeout_s = 24 * 3600;
 
 /* Nothing wakes the progress thread when an operation ends. While a rank may be waiting for that,
  * the thread looks this often at first, and then on every tick. */
 static const double watch_s = 0.002, close_watch_s = 2;
+
+enum { NO_RECEIVER = -1 };
 
 /* The sends and receives between this rank and one other. */
 typedef struct pair_count {
@@ -44,6 +47,16 @@ void final_check_count(final_check *check, const transfer *transfers, int count,
             pair->ticket = ticket;
         }
     }
+}
+
+transfer_totals final_check_totals(const final_check *check)
+{
+    transfer_totals totals = {0};
+    for (int rank = 0; check->pairs && rank < check->control->ranks; rank++) {
+        totals.sent += check->pairs[rank].sent;
+        totals.received += check->pairs[rank].received;
+    }
+    return totals;
 }
 
 /* ---- On the progress thread ---- */
@@ -165,20 +178,20 @@ static void fail_for_receives(final_check *check, int sender, int receiver, uint
                  receiver, (unsigned long long)received, sender, (unsigned long long)sent);
 }
 
-/* Returns whether a receiver has yet to answer. */
-static bool check_pairs(final_check *check)
+/* Returns a receiver that has yet to answer, or NO_RECEIVER. */
+static int check_pairs(final_check *check)
 {
     control_plane *control = check->control;
-    bool is_pending = false;
+    int awaited = NO_RECEIVER;
     for (int rank = 0; check->pairs && rank < control->ranks; rank++) {
         const pair_count *pair = &check->pairs[rank];
         if (pair->claimed > pair->received)
             fail_for_receives(check, rank, control->rank, pair->claimed, pair->received);
         if (pair->has_left && pair->taken < pair->sent)
             fail_for_receives(check, control->rank, rank, pair->sent, pair->taken);
-        is_pending |= pair->taken < pair->sent;
+        awaited = pair->taken < pair->sent ? rank : awaited;
     }
-    return is_pending;
+    return awaited;
 }
 
 /* Returns whether a rank has yet to answer. One that has left has already waited for the rest. */
@@ -230,19 +243,26 @@ bool final_check_run(final_check *check, double timeout_s)
         return true;
     ask_ranks(check, &own);
 
-    const double began_s = env->now_s();
+    const bool has_timeout = timeout_s <= longest_timeout_s;
+    const double until_s = env->now_s() + (has_timeout ? timeout_s : longest_unbounded_wait_s);
     for (;;) {
-        const bool awaits_calls = check_calls(check, &own), awaits_pairs = check_pairs(check);
-        const bool is_pending = awaits_calls || awaits_pairs;
-        const bool can_time_out = awaits_calls && timeout_s <= longest_timeout_s;
-        const double until_s =
-            began_s + (can_time_out ? timeout_s : MIN(timeout_s, longest_unbounded_wait_s));
+        const bool awaits_calls = check_calls(check, &own);
+        int receiver = check_pairs(check);
+        const bool is_pending = awaits_calls || receiver != NO_RECEIVER;
         const bool is_overdue = env->now_s() >= until_s;
-        if (is_overdue && can_time_out)
+        if (is_overdue && has_timeout && awaits_calls)
             diagnose_timeout(check->signatures->diagnosis, own.sequence, &own.call_signature,
                              timeout_s);
-        if (control->failure.result == TUTTI_MISMATCH ||
-            (is_pending && control->failure.result == TUTTI_TIMED_OUT))
+        else if (is_overdue && has_timeout && is_pending)
+            control_fail(
+                control, TUTTI_TIMED_OUT, &(rank_list){&receiver, 1, 1},
+                "destroy timed out after %g s: rank %d has not received all of rank %d's sends",
+                timeout_s, receiver, control->rank);
+        /* Whatever has failed the communicator, a send that is not known to have arrived is lost.
+         */
+        const tutti_result failure = control->failure.result;
+        if (failure == TUTTI_MISMATCH || (is_pending && failure == TUTTI_TIMED_OUT) ||
+            (failure && has_timeout && receiver != NO_RECEIVER))
             return false;
         /* A diagnosis always ends in a failure, and soon. */
         if (control_has_failed(control) || control->sync->state != RUNNING ||

@@ -24,8 +24,15 @@ typedef struct final_check {
 /* Counts the sends and receives that have just been queued under this ticket. */
 void final_check_count(final_check *check, const transfer *transfers, int count, uint64_t ticket);
 
-/* For destroy, once this rank's operations are over. Returns false if the check has failed the
- * communicator, for a disagreement or a timeout. Releases the lock meanwhile. */
+/* How many sends to other ranks, and receives from them, this rank has queued. */
+typedef struct transfer_totals {
+    uint64_t sent, received;
+} transfer_totals;
+transfer_totals final_check_totals(const final_check *check);
+
+/* For destroy, once this rank's operations are over. Returns false if the communicator has
+ * failed for a disagreement or a timeout, or before all this rank's sends were received. Releases
+ * the lock meanwhile. */
 bool final_check_run(final_check *check, double timeout_s);
 
 /* Returns false to defer the frame. */

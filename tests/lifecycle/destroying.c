@@ -125,19 +125,29 @@ static void healthy_ranks_destroy_one_after_another(void)
     }
 }
 
-/* The receiver starts only once the sender's destroy has returned. */
-static void a_small_send_may_be_received_after_its_senders_destroy(void)
+/* The receiver is still there, but idle, when the sender gives up. Or it aborts, or all finalize.
+ */
+static void a_small_send_that_nobody_receives_is_an_error(void)
 {
-    tutti_comm *comm = fresh(2);
-    CHECK_WORKS(pass(comm, 1, 1));
-    check_sum(comm, 15);
-    input(0)[0] = 7;
-    if (rank == 1)
-        check_ends(comm, pass(comm, 1, 1), TUTTI_OK, "");
-    keep_in_step();
-    if (rank != 1)
-        check_ends(comm, pass(comm, 1, 1), TUTTI_OK, "");
-    CHECK(rank != 2 || output(0)[0] == 7);
+    enum { IS_IDLE, ABORTS, FINALIZES };
+    for (int way = IS_IDLE; way <= FINALIZES; way++) {
+        tutti_comm *comm = fresh(way == IS_IDLE ? 1 : 60);
+        CHECK_WORKS(pass(comm, 1, 1));
+        CHECK_WORKS(rank == 1 ? pass(comm, 1, 1) : TUTTI_OK);
+        keep_in_step();
+        if (way == ABORTS && rank == 2)
+            tutti_comm_abort(comm);
+        if (way == FINALIZES) {
+            tutti_comm_finalize(comm);
+            CHECK_GIVES(tutti_comm_wait(comm, 60), TUTTI_MISMATCH, "1 of their sends not received");
+        } else if (rank == 1) {
+            CHECK_GIVES(tutti_comm_destroy(comm), way == ABORTS ? TUTTI_ABORTED : TUTTI_TIMED_OUT,
+                        way == ABORTS ? "rank 2 aborted"
+                                      : "rank 2 has not received all of rank 1's sends");
+            comm = NULL;
+        }
+        retire(comm);
+    }
 }
 
 CU_TestInfo destroying[] = {
@@ -147,6 +157,6 @@ CU_TestInfo destroying[] = {
     TEST(a_skipped_last_call_is_an_error),
     TEST(a_sender_hears_that_its_last_send_was_not_received),
     TEST(healthy_ranks_destroy_one_after_another),
-    TEST(a_small_send_may_be_received_after_its_senders_destroy),
+    TEST(a_small_send_that_nobody_receives_is_an_error),
     CU_TEST_INFO_NULL,
 };
