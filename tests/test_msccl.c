@@ -42,6 +42,16 @@ static void a_count_is_bounded_by_its_buffers(void)
             STEP(5, r, s, 0, s, 5, 5) STEP(6, re, s, 8, i, 0, 2);
     write_schedule("nchunksperloop='2' inplace='1'", 10, steps, "");
     check_proved_and_right();
+    /* Ten messages would fill the slots before either GPU had received one. */
+    write_schedule("nchunksperloop='2' inplace='1'", 20,
+                   STEP(0, cpy, i, 0, s, 0, 2) STEP(1, cpy, s, 0, s, 2, 2)
+                       STEP(2, cpy, s, 0, s, 4, 4) STEP(3, cpy, s, 0, s, 8, 8)
+                           STEP(4, cpy, s, 0, s, 16, 4) STEP(5, s, s, 0, s, 0, 20)
+                               STEP(6, rrc, s, 0, s, 0, 20) STEP(7, cpy, s, 18, i, 0, 2),
+                   "");
+    check_proved_and_right();
+    check_all_right(
+        "tutti run --backend host --algo s.xml --size 80K,1M --chunk 1M --proto ll --iters 2", 2);
     write_schedule("nchunksperloop='2' inplace='1'", 9, steps, "");
     check_rejected("tutti verify --algo s.xml", "s.xml:9", "with cnt 5, in a buffer of 9 chunks");
     write_schedule("nchunksperloop='2' inplace='1'", 9000, STEP(0, s, s, 0, s, 0, 4097), "");

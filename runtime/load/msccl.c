@@ -33,10 +33,16 @@ static bool check_required_shape(const schedule *schedule, tutti_plan *plan)
            decline(status, "the schedule's root is rank %d", required_shape->root);
 }
 
-static tutti_place place_of(msccl_chunks chunks, int skipped)
+/* A sweep's own blocks wrap round the input or the output, so a count above that needs a list. The
+ * reader has checked that only scratch is so long. */
+static tutti_place place_of(const schedule *schedule, msccl_chunks chunks, int count, int *list)
 {
     const tutti_place buffers[BUFFER_COUNT] = {tutti_input(), tutti_output(), tutti_scratch()};
-    return tutti_shifted(buffers[chunks.buffer], chunks.first + skipped);
+    if (count <= schedule->chunks)
+        return tutti_shifted(buffers[chunks.buffer], chunks.first);
+    for (int i = 0; i < count; i++)
+        list[i] = chunks.first + i;
+    return tutti_listed(tutti_scratch(), list, count);
 }
 
 static tutti_place only_if(bool wanted, tutti_place place)
@@ -44,24 +50,20 @@ static tutti_place only_if(bool wanted, tutti_place place)
     return wanted ? place : tutti_peer(TUTTI_NOBODY);
 }
 
-/* A count can be as large as scratch, but a sweep only as wide as the longer of the input and the
- * output. So a step may take several sweeps. */
 static void write_transfer(tutti_plan *plan, const schedule *schedule, const msccl_block *block,
                            const msccl_step *step)
 {
     const msccl_verb *verb = step->verb;
     const tutti_place from = tutti_tagged(tutti_peer(block->receives_from), block->channel);
     const tutti_place to = tutti_tagged(tutti_peer(block->sends_to), block->channel);
-    for (int done = 0; done < step->count && plan->status.code == STATUS_OK;
-         done += schedule->chunks) {
-        const tutti_place source = place_of(step->source, done),
-                          target = place_of(step->target, done);
-        tutti_sweep(plan, MIN(step->count - done, schedule->chunks), 1);
-        tutti_step(plan, tutti_block(0),
-                   TUTTI_FROM(only_if(verb->receives, from), only_if(verb->reads_target, target),
-                              only_if(verb->reads_source, source)),
-                   TUTTI_TO(only_if(verb->writes_target, target), only_if(verb->sends, to)));
-    }
+    int sources[MSCCL_MAX_SCRATCH_COUNT], targets[MSCCL_MAX_SCRATCH_COUNT];
+    const tutti_place source = place_of(schedule, step->source, step->count, sources),
+                      target = place_of(schedule, step->target, step->count, targets);
+    tutti_sweep(plan, step->count, 1);
+    tutti_step(plan, tutti_block(0),
+               TUTTI_FROM(only_if(verb->receives, from), only_if(verb->reads_target, target),
+                          only_if(verb->reads_source, source)),
+               TUTTI_TO(only_if(verb->writes_target, target), only_if(verb->sends, to)));
     tutti_sweep(plan, 1, 0);
 }
 
@@ -225,7 +227,7 @@ static int widest_blocking_sweep(const schedule *schedule)
         int64_t sent = 0;
         for (int s = block->first_step; s < block->end_step; s++) {
             const msccl_step *step = &schedule->steps.items[s];
-            widest = MAX(widest, MIN(step->count, schedule->chunks));
+            widest = MAX(widest, step->count);
             sent += step->verb->sends ? step->count : 0;
         }
         fills_slots |= sent >= SLOTS;

@@ -14,9 +14,6 @@
 
 static const int64_t max_file_bytes = 64 * MIB, usual_max_bytes = 128 * MIB;
 
-/* A count above nchunksperloop makes the plan longer. MSCCL itself takes none of 72 or more. */
-enum { MAX_SCRATCH_COUNT = 4096 };
-
 static const msccl_verb verbs[] = {
     {"s", .reads_source = true, .sends = true},
     {"r", .receives = true, .writes_target = true},
@@ -241,7 +238,8 @@ static bool read_step(reader *reader)
         return reject(reader->status, "a step of type %s, in a thread block with no peer for it",
                       verb->name);
     if (((verb->reads_source || verb->writes_target) &&
-         !read_number(reader, "cnt", 0, MAX(schedule->chunks, MAX_SCRATCH_COUNT), &step.count)) ||
+         !read_number(reader, "cnt", 0, MAX(schedule->chunks, MSCCL_MAX_SCRATCH_COUNT),
+                      &step.count)) ||
         (verb->reads_source &&
          !read_chunks(reader, "srcbuf", "srcoff", step.count, &step.source)) ||
         (verb->writes_target && !read_chunks(reader, "dstbuf", "dstoff", step.count, &step.target)))

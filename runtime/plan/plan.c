@@ -62,7 +62,8 @@ int64_t plan_scratch_bytes(const tutti_plan *plan)
 
 int64_t plan_flagged_bytes(const tutti_plan *plan)
 {
-    const int64_t all_blocks_bytes = plan->geometry.piece_bytes * plan->geometry.blocks;
+    const int64_t all_blocks_bytes =
+        plan->geometry.piece_bytes * MAX(plan->geometry.blocks, plan->blocks_per_chunk);
     return MAX(MIN(plan->call->chunk_bytes, all_blocks_bytes), FLAGGED_CHUNK_BYTES);
 }
 
