@@ -11,7 +11,6 @@
 #include "plan/view.h"
 #include "shell.h"
 #include "verify/in_place_mixtures.h"
-#include "verify/spot_checks.h"
 #include "verify/verify.h"
 
 #include <math.h>
@@ -21,22 +20,31 @@
 
 /* ---- A ring that goes wrong on request ---- */
 
-typedef enum flaw { RIGHT, HALF, SKIPS_OWN, OWN_TWICE, UNPAIRED, WRONG_BLOCKS } flaw;
+typedef enum flaw {
+    RIGHT,
+    HALF,
+    SKIPS_OWN,
+    OWN_TWICE,
+    UNPAIRED,
+    WRONG_BLOCKS,
+    ONE_WRONG_BLOCK
+} flaw;
 
 static struct {
     enum flaw flaw;
-    int flawed_from_ranks, flawed_below_ranks, declines_below_ranks;
+    int flawed_from_ranks, declines_below_ranks;
     int64_t flawed_from_bytes;
     bool reverses;        /* which is right too, if all ranks do it */
     bool shifts_in_place; /* each rank starts one block later, which is right if all do */
     bool declines_in_place;
+    bool has_second_lane; /* which writes to scratch */
+    bool uses_scratch;    /* so that it is no plain ring */
     int plans_written;
-} ring_setting = {.flawed_below_ranks = MAX_RANKS};
+} ring_setting;
 
 static void write_ring(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
     const bool is_flawed = view->ranks >= ring_setting.flawed_from_ranks &&
-                           view->ranks < ring_setting.flawed_below_ranks &&
                            job->bytes >= ring_setting.flawed_from_bytes;
     const flaw flaw = is_flawed ? ring_setting.flaw : RIGHT;
     ring_setting.plans_written++;
@@ -47,6 +55,7 @@ static void write_ring(tutti_plan *plan, const tutti_job *job, const tutti_view 
     const bool is_shifted = flaw == WRONG_BLOCKS ? job->rank >= view->ranks - 2
                                                  : job->in_place && ring_setting.shifts_in_place;
     tutti_cut(plan, view->ranks);
+    tutti_reserve(plan, 1);
     for (int channel = 0; channel < job->channels; channel++) {
         const int at = job->rank + is_shifted, others = view->ranks - 2,
                   turn = ring_setting.reverses ? 1 : -1;
@@ -54,8 +63,14 @@ static void write_ring(tutti_plan *plan, const tutti_job *job, const tutti_view 
         const tutti_place nobody = tutti_peer(TUTTI_NOBODY);
         const tutti_place from = tutti_peer(tutti_wrap(job->rank + turn, view->ranks));
         const tutti_place to = tutti_peer(tutti_wrap(job->rank - turn, view->ranks));
-        const bool is_culprit = job->rank == 5;
+        const bool is_culprit = job->rank == 5, is_last = channel == job->channels - 1;
+        if (ring_setting.has_second_lane) {
+            tutti_lane(plan, channel);
+            tutti_step(plan, tutti_block(0), TUTTI_FROM(input), TUTTI_TO(tutti_scratch()));
+        }
         tutti_lane(plan, channel);
+        if (ring_setting.uses_scratch)
+            tutti_step(plan, tutti_block(0), TUTTI_FROM(input), TUTTI_TO(tutti_scratch()));
         tutti_step(plan, tutti_block(at + turn), TUTTI_FROM(input), TUTTI_TO(to));
         tutti_step(plan, (tutti_blocks){at + 2 * turn, turn, others}, TUTTI_FROM(input, from),
                    TUTTI_TO(to));
@@ -69,6 +84,8 @@ static void write_ring(tutti_plan *plan, const tutti_job *job, const tutti_view 
                    TUTTI_TO(output, to));
         tutti_step(plan, tutti_block(at - turn), TUTTI_FROM(from),
                    TUTTI_TO(output, flaw == UNPAIRED && is_culprit ? to : nobody));
+        if (flaw == ONE_WRONG_BLOCK && is_culprit && is_last)
+            tutti_step(plan, tutti_block(77), TUTTI_FROM(input), TUTTI_TO(output));
     }
 }
 
@@ -88,7 +105,7 @@ static tutti_view *even_view(int nodes, int ranks_each)
     return view;
 }
 
-static call_proof prove_ring(int nodes, int channels, int64_t bytes, status *status)
+static call_proof prove_own_ring(int nodes, int channels, int64_t bytes, status *status)
 {
     tutti_view *view = even_view(nodes, 4);
     call call = {.ranks = view->ranks,
@@ -109,45 +126,41 @@ static call_proof prove_ring(int nodes, int channels, int64_t bytes, status *sta
 static void reset_ring(void)
 {
     memset(&ring_setting, 0, sizeof ring_setting);
-    ring_setting.flawed_below_ranks = MAX_RANKS;
 }
 
 static void a_plan_is_proved_once_for_all_sizes(void)
 {
     status status;
     reset_ring();
-    CHECK_EQUAL(prove_ring(3, 2, MIB, &status).extent, PROOF_REAL_SHAPE);
+    CHECK_EQUAL(prove_own_ring(3, 2, MIB, &status).extent, PROOF_REAL_SHAPE);
     CHECK(ring_setting.plans_written >= 2 * 12);
 
     ring_setting.plans_written = 0;
-    CHECK_EQUAL(prove_ring(3, 2, 1000, &status).extent, PROOF_REAL_SHAPE);
+    CHECK_EQUAL(prove_own_ring(3, 2, 1000, &status).extent, PROOF_REAL_SHAPE);
     CHECK_EQUAL(ring_setting.plans_written, 12);
 
     ring_setting.flaw = OWN_TWICE;
     ring_setting.flawed_from_bytes = GIB;
-    CHECK_EQUAL(prove_ring(3, 2, 512 * MIB, &status).extent, PROOF_REAL_SHAPE);
-    CHECK_EQUAL(prove_ring(3, 2, GIB, &status).extent, PROOF_FAULT);
+    CHECK_EQUAL(prove_own_ring(3, 2, 512 * MIB, &status).extent, PROOF_REAL_SHAPE);
+    CHECK_EQUAL(prove_own_ring(3, 2, GIB, &status).extent, PROOF_FAULT);
     CHECK_CONTAINS(status.message, "rank 5's contribution is doubled");
 }
 
-static void a_large_shape_is_proved_in_part_and_says_so(void)
+static void a_large_shape_is_proved_as_far_as_its_row_says(void)
 {
     status status;
     reset_ring();
-    call_proof proof = prove_ring(48, 16, GIB, &status);
-    CHECK(proof.extent == PROOF_SMALLER_SHAPES && proof.has_one_channel);
-    CHECK_BETWEEN(proof.smaller_ranks, 24, 188);
+    CHECK_EQUAL(prove_own_ring(8192, 2, GIB, &status).extent, PROOF_REAL_SHAPE);
+    ring_setting.reverses = true;
+    CHECK_EQUAL(prove_own_ring(8192, 2, GIB, &status).extent, PROOF_REAL_SHAPE);
 
-    proof = prove_ring(512, 16, GIB, &status);
-    CHECK(proof.extent == PROOF_SMALLER_SHAPES && !proof.has_one_channel);
-    CHECK_EQUAL(proof.one_channel_ranks, 1024);
+    ring_setting.uses_scratch = true;
+    CHECK_EQUAL(prove_own_ring(288, 16, GIB, &status).extent, PROOF_REAL_SHAPE);
+    const call_proof proof = prove_own_ring(8192, 1, GIB, &status);
+    CHECK(proof.extent == PROOF_SKIPPED && proof.smaller_ranks == 512);
 
-    ring_setting.declines_below_ranks = 384;
-    proof = prove_ring(96, 16, GIB, &status);
-    CHECK(proof.has_one_channel && proof.smaller_ranks == 0);
-
-    ring_setting.declines_below_ranks = 8192;
-    CHECK_EQUAL(prove_ring(2048, 2, GIB, &status).extent, PROOF_NONE);
+    ring_setting.declines_below_ranks = 32768;
+    CHECK_EQUAL(prove_own_ring(8192, 1, GIB, &status).extent, PROOF_NONE);
     CHECK_EQUAL(status.code, STATUS_UNSUPPORTED);
     CHECK_CONTAINS(status.message, "cannot be proved");
 }
@@ -159,27 +172,32 @@ static void a_plan_that_is_wrong_only_when_large_is_caught(void)
         int nodes;
         const char *fault;
     } cases[] = {
-        {HALF, 512, "rank 0 writes at most 1 of the 2048 blocks of its output"},
-        {SKIPS_OWN, 512, "reduce 4192255 pairs of blocks, but it takes 4192256"},
-        {UNPAIRED, 512, "do not pair up"},
+        {HALF, 400, "block 1 of rank 0's output is wrong"},
+        {SKIPS_OWN, 288, "block 5 of rank 0's output is wrong"},
+        {UNPAIRED, 288, "rank 5 sends 2303 messages a round to rank 6, which receives 2302"},
+        {WRONG_BLOCKS, 288, "but is given another"},
         {OWN_TWICE, 48, "rank 5's contribution is doubled"},
-        {WRONG_BLOCKS, 512, "which does not belong there"},
+        {ONE_WRONG_BLOCK, 48, "rank 5, lane 15, step 5 leaves block 77 of the output wrong"},
+        {ONE_WRONG_BLOCK, 288, "on channel 15, block 77 of rank 5's output is wrong"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         status status;
         reset_ring();
         ring_setting.flaw = cases[i].flaw;
         ring_setting.flawed_from_ranks = 4 * cases[i].nodes;
-        CHECK_EQUAL(prove_ring(cases[i].nodes, 16, GIB, &status).extent, PROOF_FAULT);
+        CHECK_EQUAL(prove_own_ring(cases[i].nodes, 16, GIB, &status).extent, PROOF_FAULT);
         CHECK_CONTAINS(status.message, cases[i].fault);
     }
+}
 
-    /* The real shape is right, and so are all the smaller ones that are proved on every channel. */
+/* Its two lanes write one block of scratch, which does the data no harm. */
+static void a_race_is_sought_on_smaller_shapes_if_the_real_one_is_too_large(void)
+{
     status status;
-    ring_setting.flawed_from_ranks = 257;
-    ring_setting.flawed_below_ranks = 2048;
-    CHECK_EQUAL(prove_ring(512, 16, GIB, &status).extent, PROOF_FAULT);
-    CHECK_CONTAINS(status.message, "with one channel: on 1024 ranks");
+    reset_ring();
+    ring_setting.has_second_lane = ring_setting.uses_scratch = true;
+    CHECK_EQUAL(prove_own_ring(640, 1, GIB, &status).extent, PROOF_FAULT);
+    CHECK_CONTAINS(status.message, "a smaller shape like the real one: own: race");
 }
 
 /* An all-to-all-v on two ranks that forgets each rank's own block. */
@@ -278,38 +296,6 @@ static void smaller_shapes_resemble_the_real_one(void)
     }
 }
 
-/* The spot checks must never fail a plan that is right. */
-static void the_spot_checks_admit_every_built_in_algorithm(void)
-{
-    int checked = 0;
-    for (int i = 0; i < 1500; i++) {
-        tutti_view *view = draw_view(draw(1, 6));
-        int algorithms = 0;
-        while (algorithm_name(algorithms))
-            algorithms++;
-        call call = {.collective = (collective)draw(0, COLLECTIVE_COUNT - 1),
-                     .ranks = view->ranks,
-                     .root = draw(0, view->ranks - 1),
-                     .type = TYPE_FLOAT32,
-                     .op = (reduction)draw(0, OP_COUNT - 1),
-                     .in_place = draw(0, 1),
-                     .registered = draw(0, 1),
-                     .count = draw(0, 100000),
-                     .algorithm = built_in_algorithms[draw(0, algorithms - 1)],
-                     .channels = draw(1, 3)};
-        status status;
-        in_case("case %d: %s's %s", i, call.algorithm->name, collective_name((int)call.collective));
-        if (call_check(&call, &status) &&
-            call_settle(&call, view, (preferences){1, 64 * KIB}, &status) &&
-            summarize_plans(&call, (mixture){0}, view, &(plan_summary){0}, &status)) {
-            CHECK_OK(spot_check(&call, (mixture){0}, view, &status), &status);
-            checked++;
-        }
-        free(view);
-    }
-    CHECK(checked > 250);
-}
-
 /* libtutti does not prove a built-in algorithm's mixtures, so this test has to. */
 static void built_in_algorithms_are_right_whichever_ranks_are_in_place(void)
 {
@@ -323,7 +309,7 @@ static void built_in_algorithms_are_right_whichever_ranks_are_in_place(void)
             if (!ranks_can_differ(&call) || isinf(estimate_proof_work(&call, view)))
                 continue;
             in_case_of(&call, view);
-            proved += CHECK(prove_every_mixture(&call, view));
+            proved += CHECK(prove_every_mixture(&call, view, i % 2 ? ON_NUMBERS : ON_SYMBOLS));
         }
         free(view);
     }
@@ -432,6 +418,35 @@ static int be_a_rank(void)
     return EXIT_SUCCESS;
 }
 
+static tutti_comm *planning_comm;
+
+/* This stands for another thread, which aborts while a long search is under way. */
+static void abort_and_write_ring(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
+{
+    tutti_comm_abort(planning_comm);
+    write_ring(plan, job, view);
+}
+
+static void an_abort_does_not_wait_for_an_algorithm(void)
+{
+    static const tutti_algorithm slow = {.name = "slow", .all_reduce = abort_and_write_ring};
+    tutti_id id;
+    tutti_comm *comms[2];
+    reset_ring();
+    CHECK_EQUAL(tutti_id_create(&id), TUTTI_OK);
+    for (int rank = 0; rank < 2; rank++)
+        tutti_comm_create(&comms[rank], &id, rank, 2, TUTTI_OPTIONS(.backend = TUTTI_HOST));
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_EQUAL(tutti_comm_wait(comms[rank], 60), TUTTI_OK);
+    planning_comm = comms[0];
+    planning_comm->config.algorithm = &slow;
+    int data = 0;
+    CHECK_EQUAL(tutti_all_reduce(comms[0], &data, &data, 1, TUTTI_INT32, TUTTI_SUM, NULL, NULL),
+                TUTTI_ABORTED);
+    for (int rank = 0; rank < 2; rank++)
+        tutti_comm_destroy(comms[rank]);
+}
+
 /* How many ranks print the text. */
 static long ranks_saying(const char *text, const char *variables, const char *layout)
 {
@@ -491,22 +506,23 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "rank") == 0)
         return be_a_rank();
-    return run_shell_suite("plugin_proof",
-                           (CU_TestInfo[]){
-                               TEST(a_plan_is_proved_once_for_all_sizes),
-                               TEST(a_large_shape_is_proved_in_part_and_says_so),
-                               TEST(a_plan_that_is_wrong_only_when_large_is_caught),
-                               TEST(smaller_shapes_resemble_the_real_one),
-                               TEST(the_spot_checks_admit_every_built_in_algorithm),
-                               TEST(the_library_runs_only_what_it_has_proved),
-                               TEST(ranks_whose_plugins_write_other_plans_get_an_error),
-                               TEST(a_proof_for_some_counts_is_not_used_for_others),
-                               TEST(a_proof_of_other_plans_than_were_hashed_is_not_kept),
-                               TEST(built_in_algorithms_are_right_whichever_ranks_are_in_place),
-                               TEST(auto_chooses_alike_in_place_and_out_of_place),
-                               TEST(verify_says_when_ranks_must_be_in_one_mode),
-                               TEST(ranks_whose_modes_do_not_mix_get_an_error),
-                               TEST(a_row_that_declines_leaves_the_call_to_the_next),
-                               CU_TEST_INFO_NULL,
-                           });
+    return run_shell_suite(
+        "plugin_proof", (CU_TestInfo[]){
+                            TEST(a_plan_is_proved_once_for_all_sizes),
+                            TEST(a_large_shape_is_proved_as_far_as_its_row_says),
+                            TEST(a_race_is_sought_on_smaller_shapes_if_the_real_one_is_too_large),
+                            TEST(a_plan_that_is_wrong_only_when_large_is_caught),
+                            TEST(smaller_shapes_resemble_the_real_one),
+                            TEST(the_library_runs_only_what_it_has_proved),
+                            TEST(ranks_whose_plugins_write_other_plans_get_an_error),
+                            TEST(a_proof_for_some_counts_is_not_used_for_others),
+                            TEST(a_proof_of_other_plans_than_were_hashed_is_not_kept),
+                            TEST(built_in_algorithms_are_right_whichever_ranks_are_in_place),
+                            TEST(auto_chooses_alike_in_place_and_out_of_place),
+                            TEST(verify_says_when_ranks_must_be_in_one_mode),
+                            TEST(ranks_whose_modes_do_not_mix_get_an_error),
+                            TEST(a_row_that_declines_leaves_the_call_to_the_next),
+                            TEST(an_abort_does_not_wait_for_an_algorithm),
+                            CU_TEST_INFO_NULL,
+                        });
 }

@@ -7,10 +7,12 @@
 #include "generated.h"
 #include "interpreter.h"
 #include "mutants.h"
+#include "plan/algorithms.h"
 #include "plan/plan.h"
+#include "text.h"
 #include "verify/in_place_mixtures.h"
 #include "verify/prove.h"
-#include "verify/spot_checks.h"
+#include "verify/ring_proof.h"
 #include "verify/verify.h"
 
 #include <stdio.h>
@@ -79,13 +81,20 @@ static void name_case(const call *call, int packing)
             call->parameters[1], call->ranks, (long long)call->count, packing);
 }
 
+static bool prove_on(proof_method method, const call *call, const tutti_view *view,
+                     plan_survey *survey, status *status)
+{
+    proof_attempt attempt = {*call, .method = method, .max_work = MAX_WORK};
+    const bool proved = prove(&attempt, view, status);
+    *survey = attempt.survey;
+    return proved;
+}
+
 /* ---- In the interpreter ---- */
 
 static void interpret_proved(call call, const tutti_view *view)
 {
     status status;
-    CHECK_OK(spot_check(&call, (mixture){0}, view, &status), &status);
-
     /* The proof is for every size, including those that leave some blocks empty. A plan that sees
      * its counts is proved only for those. */
     call.count = draw(0, 1) || call_shows_counts(&call) ? call.count : draw(0, (int)call.count);
@@ -95,6 +104,8 @@ static void interpret_proved(call call, const tutti_view *view)
         name_case(&run, packing);
         for (int i = 0; i < 3; i++)
             CHECK_OK(interpret(&run, view, (uint64_t)draw(0, INT32_MAX), &status), &status);
+        if (packing == 1 || packing == packings.widest)
+            CHECK_OK(prove_on(ON_NUMBERS, &run, view, &(plan_survey){0}, &status), &status);
     }
 }
 
@@ -159,7 +170,7 @@ static void every_mixture_of_modes_is_right_if_they_are_said_to_mix(void)
         call call = draw_generated(cluster.view->ranks, 400);
         call.registered = false;
         call.chunk_bytes = KIB;
-        const bool mixes = prove_every_mixture(&call, cluster.view);
+        const bool mixes = prove_every_mixture(&call, cluster.view, ON_SYMBOLS);
         name_case(&call, 0);
         for (uint32_t ranks = 0; mixes && ranks < 1U << call.ranks; ranks++) {
             proof_attempt attempt = {call, {.flipped_ranks = ranks}, .max_work = MAX_WORK};
@@ -170,6 +181,73 @@ static void every_mixture_of_modes_is_right_if_they_are_said_to_mix(void)
         cluster_free(&cluster);
     }
     CHECK_BETWEEN(mixing, 100, 600 * multiple);
+}
+
+/* ---- The quicker proofs ---- */
+
+static call draw_mutant(call pairing, const tutti_view *view)
+{
+    call call = draw_sum(pairing, view->ranks, 4000);
+    call.channels = draw(1, 3);
+    call.chunk_bytes = GRAIN_BYTES << draw(0, 12);
+    in_case_of(&call, view);
+    mutate(&call, draw(0, INT32_MAX));
+    return call;
+}
+
+/* A mutant usually differs on only one of its channels, which must then not count as like another.
+ * Its blocks differ in size, so the interpreter also sees a step on a block at the wrong place. */
+static void plans_that_cannot_race_are_right_if_numbers_say_so(void)
+{
+    scores scores = {0};
+    int repeated_channels = 0;
+    for (int round = 0; round < 12 * multiple; round++) {
+        cluster cluster =
+            cluster_of((shape){.text = (const char *[]){"5", "2+2", "2/2+2"}[round % 3]});
+        for (call pairing = {0}; next_pairing(&pairing);) {
+            if (pairing.collective == BARRIER || pairing.collective == ALLTOALLV ||
+                !must_be_served(&pairing, cluster.view))
+                continue;
+            const call call = draw_mutant(pairing, cluster.view);
+            plan_survey survey;
+            status status;
+            const bool proved = prove_on(ON_NUMBERS, &call, cluster.view, &survey, &status);
+            if (proved && !survey.can_race)
+                CHECK_OK(interpret(&call, cluster.view, 1, &status), &status);
+            if (!proved)
+                CHECK(!prove_on(ON_SYMBOLS, &call, cluster.view, &survey, &status));
+            ++*(proved ? &scores.proved : &scores.rejected);
+            repeated_channels += survey.channels - survey.distinct_channels;
+        }
+        cluster_free(&cluster);
+    }
+    CHECK(scores.proved > 50 && scores.rejected > 50 && repeated_channels > 50);
+}
+
+/* Rings of more than 8 ranks can fill their slots. */
+static void the_proof_of_a_ring_agrees_with_symbols(void)
+{
+    const tutti_algorithm *ring = built_in_algorithms[name_index("ring", algorithm_name)];
+    scores scores = {0};
+    for (int round = 0; round < 4; round++) {
+        cluster cluster =
+            cluster_of((shape){.text = (const char *[]){"2", "5", "2+3/2", "4+4+4"}[round]});
+        for (int i = 0; i < 300 * multiple; i++) {
+            const collective kinds[] = {ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER};
+            call call = draw_mutant((struct call){kinds[i % 3], .algorithm = ring}, cluster.view);
+            const bool is_unchanged = i < 12;
+            call.algorithm = is_unchanged ? ring : call.algorithm;
+            const bool proved = prove_ring(&call, cluster.view, &(uint64_t){0});
+            status status = {0};
+            if (proved || is_unchanged)
+                CHECK_OK(proved &&
+                             prove_on(ON_SYMBOLS, &call, cluster.view, &(plan_survey){0}, &status),
+                         &status);
+            ++*(proved ? &scores.proved : &scores.rejected);
+        }
+        cluster_free(&cluster);
+    }
+    CHECK(scores.proved > 100 && scores.rejected > 100);
 }
 
 /* ---- On the host ---- */
@@ -266,6 +344,8 @@ int main(int argc, char **argv)
                                       TEST(generated_plans_are_right_in_any_order_if_proved),
                                       TEST(forwarding_plans_are_right_in_any_order_if_proved),
                                       TEST(every_mixture_of_modes_is_right_if_they_are_said_to_mix),
+                                      TEST(plans_that_cannot_race_are_right_if_numbers_say_so),
+                                      TEST(the_proof_of_a_ring_agrees_with_symbols),
                                       TEST(generated_plans_are_right_on_the_host_if_proved),
                                       TEST(no_mutant_that_fails_is_proved),
                                       CU_TEST_INFO_NULL,

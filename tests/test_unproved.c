@@ -81,8 +81,7 @@ static void a_wrong_plan_is_a_failed_row(void)
         rows_of("tutti sim --machine ideal --nodes 1024 --channels 128 --size 1K --engine fast "
                 "--algo right.so"),
         0);
-    CHECK_CONTAINS(row_text(row, "proof"), "smaller shapes");
-    CHECK_CONTAINS(row_text(row, "detail"), "proved only on smaller shapes of up to ");
+    CHECK_CONTAINS(row_text(row, "proof"), "real shape");
 }
 
 static void an_unproved_row_says_so_and_never_wins(void)

@@ -13,18 +13,13 @@ proof_note describe_proof(call_proof proof)
 {
     proof_note note = {""};
     if (proof.extent == PROOF_SKIPPED)
-        text_append(note.text, sizeof note.text, "unproved, so it may be wrong and never wins");
-    if (proof.extent != PROOF_SMALLER_SHAPES)
-        return note;
-    text_append(note.text, sizeof note.text, "proved only");
-    if (proof.smaller_ranks)
-        text_append(note.text, sizeof note.text, " on smaller shapes of up to %d ranks%s",
-                    proof.smaller_ranks, proof.has_one_channel ? ", and" : "");
-    if (proof.has_one_channel)
-        text_append(note.text, sizeof note.text, " on the real shape with one channel");
-    if (proof.one_channel_ranks)
-        text_append(note.text, sizeof note.text, ", and of %d with one channel",
-                    proof.one_channel_ranks);
+        text_append(note.text, sizeof note.text, "unproved%s, so it may be wrong and never wins",
+                    proof.smaller_ranks ? " at a size this large" : "");
+    if (proof.extent == PROOF_SMALLER_SHAPES)
+        text_append(note.text, sizeof note.text,
+                    "right on the real shape, but proved free of races only on smaller shapes of "
+                    "up to %d ranks",
+                    proof.smaller_ranks);
     return note;
 }
 

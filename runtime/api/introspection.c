@@ -1,5 +1,6 @@
 /* What `tutti run` and `tutti doctor` need beyond the public functions. */
 #include "bootstrap/bootstrap_relay.h"
+#include "comm/planning.h"
 #include "internal.h"
 
 #include <stdlib.h>
@@ -64,7 +65,7 @@ bool comm_is_registered(const tutti_comm *comm, const void *address)
 bool comm_resolve_call(tutti_comm *comm, call *call, status *status)
 {
     worker_lock(comm->worker);
-    const bool is_settled = comm_settle(comm, call, status);
+    const bool is_settled = comm_choose(comm, call, status);
     worker_unlock(comm->worker);
     return is_settled;
 }

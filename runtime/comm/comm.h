@@ -47,6 +47,7 @@ struct tutti_comm {
     struct voter_record *voter_record;
     struct quorum *quorum; /* of a shrink's child */
 
+    bool is_planning; /* a thread is, without the lock: see planning.h */
     plan_cache plans;
     choice_cache choices;
     windows windows;

@@ -1,8 +1,8 @@
 /* Writing plans, loading them into the backend, and caching them. */
-#include "call_proof.h"
 #include "comm.h"
 #include "exec/average.h"
 #include "numbers.h"
+#include "planning.h"
 #include "system/log.h"
 
 #include <stdlib.h>
@@ -174,10 +174,8 @@ static prepared *write_call(tutti_comm *comm, const call *asked, status *status)
 {
     call call = *asked;
     tutti_plan plan = {0};
-    prepared *prepared = comm_settle(comm, &call, status) && comm_prove(comm, &call, status) &&
-                                 plan_write(&plan, &call, comm->view, comm->rank, status)
-                             ? load(comm, &plan, asked, status)
-                             : NULL;
+    prepared *prepared =
+        comm_plan(comm, &call, &plan, status) ? load(comm, &plan, asked, status) : NULL;
     if (prepared) {
         prepared->call.proof = call.proof;
         log_line(LOG_INFO, comm->rank,

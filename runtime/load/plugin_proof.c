@@ -8,27 +8,27 @@
 #include "system/variables.h"
 #include "verify/in_place_mixtures.h"
 #include "verify/prove.h"
-#include "verify/spot_checks.h"
+#include "verify/ring_proof.h"
 
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* How much to prove. The limits are on work, of which the verifier does ten million a second. */
-typedef struct proof_scope {
-    double max_work, max_one_channel_work;
-    struct mixture mixture;
-} proof_scope;
+/* Limits on the work of a proof on symbols, of which the verifier does ten million a second. The
+ * first admits one channel of a ring of 1,024 ranks. Only symbols show a race, so plans that can
+ * race get more. */
+static const double usual_work = 8e6, work_if_lanes_can_race = 4e7;
 
-/* The first limit admits a ring of 128 ranks on 16 channels, and costs less than simulating one
- * point there. The second admits a ring of 1,024, and is paid once for all numbers of channels. */
-static const proof_scope usual_scope = {.max_work = 2e6, .max_one_channel_work = 8e6};
-
-/* This keeps all the small shapes together below the first of those limits. */
-static const double max_small_shape_work = 5e5;
+/* The most work for one channel of a smaller shape: a ring of 512 ranks. */
+static const double smaller_shape_work = 2e6;
 
 /* What an entry of the cache says of the plans with some digest. */
-typedef enum cached_fact { IS_PROVED, IS_SPOT_CHECKED, MODES_MIX, MODES_DO_NOT_MIX } cached_fact;
+typedef enum cached_fact {
+    IS_PROVED,
+    IS_RIGHT_ON_NUMBERS,
+    MODES_MIX,
+    MODES_DO_NOT_MIX
+} cached_fact;
 
 /* ---- Which algorithms ---- */
 
@@ -71,44 +71,42 @@ bool read_verify_variable(bool *skips, status *status)
 
 /* ---- Each proof once ---- */
 
-/* A digest of only some ranks' plans must not stand for a proof, so nothing is cached under it. */
-static bool is_known(const plan_summary *summary, cached_fact fact)
+static bool is_known(uint64_t digest, cached_fact fact)
 {
-    return !summary->is_sampled && proof_cache_has(hash_in(summary->digest, fact));
+    return proof_cache_has(hash_in(digest, fact));
 }
 
-static bool remember(const plan_summary *summary, cached_fact fact)
+static bool remember(uint64_t digest, cached_fact fact)
 {
-    proof_cache_add(hash_in(summary->digest, fact));
+    proof_cache_add(hash_in(digest, fact));
     return true;
 }
 
-static bool prove_once(const call *call, mixture mixture, const tutti_view *view,
-                       const plan_summary *summary, status *status)
+/* An attempt that lets the survey take any plans that either method could prove. */
+static proof_attempt widest_attempt(const call *call, mixture mixture)
 {
-    if (is_known(summary, IS_PROVED))
-        return true;
-    proof_attempt attempt = {*call, mixture, .max_work = MAX_WORK,
-                             .digest = digest_call(call, mixture, view)};
-    if (!prove(&attempt, view, status))
-        return false;
-    if (attempt.digest != summary->digest && !summary->is_sampled)
-        return fail(status,
-                    "%s wrote different plans for the same job; it must depend only on its "
-                    "arguments",
-                    call->algorithm->name);
-    return remember(summary, IS_PROVED);
+    return (proof_attempt){*call, mixture, ON_NUMBERS, .max_work = max_work_on_numbers};
 }
 
-static bool summarize_and_prove(const call *call, mixture mixture, const tutti_view *view,
-                                status *status)
+/* A walk on numbers holds only for its own packing. */
+static uint64_t digest_for(proof_method method, uint64_t digest, const plan_survey *survey)
 {
-    plan_summary summary;
-    return summarize_plans(call, mixture, view, &summary, status) &&
-           prove_once(call, mixture, view, &summary, status);
+    return method == ON_NUMBERS ? hash_in(digest, (uint64_t)survey->packing) : digest;
 }
 
-/* ---- Shapes that are too large ---- */
+/* The attempt has been surveyed. */
+static bool prove_once(proof_attempt attempt, proof_method method, const tutti_view *view,
+                       status *status)
+{
+    const uint64_t digest = digest_for(method, attempt.survey.digest, &attempt.survey);
+    const cached_fact fact = method == ON_NUMBERS ? IS_RIGHT_ON_NUMBERS : IS_PROVED;
+    attempt.method = method;
+    attempt.max_work = method == ON_NUMBERS ? max_work_on_numbers : MAX_WORK;
+    return is_known(digest, fact) ||
+           (prove_surveyed(&attempt, view, status) && remember(digest, fact));
+}
+
+/* ---- Smaller shapes ---- */
 
 /* A call like the real one, on fewer nodes. An algorithm may choose its plan by the whole size or
  * by a rank's part of it, so there is a call with each of those as it really is. */
@@ -131,7 +129,7 @@ static bool scale_call(const call *real, const tutti_view *real_view, int nodes,
     return true;
 }
 
-/* Infinite if the algorithm declines the shape. */
+/* Of one channel. It is infinite if the algorithm declines the shape. */
 static double work_on_smaller(const call *real, const tutti_view *real_view, int nodes)
 {
     scaled_call scaled;
@@ -140,23 +138,7 @@ static double work_on_smaller(const call *real, const tutti_view *real_view, int
     const double work = fmin(estimate_proof_work(&scaled.sizes[0], scaled.view),
                              estimate_proof_work(&scaled.sizes[1], scaled.view));
     free(scaled.view);
-    return work;
-}
-
-/* The nodes of the largest similar shape whose proof takes at most `max_work`, or 0. */
-static int largest_affordable(const call *call, const tutti_view *view, double max_work)
-{
-    int largest = 0;
-    for (int low = 2, high = view->nodes - 1; low <= high;) {
-        const int limit = (low + high) / 2, nodes = similar_count(view->nodes, limit);
-        if (nodes <= MAX(largest, 1) || work_on_smaller(call, view, nodes) <= max_work) {
-            largest = nodes > 1 ? nodes : 0;
-            low = limit + 1;
-        } else {
-            high = nodes - 1;
-        }
-    }
-    return largest;
+    return work / real->channels;
 }
 
 /* Sets `*proved_ranks` unless the algorithm declines the shape. Only a fault is a failure. */
@@ -169,7 +151,9 @@ static bool prove_on_smaller(const call *real, mixture mixture, const tutti_view
     const int ranks = scaled.view->ranks;
     bool is_right = true;
     for (int i = 0; is_right && i < COUNT_OF(scaled.sizes); i++) {
-        if (summarize_and_prove(&scaled.sizes[i], mixture, scaled.view, status))
+        proof_attempt attempt = {scaled.sizes[i], mixture, .max_work = MAX_WORK};
+        if (survey_attempt(&attempt, scaled.view, status) &&
+            prove_once(attempt, ON_SYMBOLS, scaled.view, status))
             *proved_ranks = ranks;
         else
             is_right = status->code == STATUS_UNSUPPORTED ||
@@ -180,92 +164,101 @@ static bool prove_on_smaller(const call *real, mixture mixture, const tutti_view
 }
 
 /* The shapes grow until they cost too much. The first that the algorithm accepts may cost more. */
-static bool prove_on_small_shapes(call *call, const proof_scope *scope, const tutti_view *view,
-                                  status *status)
+static bool prove_on_smaller_shapes(call *call, mixture mixture, const tutti_view *view,
+                                    status *status)
 {
     int *proved_ranks = &call->proof.smaller_ranks, tried = 1;
-    for (int limit = 2; limit < view->nodes; limit += MAX(limit / 3, 1)) {
+    for (int limit = 2; limit < view->nodes; limit += limit / 2) {
         const int nodes = similar_count(view->nodes, limit);
         if (nodes <= tried)
             continue;
         tried = nodes;
         const double work = work_on_smaller(call, view, nodes);
-        if (isfinite(work) &&
-            work > (*proved_ranks ? max_small_shape_work : usual_scope.max_one_channel_work))
+        if (isfinite(work) && work > (*proved_ranks ? smaller_shape_work : usual_work))
             break;
-        if (!prove_on_smaller(call, scope->mixture, view, nodes, proved_ranks, status))
+        if (!prove_on_smaller(call, mixture, view, nodes, proved_ranks, status))
             return false;
     }
     return true;
 }
 
-/* Takes the real shape if that is affordable, and otherwise the largest similar one that is. */
-static bool prove_on_one_channel(call *call, const proof_scope *scope, const tutti_view *view,
-                                 const plan_summary *whole, status *status)
-{
-    struct call narrow = *call;
-    narrow.channels = 1;
-    call_proof *proof = &call->proof;
-    bool is_right = true;
-    if (whole->work / call->channels <= scope->max_one_channel_work) {
-        proof->has_one_channel = summarize_and_prove(&narrow, scope->mixture, view, status);
-        is_right = proof->has_one_channel || status->code == STATUS_UNSUPPORTED;
-    } else {
-        const int nodes = largest_affordable(&narrow, view, scope->max_one_channel_work);
-        is_right = !nodes || prove_on_smaller(&narrow, scope->mixture, view, nodes,
-                                              &proof->one_channel_ranks, status);
-    }
-    return is_right || add_context(status, "with one channel");
-}
-
 /* ---- The policy ---- */
 
-/* Checks all that is affordable short of the whole. It proves nothing if the algorithm declines all
- * of that. */
-static bool prove_in_part(call *call, const proof_scope *scope, const tutti_view *view,
-                          const plan_summary *summary, status *status)
+/* Numbers show no race, nor whether an all-to-all-v's steps are as long as their data. */
+static bool needs_symbols(const proof_attempt *attempt)
 {
-    if (!prove_on_small_shapes(call, scope, view, status))
-        return false;
-    if (!call->proof.smaller_ranks && summary->work <= scope->max_one_channel_work)
-        return true;
-    return (is_known(summary, IS_SPOT_CHECKED) || (spot_check(call, scope->mixture, view, status) &&
-                                                   remember(summary, IS_SPOT_CHECKED))) &&
-           prove_on_one_channel(call, scope, view, summary, status);
+    return attempt->survey.can_race || collective_has_counts(attempt->call.collective);
 }
 
-static bool prove_within(call *call, const proof_scope *scope, const tutti_view *view,
-                         const plan_summary *summary, status *status)
+static proof_method choose_method(const proof_attempt *attempt)
 {
-    const bool is_affordable = summary->work / call->channels <= scope->max_one_channel_work &&
-                               (call->channels == 1 || summary->work <= scope->max_work);
-    if (!is_affordable && !prove_in_part(call, scope, view, summary, status))
-        return false;
-    if (call->proof.smaller_ranks || call->proof.has_one_channel) {
-        call->proof.extent = PROOF_SMALLER_SHAPES;
-        return true;
+    const double affordable = needs_symbols(attempt) ? work_if_lanes_can_race : usual_work;
+    return attempt->survey.work <= affordable ? ON_SYMBOLS : ON_NUMBERS;
+}
+
+/* The attempt has been surveyed. Declines if its plans are past the verifier's limits. */
+static bool prove_real_shape(call *call, const proof_attempt *attempt, const tutti_view *view,
+                             status *status)
+{
+    if (choose_method(attempt) == ON_NUMBERS) {
+        const bool is_right = prove_once(*attempt, ON_NUMBERS, view, status);
+        if (is_right && !needs_symbols(attempt))
+            return true;
+        if (is_right ? !prove_on_smaller_shapes(call, attempt->mixture, view, status)
+                     : status->code != STATUS_UNSUPPORTED)
+            return false;
+        if (call->proof.smaller_ranks) {
+            call->proof.extent = PROOF_SMALLER_SHAPES;
+            return true;
+        }
     }
-    /* Where nothing less could be proved, this goes up to the verifier's own limit. */
-    call->proof.extent = PROOF_REAL_SHAPE;
-    return prove_once(call, scope->mixture, view, summary, status) ||
-           (status->code == STATUS_UNSUPPORTED &&
-            add_context(status,
-                        "%s cannot be proved here, nor on a smaller shape (--no-verify or "
-                        "TUTTI_VERIFY=off uses it unproved)",
-                        call->algorithm->name));
+    return prove_once(*attempt, ON_SYMBOLS, view, status);
 }
 
-static bool fill_in_proof(call *call, const proof_scope *scope, const tutti_view *view,
-                          status *status)
+/* A call that is too large to prove is left unproved, but only if smaller shapes show no fault. */
+static bool leave_unproved(call *call, mixture mixture, const tutti_view *view, status *status)
+{
+    const struct status too_large = *status;
+    call->proof.extent = PROOF_SKIPPED;
+    if (!prove_on_smaller_shapes(call, mixture, view, status))
+        return false;
+    *status = too_large;
+    return call->proof.smaller_ranks ||
+           add_context(status,
+                       "%s cannot be proved here, nor on a smaller shape (--no-verify or "
+                       "TUTTI_VERIFY=off uses it unproved)",
+                       call->algorithm->name);
+}
+
+/* A digest of only some ranks' plans must not stand for a proof. */
+static bool prove_summarized(call *call, mixture mixture, const tutti_view *view,
+                             const plan_summary *summary, status *status)
+{
+    call->proof.extent = PROOF_REAL_SHAPE;
+    if (!summary->is_sampled && is_known(summary->digest, IS_PROVED))
+        return true;
+    if (summary->work > usual_work && prove_ring(call, view, &(uint64_t){0}))
+        return remember(summary->digest, IS_PROVED);
+    proof_attempt attempt = widest_attempt(call, mixture);
+    if (!survey_attempt(&attempt, view, status))
+        return attempt.is_too_large && leave_unproved(call, mixture, view, status);
+    if (!summary->is_sampled &&
+        !check_same_plans(call, summary->digest, attempt.survey.digest, status))
+        return false;
+    return prove_real_shape(call, &attempt, view, status) ||
+           (status->code == STATUS_UNSUPPORTED && leave_unproved(call, mixture, view, status));
+}
+
+static bool fill_in_proof(call *call, mixture mixture, const tutti_view *view, status *status)
 {
     plan_summary summary;
-    if (!summarize_plans(call, scope->mixture, view, &summary, status)) {
+    if (!summarize_plans(call, mixture, view, &summary, status)) {
         call->proof.extent = status->code == STATUS_FAILED ? PROOF_FAULT : PROOF_NONE;
         return false;
     }
     call->proof = (call_proof){.extent = PROOF_SKIPPED, .digest = summary.digest};
     struct status outcome = {0};
-    if (call->skips_proof || prove_within(call, scope, view, &summary, &outcome))
+    if (call->skips_proof || prove_summarized(call, mixture, view, &summary, &outcome))
         return true;
     *status = outcome;
     call->proof.extent = status->code == STATUS_UNSUPPORTED ? PROOF_NONE : PROOF_FAULT;
@@ -275,52 +268,58 @@ static bool fill_in_proof(call *call, const proof_scope *scope, const tutti_view
 bool call_prove(call *call, const tutti_view *view, status *status)
 {
     return call->proof.extent || !needs_proof(call->algorithm) ||
-           fill_in_proof(call, &usual_scope, view, status);
+           fill_in_proof(call, (mixture){0}, view, status);
 }
 
-/* Returns true also if the algorithm declines the call, or it cannot be proved. */
-static bool has_no_fault(call call, const proof_scope *scope, const tutti_view *view,
-                         status *status)
+/* Passes on a fault, but not that the algorithm declined the call or that it could not be proved.
+ */
+static bool is_no_fault(const status *outcome, status *status)
 {
-    struct status fault = {0};
-    if (fill_in_proof(&call, scope, view, &fault) || fault.code == STATUS_UNSUPPORTED)
+    if (outcome->code == STATUS_UNSUPPORTED)
         return true;
-    *status = fault;
+    *status = *outcome;
     return false;
 }
 
 bool call_check_largest_shape(const call *call, const tutti_view *view, status *status)
 {
-    const proof_scope scope = {.max_work = MAX_WORK, .max_one_channel_work = MAX_WORK_A_CHANNEL};
-    return has_no_fault(*call, &scope, view, status);
+    proof_attempt attempt = {*call, .max_work = MAX_WORK};
+    struct status outcome = {0};
+    return call->proof.extent != PROOF_SMALLER_SHAPES ||
+           (survey_attempt(&attempt, view, &outcome) &&
+            prove_once(attempt, ON_SYMBOLS, view, &outcome)) ||
+           is_no_fault(&outcome, status) || add_context(status, "the proof fails");
 }
 
 /* ---- Ranks that differ in being in place ---- */
 
 bool call_check_differing_root(const call *call, const tutti_view *view, status *status)
 {
-    proof_scope scope = usual_scope;
-    scope.mixture.root_differs = true;
-    return !root_can_differ(call) || has_no_fault(*call, &scope, view, status) ||
+    struct call mixed = *call;
+    struct status outcome = {0};
+    return !root_can_differ(call) ||
+           fill_in_proof(&mixed, (mixture){.root_differs = true}, view, &outcome) ||
+           is_no_fault(&outcome, status) ||
            add_context(status, "when %s in place",
                        call->in_place ? "only the root is" : "all but the root are");
 }
 
-/* On a large shape only the pattern of messages is compared, and a small shape is proved. */
+/* Ranks in either mode must come to one answer, so both judge by the call out of place. */
 static bool modes_mix(const call *call, const tutti_view *view)
 {
-    const double work = estimate_proof_work(call, view);
-    const int nodes =
-        work > usual_scope.max_work ? largest_affordable(call, view, max_small_shape_work) : 0;
-    scaled_call scaled;
-    if (!nodes)
-        return prove_every_mixture(call, view);
-    if (!modes_have_one_pattern(call, view) ||
-        !scale_call(call, view, nodes, &scaled, &(status){0}))
+    proof_attempt apart = widest_attempt(call, (mixture){0}), in_place = apart;
+    apart.call.in_place = false;
+    in_place.call.in_place = true;
+    if (!survey_attempt(&apart, view, &(status){0}) ||
+        !survey_attempt(&in_place, view, &(status){0}))
         return false;
-    const bool mixes = prove_every_mixture(&scaled.sizes[0], scaled.view) ||
-                       prove_every_mixture(&scaled.sizes[1], scaled.view);
-    free(scaled.view);
+    const proof_method method = choose_method(&apart);
+    const uint64_t both =
+        digest_for(method, apart.survey.digest + in_place.survey.digest, &apart.survey);
+    if (is_known(both, MODES_MIX) || is_known(both, MODES_DO_NOT_MIX))
+        return is_known(both, MODES_MIX);
+    const bool mixes = prove_every_mixture(&apart.call, view, method);
+    remember(both, mixes ? MODES_MIX : MODES_DO_NOT_MIX);
     return mixes;
 }
 
@@ -334,12 +333,9 @@ uint64_t call_agreement_digest(const call *call, const tutti_view *view)
         !summarize_plans(&other, (mixture){0}, view, &both, &(status){0}))
         return call->proof.digest;
     both.digest += call->proof.digest;
-    if (has_root || call->skips_proof || is_known(&both, MODES_MIX))
-        return both.digest;
-
-    /* Ranks in either mode must come to one answer, so both judge by the call out of place. */
-    const struct call *apart = call->in_place ? &other : call;
-    const bool mixes = !is_known(&both, MODES_DO_NOT_MIX) && modes_mix(apart, view);
-    remember(&both, mixes ? MODES_MIX : MODES_DO_NOT_MIX);
+    const bool mixes = has_root || call->skips_proof ||
+                       (!both.is_sampled && is_known(both.digest, MODES_MIX)) ||
+                       (prove_ring_mixtures(call, view) && remember(both.digest, MODES_MIX)) ||
+                       modes_mix(call, view);
     return mixes ? both.digest : call->proof.digest;
 }

@@ -17,15 +17,15 @@ bool require_proof(const tutti_algorithm *algorithm, status *status);
 bool read_verify_variable(bool *skips, status *status);
 
 /* Fills in the `proof` of a settled call, unless that has been done or its algorithm needs none. A
- * wrong plan is STATUS_FAILED, and one that cannot be proved at all is declined. The verifier runs
- * once for each distinct set of plans, whatever the size. It all happens in the caller's process.
- */
+ * wrong plan is STATUS_FAILED. One that is too large to prove is left at PROOF_SKIPPED if it is
+ * right on smaller shapes, and is declined if it has none. Each distinct set of plans is proved
+ * once. It all happens in the caller's process. */
 bool call_prove(call *call, const tutti_view *view, status *status);
 
 /* Each of these two proves more of a settled call to a plugin, and fails only for a fault. The
- * first goes as far as the verifier's limits allow, which can take a minute. The second takes the
- * root of a broadcast or reduce to differ from the other ranks in being in place, as in an
- * application. */
+ * first looks for races on the real shape as far as the verifier's limits allow, which can take a
+ * minute. The second takes the root of a broadcast or reduce to differ from the other ranks in
+ * being in place, as in an application. */
 bool call_check_largest_shape(const call *call, const tutti_view *view, status *status);
 bool call_check_differing_root(const call *call, const tutti_view *view, status *status);
 

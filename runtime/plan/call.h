@@ -25,17 +25,15 @@ typedef enum protocol { PROTOCOL_AUTO, PROTOCOL_SIMPLE, PROTOCOL_LL, PROTOCOL_LL
 typedef enum proof_extent {
     PROOF_NONE, /* the algorithm is built in, or the call has not come to its proof */
     PROOF_REAL_SHAPE,
-    PROOF_SMALLER_SHAPES,
-    PROOF_SKIPPED,
+    PROOF_SMALLER_SHAPES, /* the real shape gives the right data, but might race */
+    PROOF_SKIPPED,        /* the user has opted out, or the real shape is too large */
     PROOF_FAULT,
 } proof_extent;
 
 typedef struct call_proof {
     proof_extent extent;
-    int smaller_ranks;     /* of the largest smaller shape that was proved, or 0 */
-    bool has_one_channel;  /* the real shape was proved, but with one channel */
-    int one_channel_ranks; /* or, in its place, a smaller shape of this many ranks */
-    uint64_t digest;       /* of all the ranks' plans */
+    int smaller_ranks; /* of the largest smaller shape that was proved, or 0 */
+    uint64_t digest;   /* of all the ranks' plans */
 } call_proof;
 
 static inline call_proof weaker_proof(call_proof first, call_proof second)

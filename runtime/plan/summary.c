@@ -61,7 +61,6 @@ bool summarize_plans(const call *call, mixture mixture, const tutti_view *view,
         stride = rank == 0 ? rank_sampling_stride(&plan) : stride;
         summary->digest = hash_in(summary->digest, plan_digest(&plan));
         summary->work += stride * plan_proof_work(&plan);
-        summary->packing = MAX(summary->packing, plan.geometry.pieces_per_message);
         summary->is_sampled = stride > 1;
     }
     child_monitor_series(false);

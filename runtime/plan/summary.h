@@ -9,7 +9,6 @@ typedef struct plan_summary {
      * writes other plans for them. */
     uint64_t digest;
     double work;
-    int packing;     /* the most blocks in one message, which does follow from the size */
     bool is_sampled; /* the plans were too long to write them all, so the digest lacks some */
 } plan_summary;
 

@@ -38,7 +38,7 @@ static bool add_rank(prover *prover, int rank)
         if (plan->lanes.items[i].channel == prover->channel)
             added = record(prover, walkers,
                            (walker){rank, i, cursor_start(&plan->lanes.items[i]), NONE, NONE, NONE,
-                                    NONE, NONE});
+                                    NONE, NONE, false});
     }
     for (int i = 0; added && i < plan->ports.count; i++)
         if (plan->ports.items[i].channel == prover->channel)
@@ -103,10 +103,7 @@ static int find_blocking_connection(const pending_step *next)
 {
     for (int i = 0; i < operand_count(next->step); i++) {
         const int operand = next->operands[i];
-        if (operand < 0)
-            continue;
-        const connection_state *connection = connection_of(next, operand);
-        if (connection->sent - connection->received == (sends(next, operand) ? SLOTS : 0))
+        if (operand >= 0 && must_wait(connection_of(next, operand), sends(next, operand)))
             return next->rank_plan->connections[operand];
     }
     return NONE;
@@ -278,14 +275,8 @@ static bool pass_messages(const pending_step *next, int pieces)
                           prover->walkers.items[next->walker].at.swept};
         if (sending && prover->messages_digest)
             digest_message(prover, connection, pieces);
-        ++*(sending ? &connection->sent : &connection->received);
-
-        walker *other = &prover->walkers.items[connection->walkers[!sending]];
-        if (other->awaited == next->rank_plan->connections[operand]) {
-            other->awaited = NONE;
-            if (!record(prover, runnable, connection->walkers[!sending]))
-                return false;
-        }
+        if (!count_message(prover, next->rank_plan->connections[operand], sending))
+            return false;
     }
     return true;
 }
@@ -354,18 +345,32 @@ static bool report_deadlock(const prover *prover, int stuck)
     return fail(prover->status, "deadlock: %sthe first", cycle);
 }
 
-bool walk_round(prover *prover)
+bool check_no_deadlock(const prover *prover)
 {
-    if (!pair_ports(prover))
-        return false;
-    for (int walker = prover->walkers.count - 1; walker >= 0; walker--)
-        if (!record(prover, runnable, walker))
-            return false;
-    while (prover->runnable.count > 0)
-        if (!run_walker(prover, prover->runnable.items[--prover->runnable.count]))
-            return false;
     for (int walker = 0; walker < prover->walkers.count; walker++)
         if (prover->walkers.items[walker].awaited != NONE)
             return report_deadlock(prover, walker);
     return true;
+}
+
+/* ---- The round ---- */
+
+bool begin_round(prover *prover)
+{
+    if (!pair_ports(prover))
+        return false;
+    for (int walker = prover->walkers.count - 1; walker >= 0; walker--)
+        if (!make_runnable(prover, walker))
+            return false;
+    return true;
+}
+
+bool walk_round(prover *prover)
+{
+    if (!begin_round(prover))
+        return false;
+    while (prover->runnable.count > 0)
+        if (!run_walker(prover, take_runnable(prover)))
+            return false;
+    return check_no_deadlock(prover);
 }

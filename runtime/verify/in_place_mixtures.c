@@ -8,7 +8,7 @@
 
 #include "numbers.h"
 #include "plan/summary.h"
-#include "prove.h"
+#include "ring_proof.h"
 
 /* Mixtures are proved one by one up to this many ranks and this work in all, about half a second.
  */
@@ -51,10 +51,12 @@ bool modes_have_one_pattern(const call *call, const tutti_view *view)
     return are_alike;
 }
 
-static bool modes_send_the_same(const call *call, const tutti_view *view)
+static bool modes_send_the_same(const call *call, const tutti_view *view, proof_method method)
 {
-    proof_attempt apart = {in_mode(call, false), .digests_messages = true, .max_work = MAX_WORK};
-    proof_attempt in_place = {in_mode(call, true), .digests_messages = true, .max_work = MAX_WORK};
+    proof_attempt apart = {in_mode(call, false), .method = method, .digests_messages = true,
+                           .max_work = method == ON_NUMBERS ? max_work_on_numbers : MAX_WORK};
+    proof_attempt in_place = apart;
+    in_place.call.in_place = true;
     return prove(&apart, view, &(status){0}) && prove(&in_place, view, &(status){0}) &&
            apart.messages == in_place.messages;
 }
@@ -72,8 +74,16 @@ static bool prove_each_mixture(const call *call, const tutti_view *view)
     return true;
 }
 
-bool prove_every_mixture(const call *call, const tutti_view *view)
+bool prove_every_mixture(const call *call, const tutti_view *view, proof_method method)
 {
-    return (modes_have_one_pattern(call, view) && modes_send_the_same(call, view)) ||
+    return (modes_have_one_pattern(call, view) && modes_send_the_same(call, view, method)) ||
            prove_each_mixture(call, view);
+}
+
+bool prove_ring_mixtures(const call *call, const tutti_view *view)
+{
+    const struct call modes[] = {in_mode(call, false), in_mode(call, true)};
+    uint64_t apart, in_place;
+    return prove_ring(&modes[0], view, &apart) && prove_ring(&modes[1], view, &in_place) &&
+           apart == in_place && modes_have_one_pattern(call, view);
 }

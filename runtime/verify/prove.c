@@ -1,9 +1,9 @@
 /* Proving one set of plans for every size and chunk.
  *
- * Channels share nothing, so each is proved on its own. Rounds differ only in which bytes they
- * touch, and each leaves every connection empty, so one round stands for all. And since a lane can
- * wait but never choose, any one order of running the lanes deadlocks if any other does. A
- * sliced plan runs two rounds together with twice the slots, so each is as if it ran alone.
+ * Channels share nothing, so each distinct one is proved on its own. Rounds differ only in which
+ * bytes they touch, and each leaves every connection empty, so one round stands for all. And since
+ * a lane can wait but never choose, any one order of running the lanes deadlocks if any other does.
+ * A sliced plan runs two rounds together with twice the slots, so each is as if it ran alone.
  *
  * That leaves the packing: how many of a sweep's blocks share a message. Most plans are proved for
  * all packings by one walk (see ANY_PACKING), and the rest by a walk for each. */
@@ -11,6 +11,7 @@
 
 #include "numbers.h"
 #include "plan/geometry.h"
+#include "plan/summary.h"
 #include "prover.h"
 #include "text.h"
 
@@ -50,65 +51,85 @@ bool charge_work(prover *prover, int64_t work)
                    "the proof is past the verifier's limit on work; use fewer ranks or channels");
 }
 
-static int64_t work_of(const tutti_plan *plan)
+static bool check_work(const proof_attempt *attempt, double work, int channels, status *status)
 {
-    return (int64_t)MIN(plan_proof_work(plan), 1e12);
-}
-
-static bool check_work(const proof_attempt *attempt, int channels, int64_t work, status *status)
-{
-    if (work / channels > MAX_WORK_A_CHANNEL)
+    if (attempt->method == ON_SYMBOLS && work / channels > MAX_WORK_A_CHANNEL)
         return decline(status,
                        "the proof would touch %.2g blocks a channel, past the verifier's limit of "
                        "%.2g; use fewer ranks",
-                       (double)work / channels, (double)MAX_WORK_A_CHANNEL);
-    if (work > attempt->max_work)
+                       work / channels, (double)MAX_WORK_A_CHANNEL);
+    if (work > (double)attempt->max_work)
         return decline(status,
                        "the proof would touch %.2g blocks, past the verifier's limit of %.2g; use "
                        "fewer ranks or channels",
-                       (double)work, (double)attempt->max_work);
+                       work, (double)attempt->max_work);
     return true;
+}
+
+static bool check_items(double items, double most, status *status)
+{
+    return items <= most ||
+           decline(status,
+                   "the plans have %.2g steps and operands, past the verifier's limit of %.2g; use "
+                   "fewer ranks or channels",
+                   items, most);
 }
 
 /* ---- The plans ---- */
 
-/* The first plan is taken to be typical, so that a job far too large is refused at once. */
-static bool check_size(proof_attempt *attempt, const tutti_view *view, status *status)
+/* Rank 0's plan is taken to be typical, so that a job far too large is refused at once. */
+static bool check_one_channel(proof_attempt *attempt, const tutti_plan *of_rank_0, status *status)
 {
-    tutti_plan plan = {0};
-    const bool is_written =
-        plan_write_mixed(&plan, &attempt->call, attempt->mixture, view, 0, status);
-    attempt->is_too_large = is_written && !check_work(attempt, plan.geometry.channels,
-                                                      work_of(&plan) * view->ranks, status);
-    attempt->call.used_channels = is_written ? plan.geometry.channels : 0;
-    plan_free(&plan);
-    return is_written && !attempt->is_too_large;
+    const double ranks = of_rank_0->view->ranks, channels = of_rank_0->geometry.channels;
+    const double items = (double)plan_items(of_rank_0) * ranks;
+    attempt->is_too_large =
+        !(check_work(attempt, plan_proof_work(of_rank_0) * ranks / channels, 1, status) &&
+          check_items(items / channels, MAX_KEPT_ITEMS, status) &&
+          check_items(items, MAX_WRITTEN_ITEMS, status));
+    return !attempt->is_too_large;
 }
 
-static bool write_plans(prover *prover, proof_attempt *attempt, const tutti_view *view)
+bool survey_attempt(proof_attempt *attempt, const tutti_view *view, status *status)
 {
+    tutti_plan plan = {0};
+    const bool surveyed =
+        plan_write_mixed(&plan, &attempt->call, attempt->mixture, view, 0, status) &&
+        check_one_channel(attempt, &plan, status) &&
+        survey_plans(&plan, attempt->mixture, &attempt->survey, status);
+    attempt->call.used_channels = surveyed ? plan.geometry.channels : 0;
+    plan_free(&plan);
+    return surveyed;
+}
+
+bool check_same_plans(const call *call, uint64_t first_digest, uint64_t second_digest,
+                      status *status)
+{
+    return first_digest == second_digest ||
+           fail(status,
+                "%s wrote different plans for the same job; it must depend only on its arguments",
+                call->algorithm->name);
+}
+
+static bool write_plans(prover *prover, mixture mixture, const tutti_view *view)
+{
+    uint64_t digest = digest_call(prover->call, mixture, view);
     for (int rank = 0; rank < view->ranks; rank++) {
         rank_plan *rank_plan = &prover->by_rank[rank];
         tutti_plan *plan = &rank_plan->plan;
-        if (!plan_write_mixed(plan, prover->call, attempt->mixture, view, rank, prover->status) ||
-            !check_same_cut(&prover->by_rank[0].plan.geometry, &plan->geometry, rank,
-                            prover->status))
+        if (!plan_write_mixed(plan, prover->call, mixture, view, rank, prover->status))
             return false;
+        digest = hash_in(digest, plan_digest(plan));
         index_map_free(&plan->port_numbers);
+        if (!drop_repeated_channels(plan, prover->survey))
+            return out_of_memory(prover->status);
         plan->geometry.is_sliced = false;
         prover->widest = MAX(prover->widest, plan->widest);
-        attempt->digest = hash_in(attempt->digest, plan_digest(plan));
-        attempt->work += work_of(plan);
-        attempt->is_too_large =
-            !check_work(attempt, plan->geometry.channels, attempt->work, prover->status);
-        if (attempt->is_too_large)
-            return false;
         rank_plan->connections = calloc((size_t)plan->ports.count + 1, sizeof(int));
         if (!rank_plan->connections)
             return out_of_memory(prover->status);
     }
     prover->input_blocks = prover->by_rank[0].plan.geometry.buffer_blocks[BUFFER_INPUT];
-    return true;
+    return check_same_plans(prover->call, prover->survey->digest, digest, prover->status);
 }
 
 static void prover_free(prover *prover)
@@ -137,8 +158,23 @@ static bool prove_channel(prover *prover, bool *identical)
     prover->cells.count = prover->reads.count = prover->combinations.count = 0;
     prover->events.count = prover->causes.count = prover->carried.count = 0;
     prover->visits.count = prover->runnable.count = 0;
+    if (prover->method == ON_NUMBERS)
+        return walk_on_numbers(prover);
     return lay_out_cells(prover) && walk_round(prover) && check_exits(prover) &&
            check_results(prover, identical);
+}
+
+static bool prove_channels(prover *prover, bool *identical)
+{
+    for (prover->channel = 0; prover->channel < prover->survey->channels; prover->channel++) {
+        const int first = prover->survey->first_alike[prover->channel];
+        if (first == prover->channel && !prove_channel(prover, identical))
+            return false;
+        /* The messages of a channel that is not walked are those of the one that it is like. */
+        if (prover->messages_digest)
+            *prover->messages_digest += scramble(pair_key(prover->channel, first));
+    }
+    return true;
 }
 
 static bool prove_packing(prover *prover, int packing, bool *identical)
@@ -147,11 +183,7 @@ static bool prove_packing(prover *prover, int packing, bool *identical)
     for (int rank = 0; rank < prover->call->ranks; rank++)
         prover->by_rank[rank].plan.geometry.pieces_per_message =
             packing == ANY_PACKING ? 1 : packing;
-    const int channels = prover->by_rank[0].plan.geometry.channels;
-    for (prover->channel = 0; prover->channel < channels; prover->channel++)
-        if (!prove_channel(prover, identical))
-            return false;
-    return true;
+    return prove_channels(prover, identical);
 }
 
 /* Says which packing the fault needs, and gives the call a chunk that packs so. */
@@ -187,6 +219,8 @@ static bool prove_each_packing(prover *prover, proof_attempt *attempt)
 
 static bool prove_packings(prover *prover, proof_attempt *attempt)
 {
+    if (attempt->method == ON_NUMBERS)
+        return prove_channels(prover, &attempt->identical);
     const int only_packing = prover->widest == 1 ? 1 : prover->by_rank[0].plan.blocks_per_chunk;
     if (only_packing)
         return prove_packing(prover, only_packing, &attempt->identical);
@@ -200,13 +234,20 @@ static bool prove_packings(prover *prover, proof_attempt *attempt)
     return prove_each_packing(prover, attempt);
 }
 
-bool prove(proof_attempt *attempt, const tutti_view *view, status *status)
+bool prove_surveyed(proof_attempt *attempt, const tutti_view *view, status *status)
 {
-    if (!check_size(attempt, view, status))
+    const plan_survey *survey = &attempt->survey;
+    attempt->is_too_large =
+        !(check_work(attempt, survey->work, survey->distinct_channels, status) &&
+          check_items(survey->items, MAX_KEPT_ITEMS, status));
+    if (attempt->is_too_large)
         return false;
     const call *call = &attempt->call;
+    attempt->work = (int64_t)survey->work;
     attempt->identical = true;
     prover prover = {.call = call,
+                     .survey = survey,
+                     .method = attempt->method,
                      .by_rank = calloc((size_t)call->ranks, sizeof(rank_plan)),
                      .work_left = 4 * attempt->max_work,
                      .messages_digest = attempt->digests_messages ? &attempt->messages : NULL,
@@ -214,11 +255,16 @@ bool prove(proof_attempt *attempt, const tutti_view *view, status *status)
     if (!prover.by_rank)
         return out_of_memory(status);
 
-    bool proved = write_plans(&prover, attempt, view);
+    bool proved = write_plans(&prover, attempt->mixture, view);
     if (proved && !prove_packings(&prover, attempt)) {
         attempt->is_too_large = status->code == STATUS_UNSUPPORTED;
         proved = add_context(status, "%s", call->algorithm->name);
     }
     prover_free(&prover);
     return proved;
+}
+
+bool prove(proof_attempt *attempt, const tutti_view *view, status *status)
+{
+    return survey_attempt(attempt, view, status) && prove_surveyed(attempt, view, status);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "numbers.h"
-#include "plan/plan.h"
+#include "prove.h"
 #include "verify.h"
 
 #include <limits.h>
@@ -47,6 +47,7 @@ typedef struct walker {
 
     /* An event of another lane, and the event of this lane that was found to follow it. */
     int known_predecessor, known_successor;
+    bool is_listed; /* in `runnable` */
 } walker;
 
 /* A message holds `pieces` consecutive symbols of `carried`. */
@@ -89,6 +90,8 @@ typedef struct rank_plan {
 
 typedef struct prover {
     const call *call;
+    const plan_survey *survey;
+    proof_method method;
     rank_plan *by_rank;
     int input_blocks, widest; /* sweep */
     int packing;
@@ -165,6 +168,39 @@ static inline bool precedes_in_lane(const prover *prover, int first, int second)
             (a->step == b->step && a->repeat <= b->repeat));
 }
 
+/* Whether that end of the connection must wait, for a free slot or for a message. */
+static inline bool must_wait(const connection_state *connection, bool sends)
+{
+    return connection->sent - connection->received == (sends ? SLOTS : 0);
+}
+
+static inline bool make_runnable(prover *prover, int index)
+{
+    walker *walker = &prover->walkers.items[index];
+    const bool was_listed = walker->is_listed;
+    walker->awaited = NONE;
+    walker->is_listed = true;
+    return was_listed || record(prover, runnable, index);
+}
+
+static inline int take_runnable(prover *prover)
+{
+    const int index = prover->runnable.items[--prover->runnable.count];
+    prover->walkers.items[index].is_listed = false;
+    return index;
+}
+
+/* Counts a message at one end of a connection, and lets the other run if it was waiting for that.
+ */
+static inline bool count_message(prover *prover, int number, bool sends)
+{
+    connection_state *connection = &prover->connections.items[number];
+    ++*(sends ? &connection->sent : &connection->received);
+
+    const int other = connection->walkers[!sends];
+    return prover->walkers.items[other].awaited != number || make_runnable(prover, other);
+}
+
 /* ---- prove.c ---- */
 
 /* "rank 1, lane 0, step 2", with which repeat if the step has several. */
@@ -179,10 +215,24 @@ bool charge_work(prover *prover, int64_t work);
 
 /* ---- deadlocks_and_symbols.c ---- */
 
+/* Makes the channel's walkers and connections, and has all the walkers ready to run. */
+bool begin_round(prover *prover);
+
+/* Once no walker can run, fails if any has not finished. */
+bool check_no_deadlock(const prover *prover);
+
 /* Runs the channel's lanes through one round. */
 bool walk_round(prover *prover);
 
+/* ---- walk_on_numbers.c ---- */
+
+/* Runs the channel's lanes through one round, and checks the results. */
+bool walk_on_numbers(prover *prover);
+
 /* ---- races.c: reading and writing blocks, on behalf of the latest event ---- */
+
+/* Sets the rank's `first_cells`, from `first` on, and returns how many cells it has. */
+int place_buffers(rank_plan *rank_plan, int first);
 
 bool lay_out_cells(prover *prover);
 
@@ -194,6 +244,14 @@ bool write_cell(prover *prover, int operand, int block, int symbol);
 bool check_exits(prover *prover);
 
 /* ---- results.c ---- */
+
+/* What a block of a rank's output must hold: a block of the origin's input. */
+typedef struct wanted_block {
+    origin origin;
+    int block;
+    bool is_empty;
+} wanted_block;
+wanted_block find_wanted_block(const prover *prover, int rank, int block);
 
 /* Whether every rank's output holds what it should or, for a barrier, has heard from all. */
 bool check_results(prover *prover, bool *identical);

@@ -14,14 +14,14 @@ static bool add_cells(prover *prover, int count)
     return true;
 }
 
-static bool lay_out_rank(prover *prover, int rank)
+int place_buffers(rank_plan *rank_plan, int first)
 {
-    rank_plan *rank_plan = &prover->by_rank[rank];
-    const int *blocks = rank_plan->plan.geometry.buffer_blocks;
-    const int inputs = blocks[BUFFER_INPUT], outputs = blocks[BUFFER_OUTPUT],
-              first = prover->cells.count;
-    const int shared = first + call_shared_segment(prover->call, rank) * MIN(inputs, outputs);
-    const bool in_place = rank_plan->plan.job.in_place;
+    const tutti_plan *plan = &rank_plan->plan;
+    const int *blocks = plan->geometry.buffer_blocks;
+    const int inputs = blocks[BUFFER_INPUT], outputs = blocks[BUFFER_OUTPUT];
+    const int shared =
+        first + call_shared_segment(plan->call, plan->job.rank) * MIN(inputs, outputs);
+    const bool in_place = plan->job.in_place;
 
     rank_plan->first_cells[BUFFER_INPUT] = in_place && inputs < outputs ? shared : first;
     rank_plan->first_cells[BUFFER_OUTPUT] = !in_place          ? first + inputs
@@ -29,11 +29,17 @@ static bool lay_out_rank(prover *prover, int rank)
                                                                : first;
     rank_plan->first_cells[BUFFER_SCRATCH] =
         first + (in_place ? MAX(inputs, outputs) : inputs + outputs);
-    if (!add_cells(prover, rank_plan->first_cells[BUFFER_SCRATCH] - first + blocks[BUFFER_SCRATCH]))
+    return rank_plan->first_cells[BUFFER_SCRATCH] - first + blocks[BUFFER_SCRATCH];
+}
+
+static bool lay_out_rank(prover *prover, int rank)
+{
+    rank_plan *rank_plan = &prover->by_rank[rank];
+    if (!add_cells(prover, place_buffers(rank_plan, prover->cells.count)))
         return false;
 
     const bool has_input = call_has_buffer(prover->call, rank, BUFFER_INPUT);
-    for (int block = 0; has_input && block < inputs; block++)
+    for (int block = 0; has_input && block < prover->input_blocks; block++)
         prover->cells.items[rank_plan->first_cells[BUFFER_INPUT] + block].symbol =
             input_symbol(prover, rank, block);
     return true;

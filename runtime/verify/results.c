@@ -72,16 +72,25 @@ static bool check_contributions(result_checker *checker, int symbol, origin orig
                    : charge_work(prover, parts_met / 2);
 }
 
+wanted_block find_wanted_block(const prover *prover, int rank, int block)
+{
+    const call *call = prover->call;
+    const int per_segment = prover->by_rank[rank].plan.geometry.blocks / call_max_segments(call);
+    const origin origin = call_origin(call, rank, block / per_segment);
+    return (wanted_block){origin, origin.segment * per_segment + block % per_segment,
+                          call_segment_is_empty(call, rank, BUFFER_OUTPUT, block / per_segment)};
+}
+
 static bool check_block(result_checker *checker, int rank, int block)
 {
     const prover *prover = checker->prover;
     const rank_plan *rank_plan = &prover->by_rank[rank];
     const cell *cell = &prover->cells.items[rank_plan->first_cells[BUFFER_OUTPUT] + block];
-    const int per_segment = rank_plan->plan.geometry.blocks / call_max_segments(prover->call);
-    const origin origin = call_origin(prover->call, rank, block / per_segment);
-    const int source = origin.segment * per_segment + block % per_segment;
+    const wanted_block wanted = find_wanted_block(prover, rank, block);
+    const origin origin = wanted.origin;
+    const int source = wanted.block;
 
-    if (call_segment_is_empty(prover->call, rank, BUFFER_OUTPUT, block / per_segment))
+    if (wanted.is_empty)
         return true;
     if (cell->symbol == UNWRITTEN) {
         status_set(prover->status, STATUS_FAILED, "it is left as it was");

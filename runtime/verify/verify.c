@@ -29,8 +29,6 @@ enum {
     OTHER_SEEDS = 4,
     /* The search may take this much work, about a second, and four times the call's own proof. */
     SEARCH_WORK = 20000000,
-    /* The digest of no plans. 0 stands for plans that cannot be written. */
-    FIRST_DIGEST = 1,
 };
 
 typedef struct verifier {
@@ -48,11 +46,11 @@ static preferences preferred(int ranks)
     return (preferences){.channels = ranks <= 256 ? 4 : 2, .chunk_bytes = 512 * KIB};
 }
 
-/* Of the plans of `ranks` ranks, from the first to the last. It is 0 if one cannot be written. */
-static uint64_t digest_plans(const call *call, const tutti_view *view, int ranks)
+/* Hashes the plans of `ranks` ranks, from the first to the last, into a digest that is not 0.
+ * Returns 0 if one cannot be written. */
+static uint64_t digest_plans(uint64_t digest, const call *call, const tutti_view *view, int ranks)
 {
     tutti_plan plan = {0};
-    uint64_t digest = FIRST_DIGEST;
     child_monitor_series(true);
     for (int64_t i = 0; digest && i < ranks; i++) {
         const int rank = (int)(i * (view->ranks - 1) / MAX(ranks - 1, 1));
@@ -112,7 +110,7 @@ static bool prove_call(verifier *verifier)
     call *call = &verifier->proof->call;
     if (!call_settle(call, view, preferred(call->ranks), verifier->status))
         return false;
-    proof_attempt own = {*call, .max_work = MAX_WORK, .digest = FIRST_DIGEST};
+    proof_attempt own = {*call, .max_work = MAX_WORK};
     const bool proved = prove(&own, view, verifier->status);
     *call = own.call;
     if (!proved)
@@ -125,7 +123,8 @@ static bool prove_call(verifier *verifier)
         !prove_variant(verifier, (proof_attempt){*call, .mixture.root_differs = true}))
         return false;
     if (as_registered(call, &registered) &&
-        digest_plans(&registered, view, view->ranks) != own.digest &&
+        digest_plans(digest_call(call, (mixture){0}, view), &registered, view, view->ranks) !=
+            own.survey.digest &&
         !prove_variant(verifier, (proof_attempt){.call = registered}))
         return false;
     verifier->work_left = SEARCH_WORK + 4 * own.work;
@@ -158,7 +157,7 @@ static bool try_channels(verifier *verifier, const call *call)
 static bool meet_plans(verifier *verifier, const call *call, uint64_t *digest, bool *are_new)
 {
     const int known = verifier->digests.count;
-    *digest = digest_plans(call, verifier->view, MIN(call->ranks, SEARCHED_RANKS));
+    *digest = digest_plans(1, call, verifier->view, MIN(call->ranks, SEARCHED_RANKS));
     const int number =
         index_map_get(&verifier->digests, hash_in(*digest, digest_empty_blocks(call)));
     *are_new = number == known || *digest == 0;
@@ -226,7 +225,7 @@ static void prove_mixtures(const tutti_view *view, proof *proof)
     if (work > SEARCH_WORK && modes_have_one_pattern(&other, view))
         proof->is_partial = true;
     else
-        proof->needs_one_mode = !prove_every_mixture(&other, view);
+        proof->needs_one_mode = !prove_every_mixture(&other, view, ON_SYMBOLS);
 }
 
 static void write_caveat(proof *proof)
