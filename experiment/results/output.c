@@ -31,6 +31,21 @@ static void describe_call(const json_t *row, bool simulated, char *text, size_t 
         text_append(text, size, "\n# Faults: %s", row_text(row, "faults"));
 }
 
+static void describe_fabric(const json_t *row, char *text, size_t size)
+{
+    const char *fabric = row_text(row, "fabric");
+    const double narrowing = row_number(row, "oversubscription");
+    if (strstr(fabric, "torus"))
+        text_append(text, size, ", links at %g:1", narrowing);
+    else if (row_number(row, "racks") > 1 && *fabric)
+        text_append(text, size, ", uplinks at %g:1", narrowing);
+    else if (row_number(row, "racks") > 1 && narrowing != 1)
+        text_append(text, size, ", uplinks narrowed %g times", narrowing);
+    text_append(text, size, ", %s, %s routing",
+                *fabric ? row_fabric(row).text : row_text(row, "topology"),
+                row_text(row, "routing"));
+}
+
 static void describe(const json_t *row, bool simulated, char *text, size_t size)
 {
     const double ranks = row_number(row, "ranks"), nodes = row_number(row, "nodes");
@@ -51,16 +66,8 @@ static void describe(const json_t *row, bool simulated, char *text, size_t size)
         text_append(text, size, " in %.0f racks, %s placement", racks, row_text(row, "placement"));
     if (racks > 1 && strcmp(row_text(row, "placement"), "random") == 0)
         text_append(text, size, " with seed %.0f", row_number(row, "seed"));
-    const double narrowing = row_number(row, "oversubscription");
-    const bool is_torus = strstr(row_text(row, "fabric"), "torus");
-    if ((is_torus ? nodes : racks) > 1 && simulated && *row_text(row, "fabric"))
-        text_append(text, size, ", %s at %g:1", is_torus ? "links" : "uplinks", narrowing);
-    else if (racks > 1 && simulated && narrowing != 1)
-        text_append(text, size, ", uplinks narrowed %g times", narrowing);
     if (nodes > 1 && simulated)
-        text_append(text, size, ", %s, %s routing",
-                    *row_text(row, "fabric") ? row_fabric(row).text : row_text(row, "topology"),
-                    row_text(row, "routing"));
+        describe_fabric(row, text, size);
     if (nodes > 1 && strcmp(row_text(row, "routing"), "ecmp") == 0)
         text_append(text, size, " with seed %.0f", row_number(row, "seed"));
     const char *chooser = row_text(row, "chosen_by");

@@ -140,7 +140,7 @@ static void add_call(cell_table *table, const json_t *row)
         *chooser ? algorithm : NULL);
     const int offered = row_offered_channels(row);
     set(table, (column_style){"offered", ROLE_SPARE, .place = PLACE_SETTINGS, .is_number = true},
-        offered ? format_size(offered).text : NULL);
+        offered != (int)row_number(row, "channels") ? format_size(offered).text : NULL);
 }
 
 /* Each name in the list gets a column of its own. */
