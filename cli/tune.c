@@ -5,9 +5,8 @@
 #include "flags.h"
 #include "out.h"
 #include "spec/fault_check.h"
+#include "tune/earlier_table.h"
 #include "tune/layouts.h"
-
-#include <stdlib.h>
 
 static const out_kind tuning_table = {"a tuning table", ADVICE_MARKER, .is_editable = true};
 
@@ -38,10 +37,12 @@ static int act(command command, flags *flags)
                        tune_prepare(&experiment, &flags->settings, &status) &&
                        experiment_check_faults(&experiment, &status) &&
                        tune(&experiment, stdout, &recommendation, &failure, &status) &&
+                       (out.is_forced || !out_is_rewritable(&out) ||
+                        earlier_table_keep(&recommendation, out.path, &status)) &&
                        out_write(&out, write_table, &recommendation, &status);
     if (tuned)
         print_how_to_use(&experiment, &recommendation, &out);
-    free(recommendation.items);
+    recommendation_free(&recommendation);
     experiment_free(&experiment);
     return !tuned ? report_error(&status) : failure.code ? report_error(&failure) : 0;
 }

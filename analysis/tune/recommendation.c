@@ -90,13 +90,21 @@ static void write_range(const size_range *range, FILE *file)
         write_row(range, &nccl, file);
 }
 
+static void write_lines(const table_lines *lines, FILE *file)
+{
+    for (int i = 0; i < lines->count; i++)
+        fputs(lines->items[i], file);
+}
+
 void recommendation_write_table(const recommendation *recommendation, FILE *file)
 {
-    const size_range *end = recommendation->items + recommendation->count;
+    const size_range *end = recommendation->ranges.items + recommendation->ranges.count;
     fputs(ADVICE_MARKER " Where two rows have the same range, the second is for NCCL.\n", file);
+    fputs(recommendation->cluster_line, file);
     fprintf(file, TABLE_COLUMNS "\n", "# collective", "nodes", "ranks", "up to", "algorithm",
             "protocol", "channels", "chunk");
-    for (const size_range *range = recommendation->items; range < end; range++) {
+    write_lines(&recommendation->kept_before, file);
+    for (const size_range *range = recommendation->ranges.items; range < end; range++) {
         bool goes_on = !range->is_last;
         for (library library = 0; goes_on && library < LIBRARY_COUNT; library++) {
             const candidate here = recommended(range, library),
@@ -106,6 +114,21 @@ void recommendation_write_table(const recommendation *recommendation, FILE *file
         if (!goes_on)
             write_range(range, file);
     }
+    write_lines(&recommendation->kept_after, file);
+}
+
+static void free_lines(table_lines *lines)
+{
+    for (int i = 0; i < lines->count; i++)
+        free(lines->items[i]);
+    free(lines->items);
+}
+
+void recommendation_free(recommendation *recommendation)
+{
+    free(recommendation->ranges.items);
+    free_lines(&recommendation->kept_before);
+    free_lines(&recommendation->kept_after);
 }
 
 /* ---- NCCL's variables ---- */
@@ -166,8 +189,8 @@ void recommendation_print_variables(const recommendation *recommendation, const 
           file);
     const char *heading =
         "# For NCCL without the plugin, the line for the size that matters most.\n";
-    for (int first = 0, last = 0; first < recommendation->count; first = ++last) {
-        const size_range *ranges = recommendation->items;
+    for (int first = 0, last = 0; first < recommendation->ranges.count; first = ++last) {
+        const size_range *ranges = recommendation->ranges.items;
         const variables variables = variables_for(&ranges[first]);
         while (!ranges[last].is_last &&
                strcmp(variables_for(&ranges[last + 1]).text, variables.text) == 0)

@@ -16,7 +16,15 @@ typedef struct size_range {
     bool is_last;
 } size_range;
 
-typedef ARRAY(size_range) recommendation;
+typedef ARRAY(char *) table_lines;
+
+typedef struct recommendation {
+    ARRAY(size_range) ranges;
+    char cluster_line[64]; /* a table's comment, which tells whether two are for one cluster */
+    table_lines kept_before, kept_after; /* rows of an earlier table, to stand round the new ones */
+} recommendation;
+
+void recommendation_free(recommendation *recommendation);
 
 /* The gain of a time over NCCL's own choice. It is 1 for a tie. */
 double result_gain(const size_result *result, bounded_time time);

@@ -1,6 +1,7 @@
 /* tutti tune: a search for each collective and cluster, and the printing of its results. */
 #include "tune.h"
 
+#include "fabric/view_links.h"
 #include "load/plugin_proof.h"
 #include "nccl/tuning_model.h"
 #include "numbers.h"
@@ -190,7 +191,7 @@ static bool record_result(tuning_run *tuner, const size_result *result, int plac
     const size_range range = {(collective)name_index(row_text(row, "collective"), collective_name),
                               (int)row_number(row, "nodes"), (int)row_number(row, "ranks"), *result,
                               false};
-    return array_append(tuner->recommendation, range) || out_of_memory(status);
+    return array_append(&tuner->recommendation->ranges, range) || out_of_memory(status);
 }
 
 /* ---- Searching ---- */
@@ -209,8 +210,8 @@ static bool tune_site(tuning_run *tuner, const choices *site, status *status)
                     record_result(tuner, &result, i, status);
         tuner->progress.done++;
     }
-    if (tuner->recommendation->count)
-        tuner->recommendation->items[tuner->recommendation->count - 1].is_last = true;
+    if (tuner->recommendation->ranges.count)
+        tuner->recommendation->ranges.items[tuner->recommendation->ranges.count - 1].is_last = true;
     if (search && !tuner->failure->code)
         *tuner->failure = *search_failure(search);
     search_end(search);
@@ -241,6 +242,15 @@ static bool find_site(const experiment *experiment, int index, choices *site)
     return index == 0;
 }
 
+static void name_cluster(const experiment *experiment, recommendation *recommendation)
+{
+    const point point = experiment_point(experiment, 0);
+    const fabric_config config = point_fabric_config(&point, NULL);
+    text_format(recommendation->cluster_line, sizeof recommendation->cluster_line,
+                "# For the cluster with digest %016llx.\n",
+                (unsigned long long)fabric_config_digest(&config));
+}
+
 bool tune(const experiment *experiment, FILE *out, recommendation *recommendation, status *failure,
           status *status)
 {
@@ -256,12 +266,13 @@ bool tune(const experiment *experiment, FILE *out, recommendation *recommendatio
         progress_begin(sites * experiment->settings.lists[OPTION_SIZE].count, "sizes"),
         recommendation,
         failure};
+    name_cluster(experiment, recommendation);
     tuner.config.progress = &tuner.progress;
     bool tuned = tuner.config.store || add_context(status, "--db");
     for (int i = 0; tuned && find_site(experiment, i, &site); i++)
         tuned = tune_site(&tuner, &site, status) || skip_unsupported(&tuner, sites, status);
-    tuned = tuned &&
-            (recommendation->count || (sites > 1 && decline(status, "nothing could be tuned")));
+    tuned = tuned && (recommendation->ranges.count ||
+                      (sites > 1 && decline(status, "nothing could be tuned")));
     progress_hide(&tuner.progress);
     store_close(tuner.config.store);
     return tuned;
