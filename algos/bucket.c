@@ -23,5 +23,5 @@ static void all_gather(tutti_plan *plan, const tutti_job *job, const tutti_view 
 }
 
 TUTTI_ALGORITHM(bucket, .summary = "rings along each dimension of a torus in turn, on all ports",
-                .is_not_for_auto = true, .all_reduce = all_reduce, .reduce_scatter = reduce_scatter,
+                .is_for_torus = true, .all_reduce = all_reduce, .reduce_scatter = reduce_scatter,
                 .all_gather = all_gather);

@@ -54,6 +54,8 @@ static void all_reduce(tutti_plan *plan, const tutti_job *job, const tutti_view 
     const int count = find_rings(view, job->rank, rings);
 
     tutti_cut(plan, view->smallest_node * view->smallest_rack * view->racks);
+    /* A slice passes through the nodes that sit out, on its way in and on its way out. */
+    tutti_relay(plan, 2 * (view->largest_rack - view->smallest_rack));
     for (int channel = 0; channel < job->channels; channel++) {
         tutti_lane(plan, channel);
         for (int i = 0; i < count; i++) {

@@ -131,6 +131,6 @@ static void all_gather(tutti_plan *plan, const tutti_job *job, const tutti_view 
 }
 
 TUTTI_ALGORITHM(swing, .summary = "pairs swap halves, with peers on alternate sides; for a torus",
-                .parameters = {{"variant", 0, 0, 2}}, .is_not_for_auto = true,
+                .parameters = {{"variant", 0, 0, 2}}, .is_for_torus = true,
                 .all_reduce = all_reduce, .reduce_scatter = reduce_scatter,
                 .all_gather = all_gather);

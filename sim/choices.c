@@ -1,6 +1,7 @@
 /* Builds an algorithm's view of a simulated cluster, and settles calls on it. */
 #include "choices.h"
 
+#include "exec/kernel.h"
 #include "exec/multicast.h"
 #include "fabric/reduction_tree.h"
 #include "fabric/view_links.h"
@@ -8,7 +9,6 @@
 #include "numbers.h"
 #include "plan/algorithms.h"
 #include "plan/network.h"
-#include "plan/selector.h"
 #include "plan/view.h"
 #include "text.h"
 
@@ -75,12 +75,12 @@ tutti_view *view_of_group(const fabric *fabric, const int *members, const call *
         machine->switch_reduces && (!collective_reduces(call->collective) ||
                                     multicast_reduces(call_plan_type(call), call->op));
     tutti_view *view = view_of_hardware(ranks, rank_domains, domain_racks,
-                                        machine->is_mesh ? MESH
-                                        : switch_serves  ? REDUCING_SWITCH
-                                                         : PLAIN_SWITCH,
+                                        machine_is_full_mesh(machine) ? MESH
+                                        : switch_serves               ? REDUCING_SWITCH
+                                                                      : PLAIN_SWITCH,
                                         status);
     if (view) {
-        view_set_links(view, &fabric_links, fabric, members);
+        view_set_fabric(view, fabric, members);
         view->network_reduces = fabric_reduces(fabric) && network_serves(call);
     }
     free(rank_domains);
@@ -105,15 +105,6 @@ tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *statu
     return view;
 }
 
-/* The NICs that the ranks of the largest NVLink domain have between them. */
-static int count_nics(const tutti_view *view, const fabric *fabric)
-{
-    const int per_node = fabric->layout->largest_node;
-    const int nics = (int)divide_up(view->largest_node, per_node) *
-                     (machine_nic_of(fabric->machine, per_node - 1) + 1);
-    return MIN(nics, view->largest_node);
-}
-
 static nccl_pattern pattern_of(collective collective)
 {
     return collective == ALL_REDUCE || collective == BARRIER ? NCCL_ALL_REDUCE
@@ -135,7 +126,7 @@ static nccl_request describe_call(const call *call, const tutti_view *view, cons
         .nodes = view->nodes,
         .smallest_node = view->smallest_node,
         .largest_node = view->largest_node,
-        .nics = count_nics(view, fabric),
+        .nics = view_nics(view),
         .is_mesh = fabric->node.is_mesh || fabric->node.is_irregular,
         .is_irregular = fabric->node.is_irregular,
         .can_use_switch = view->switch_reduces && view->smallest_node > 1,
@@ -207,20 +198,23 @@ static nccl_settings pin_of(const tutti_algorithm *algorithm)
     return (nccl_settings){.excluded_algorithms = index < 0 ? 0 : ~(1U << index)};
 }
 
+preferences simulated_preferences(const call *call, const tutti_view *view, const machine *machine)
+{
+    const int blocks = count_blocks(machine, view->largest_node);
+    return (preferences){.channels = machine->channels,
+                         .chunk_bytes = slot_bytes[call->protocol],
+                         .is_gpu = true,
+                         .blocks = blocks,
+                         .lanes = blocks * KERNEL_MAX_LANES,
+                         .channels_per_nic = machine->channels_per_nic,
+                         .shares_device = machine->is_gpu_shared,
+                         .has_multicast = machine->switch_reduces && !machine->is_gpu_shared,
+                         .has_network_reduction = view->network_reduces};
+}
+
 bool settle_for_fabric(call *call, bool follows_nccl, const tutti_view *view, const fabric *fabric,
                        status *status)
 {
-    const machine *machine = fabric->machine;
-    if (follows_nccl && !choose_as_nccl(call, pin_of(call->algorithm), view, fabric, status))
-        return false;
-    /* The rings through a lone NIC have no hops over NVLink to hide its latency. */
-    const int for_nics = machine->channels_per_nic * MAX(count_nics(view, fabric), 2);
-    preferences preferences = {view->nodes > 1 ? MIN(machine->channels, for_nics)
-                                               : machine->channels,
-                               slot_bytes[call->protocol], .is_gpu = true};
-    preferences.has_multicast = machine->switch_reduces && !machine->is_gpu_shared;
-    preferences.has_network_reduction = view->network_reduces;
-    preferences.blocks = count_blocks(machine, view->largest_node);
-    preferences.shares_device = machine->is_gpu_shared;
-    return call_settle(call, view, preferences, status);
+    return (!follows_nccl || choose_as_nccl(call, pin_of(call->algorithm), view, fabric, status)) &&
+           call_settle(call, view, simulated_preferences(call, view, fabric->machine), status);
 }

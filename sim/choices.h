@@ -4,7 +4,7 @@
 #include "fabric/fabric.h"
 #include "nccl/kernels.h"
 #include "nccl/tuning_model.h"
-#include "plan/call.h"
+#include "plan/selector.h"
 
 /* The numbers from 0 up, for free(). NULL on failure. */
 int *ranks_in_order(int ranks, status *status);
@@ -19,6 +19,9 @@ tutti_view *view_of_fabric(const fabric *fabric, const call *call, status *statu
  * Declines if the settings leave NCCL nothing to run. */
 bool choose_as_nccl(call *call, nccl_settings settings, const tutti_view *view,
                     const fabric *fabric, status *status);
+
+/* What libtutti would prefer for this call on the machine. */
+preferences simulated_preferences(const call *call, const tutti_view *view, const machine *machine);
 
 /* Fills in what the call leaves open. With `follows_nccl`, an algorithm in the call is a pin, as by
  * NCCL_ALGO. */

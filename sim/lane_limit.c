@@ -4,12 +4,9 @@
 #include "exec/kernel.h"
 #include "exec/thread_blocks.h"
 #include "numbers.h"
-#include "plan/plan.h"
+#include "plan/lane_fit.h"
 
 #include <limits.h>
-
-/* libtutti samples as many ranks when it counts lanes. */
-enum { SAMPLED_RANKS = 64 };
 
 static int max_lanes(const machine *machine)
 {
@@ -39,35 +36,15 @@ bool check_lanes_fit(const machine *machine, int lanes, status *status)
                lanes, machine->multiprocessors, max_lanes(machine));
 }
 
-/* The most lanes that any sampled rank has. A plan that cannot be written fails later, when all
- * the plans are joined. */
-static int count_lanes(const call *call, const tutti_view *view)
-{
-    tutti_plan plan = {0};
-    int lanes = 1;
-    for (int rank = 0; rank < MIN(view->ranks, SAMPLED_RANKS) &&
-                       plan_write(&plan, call, view, rank, &(status){0});
-         rank++)
-        lanes = MAX(lanes, plan.lanes.count);
-    plan_free(&plan);
-    return lanes;
-}
-
+/* A plan that cannot be written fails later, in its proof or when all the plans are joined. */
 bool settle_within_gpu(call *call, bool follows_nccl, const tutti_view *view, const fabric *fabric,
                        status *status)
 {
-    const struct call asked = *call;
-    const int limit = count_blocks(fabric->machine, view->largest_node) * KERNEL_MAX_LANES;
-    while (settle_for_fabric(call, follows_nccl, view, fabric, status)) {
-        if (follows_nccl || asked.channels || !fabric->machine->multiprocessors ||
-            call->channels == 1)
-            return true;
-        const int lanes = count_lanes(call, view);
-        if (lanes <= limit)
-            return true;
-        const int fewer = (int)MAX((int64_t)call->channels * limit / lanes, 1);
-        *call = asked;
-        call->channels = fewer;
-    }
-    return false;
+    struct call fitted = *call;
+    if (follows_nccl || call->channels || !fabric->machine->multiprocessors ||
+        !call_settle_to_fit(&fitted, view, simulated_preferences(call, view, fabric->machine),
+                            false, &(kernel_needs){0}, &(struct status){0}))
+        return settle_for_fabric(call, follows_nccl, view, fabric, status);
+    *call = fitted;
+    return true;
 }

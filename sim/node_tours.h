@@ -1,5 +1,5 @@
-/* A view whose rings follow the links of nodes that are wired irregularly. The runtime's own tours
- * suit a switch or an even mesh, and would send a ring over PCI where NVLinks could carry it. */
+/* A view whose rings follow the links of nodes that are wired irregularly, as NCCL's do. libtutti
+ * does not search for rings, so Tutti's algorithms are never given this view. */
 #pragma once
 
 #include "fabric/fabric.h"

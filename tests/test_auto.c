@@ -1,6 +1,9 @@
 /* Tests of how fast the choices of `auto` are, in the simulator. */
 #include "check.h"
+#include "cluster.h"
 #include "numbers.h"
+#include "plan/link_source.h"
+#include "plan/selector.h"
 #include "results/row.h"
 #include "runs.h"
 
@@ -143,6 +146,56 @@ static void auto_forwards_an_all_to_all_only_where_that_wins(void)
         "rails 1,pairwise 0,pairwise 0,bruck 1");
 }
 
+/* With InfiniBand's costs, `auto` takes two to six times as long here. */
+static void auto_knows_what_a_message_costs(void)
+{
+    const char *const machines[] = {"polaris", "aws-p5"};
+    for (int i = 0; i < COUNT_OF(machines); i++)
+        shell("tutti sim --machine %s --name %d --nodes 4 --algo auto,swing,pat,two_shot "
+              "--collective "
+              "all_gather --size 64K,1M --engine fast --db costly.db",
+              machines[i], i);
+    CHECK_QUERY(
+        "costly.db",
+        "SELECT count(*) = 4 AND max(ratio) < 1.1 FROM (SELECT max(time_us) FILTER (WHERE "
+        "chosen_by = 'auto') / min(time_us) AS ratio FROM results GROUP BY experiment, bytes)",
+        "1");
+}
+
+/* libtutti has no machine file. It finds Polaris's two NICs of 200 Gb/s, and has 32 channels. */
+static void libtutti_chooses_what_the_simulator_does(void)
+{
+    cluster cluster = cluster_of((shape){.text = "4+4+4+4"});
+    cluster.view->link_source->nics = (node_nics){NIC_SLINGSHOT, .count = 2, .bytes_per_us = 25e3};
+    const preferences of_gpu = {32,           512 * KIB,   .is_gpu = true,
+                                .blocks = 16, .lanes = 64, .channels_per_nic = 2};
+    const json_t *rows = rows_of("tutti sim --machine polaris --nodes 4 --collective all_gather "
+                                 "--size 4K,256K,4M,256M --engine fast --tolerance 100");
+    CHECK_EQUAL(json_array_size(rows), 4);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        call call = {ALL_GATHER, .ranks = 16};
+        status status;
+        call_set_bytes(&call, (int64_t)row_number(row, "bytes"));
+        if (!CHECK_OK(call_settle(&call, cluster.view, of_gpu, &status), &status))
+            continue;
+        CHECK_CONTAINS(row_text(row, "algo"), call.algorithm->name);
+        CHECK_CONTAINS(row_text(row, "proto"), protocol_name((int)call.protocol));
+        CHECK_EQUAL(row_number(row, "channels"), call.channels);
+    }
+    cluster_free(&cluster);
+}
+
+/* libtutti launches its kernel whatever the plan has in it. */
+static void a_call_with_nothing_to_move_costs_its_launch(void)
+{
+    write_file("counts", "0 0 0 0\n0 0 0 0\n0 0 0 0\n0 0 0 0\n");
+#define EMPTY "tutti sim --set gpu.launch=7us --engine exact,fast --db empty.db "
+    shell(EMPTY "--layout 2+2 --collective alltoallv --counts counts --algo rails; " EMPTY
+                "--layout 1 --in-place true --algo ring --size 1M");
+    CHECK_QUERY("empty.db", "SELECT count(*) || ' ' || sum(time_us = 7) FROM results", "4 4");
+}
+
 int main(void)
 {
     return run_shell_suite("auto", (CU_TestInfo[]){
@@ -153,6 +206,9 @@ int main(void)
                                        TEST(auto_takes_nothing_for_the_network_on_a_lone_node),
                                        TEST(a_tree_uses_every_shared_nic),
                                        TEST(a_ring_fills_a_lone_nic),
+                                       TEST(auto_knows_what_a_message_costs),
+                                       TEST(libtutti_chooses_what_the_simulator_does),
+                                       TEST(a_call_with_nothing_to_move_costs_its_launch),
                                        TEST(a_chosen_chunk_can_be_given_by_value),
                                        TEST(auto_takes_a_plan_that_fits),
                                        TEST(auto_takes_the_switch_with_fewer_channels),

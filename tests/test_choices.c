@@ -1,6 +1,8 @@
 /* Tests of what `auto` chooses, by itself and with a tuning table. */
 #include "check.h"
 #include "cluster.h"
+#include "formats/machine_file.h"
+#include "plan/hardware.h"
 #include "plan/selector.h"
 #include "plan/transfers.h"
 #include "runs.h"
@@ -43,6 +45,40 @@ static void a_gpu_trades_hops_for_bytes_as_sizes_grow(void)
     check_choice((call){.registered = true}, GIB, "two_shot simple 16.");
     check_choice((call){.algorithm = algorithm_named("ring")}, MIB, "ring ll");
     check_choice((call){.algorithm = algorithm_named("nvls")}, KIB, "nvls simple");
+}
+
+/* A new fit of a preset must be copied to runtime/plan/hardware.c. */
+static void the_assumed_costs_are_those_of_the_presets(void)
+{
+    const char *const presets[NIC_KINDS] = {"dgx-h100", "aws-p5", "alps"};
+    machine machine;
+    status status;
+    for (int kind = NIC_KINDS - 1; kind >= 0; kind--) {
+        in_case("%s", presets[kind]);
+        if (!CHECK_OK(machine_load(&machine, presets[kind], &status), &status))
+            return;
+        const nic_costs nic = nic_costs_of((node_nics){(nic_kind)kind});
+        CHECK_EQUAL(machine.nic_kind, kind);
+        CHECK_EQUAL(nic_costs_of((node_nics){.bytes_per_us = machine.nic_bytes_per_us}).rate,
+                    nic.rate);
+        CHECK_NEAR(nic.latency_us, machine.nic_latency_us, 1e-9);
+        CHECK_NEAR(nic.flush_us, machine.flush_us, 1e-9);
+        CHECK_NEAR(nic.message_us, machine.message_us, 1e-9);
+        CHECK_NEAR(nic.gap_us, machine.gap_us, 1e-9);
+    }
+    const gpu_costs gpu = dgx_h100_gpu;
+    const double pairs[][2] = {{gpu.step_us, machine.simple.step_us},
+                               {gpu.lane_rate, machine.simple.bytes_per_us},
+                               {gpu.ll_step_us, machine.ll.step_us},
+                               {gpu.ll_lane_rate, machine.ll.bytes_per_us},
+                               {gpu.reduce_rate, machine.reduce_bytes_per_us},
+                               {gpu.store_rate, machine.store_bytes_per_us},
+                               {gpu.nvlink_us, machine.nvlink_latency_us},
+                               {gpu.nvlink_rate, machine.nvlink_bytes_per_us},
+                               {gpu.switch_us, machine.switch_step_us},
+                               {gpu.switch_efficiency, machine.switch_efficiency}};
+    for (int i = 0; i < COUNT_OF(pairs); i++)
+        CHECK_NEAR(pairs[i][0], pairs[i][1], 1e-9);
 }
 
 /* Ranks would hang if what one had been asked before could change its choice. */
@@ -157,6 +193,7 @@ int main(void)
     return run_shell_suite("choices", (CU_TestInfo[]){
                                           TEST(a_gpu_trades_hops_for_bytes_as_sizes_grow),
                                           TEST(the_cache_changes_no_choice),
+                                          TEST(the_assumed_costs_are_those_of_the_presets),
                                           TEST(an_all_to_all_without_its_empty_blocks_is_right),
                                           TEST(peers_with_data_get_lanes_of_their_own),
                                           TEST(the_first_row_that_applies_is_followed),

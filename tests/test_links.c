@@ -110,7 +110,7 @@ static void an_application_reads_variables(void)
 {
     set_up();
     check_seen("tutti launch --layout 2+2 ./app",
-               "<4 ranks, 50 GB/s, 4 us, distance 1, 0 trunks, rail 1, at 1/2>");
+               "<4 ranks, 50 GB/s, 3.97 us, distance 1, 0 trunks, rail 1, at 1/2>");
     check_seen("TUTTI_MACHINE=m.yaml TUTTI_SET='nic.rate = 20GB/s; nic.latency=7us' "
                "TUTTI_FAULT=node0.nic0:slow=2 tutti launch --layout 2+2 ./app",
                "<4 ranks, 10 GB/s, 7 us, distance 1, 0 trunks, rail 1, at 1/2>");
@@ -243,11 +243,37 @@ static void every_command_shows_the_routing(void)
     }
 }
 
+/* A switch's second ring is the first, begun at the next rank. That of a full mesh takes other
+ * links. libtutti searches for no rings on a partial mesh, so neither may the simulator. */
+static void a_simulation_has_the_rings_of_a_run(void)
+{
+    write_file("rings.c",
+               "#include <tutti/plan.h>\n#include <stdio.h>\n"
+               "static void write(tutti_plan *p, const tutti_job *j, const tutti_view *v) {\n"
+               "  const int *r = v->by_number->tours[1].members;\n"
+               "  fprintf(stderr, \"<4 ranks, %d %d %d %d>\\n\", r[0], r[1], r[2], r[3]);\n"
+               "  tutti_decline(p, \"it only looks\");\n}\n"
+               "TUTTI_ALGORITHM(rings, .summary = \"looks\", .all_reduce = write);\n");
+    static const char *const cases[][2] = {{"nvlink.mesh=true", "<4 ranks, 0 2 3 1>"},
+                                           {"nvlink.pairs=0-3:4", "<4 ranks, 0 2 3 1>"},
+                                           {"'nvlink.pairs=0+2:1 1+3:1'", "<4 ranks, 1 2 3 0>"}};
+    for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
+        char command[256];
+        snprintf(
+            command, sizeof command,
+            "tutti %s --algo ./rings.c --size 1K --channels 2 --machine dgx-a100 --set node.gpus=4 "
+            "--set pci.rate=25GB/s --set %s --layout 4",
+            i % 2 ? "run --backend host" : "sim", cases[i / 2][0]);
+        check_seen(command, cases[i / 2][1]);
+    }
+}
+
 int main(void)
 {
     CU_TestInfo tests[] = {TEST(every_command_shows_the_same_links),
                            TEST(every_command_shows_the_routing),
                            TEST(a_torus_gives_coordinates),
+                           TEST(a_simulation_has_the_rings_of_a_run),
                            TEST(a_proof_reaches_the_channel_of_every_nic),
                            TEST(an_application_reads_variables),
                            TEST(a_child_keeps_its_place_in_the_job),

@@ -142,6 +142,14 @@ static setup ring_on(int nodes, int gpus, int channels)
                    .set = {"nic.message_cost=0us"}};
 }
 
+/* Only NCCL searches a node for its rings. */
+static setup searched_ring_on(int nodes, int gpus, int channels)
+{
+    setup ring = ring_on(nodes, gpus, channels);
+    ring.follows_nccl = true;
+    return ring;
+}
+
 /* The bus bandwidth that the busiest link allows an all-reduce. */
 static double bound_gbs(setup ring)
 {
@@ -184,7 +192,7 @@ static void a_ring_has_the_rate_of_the_links_that_it_must_cross(void)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         in_case("%s", cases[i].name);
         write_node(cases[i].file);
-        const setup ring = ring_on(1, cases[i].file.gpus, cases[i].channels);
+        const setup ring = searched_ring_on(1, cases[i].file.gpus, cases[i].channels);
         CHECK_NEAR(bound_gbs(ring), cases[i].gbs, 1e-3);
         CHECK_NEAR(predict(&ring, ENGINE_FAST).time_us, predict(&ring, ENGINE_EXACT).time_us, 0.05);
     }
@@ -216,14 +224,24 @@ static void gpus_under_a_pci_switch_share_its_link(void)
     put("</cpu>");
     finish_file();
     CHECK(strcmp(load_node().pci_shared, "0+2:0.5 1+3:0.5") == 0);
-    /* In the order of their numbers, a ring would cross each switch's link twice. */
-    CHECK_NEAR(bound_gbs(ring_on(1, 4, 2)), 12.5, 1e-6);
+    /* In the order of their numbers, as libtutti takes them, a ring crosses each link twice. */
+    CHECK_NEAR(bound_gbs(searched_ring_on(1, 4, 2)), 12.5, 1e-6);
+    CHECK_NEAR(bound_gbs(ring_on(1, 4, 2)), 6.25, 1e-6);
 }
 
 static void rings_of_a_cube_mesh_use_every_nic(void)
 {
     write_node((node_file){8, "sm='70'", in_cube_mesh, .nic_gigabits = {100, 100, 100, 100}});
-    CHECK_NEAR(bound_gbs(ring_on(2, 8, 8)), 4 * 12.5, 1e-6);
+    CHECK_NEAR(bound_gbs(searched_ring_on(2, 8, 8)), 4 * 12.5, 1e-6);
+}
+
+/* GPUs 3 and 4 have no NVLink between them, and libtutti has no third GPU relay their messages. */
+static void libtuttis_ring_crosses_pci_on_a_cube_mesh(void)
+{
+    write_node((node_file){8, "sm='70'", .links = in_cube_mesh});
+    setup narrow = ring_on(1, 8, 1);
+    narrow.set[1] = "pci.rate=2GB/s";
+    CHECK_NEAR(bound_gbs(narrow), 2.0, 1e-6);
 }
 
 static void only_a_whole_nvswitch_reduces(void)
@@ -510,6 +528,7 @@ int main(void)
                                         TEST(a_gpus_pci_link_is_shared_by_all_its_traffic),
                                         TEST(gpus_under_a_pci_switch_share_its_link),
                                         TEST(rings_of_a_cube_mesh_use_every_nic),
+                                        TEST(libtuttis_ring_crosses_pci_on_a_cube_mesh),
                                         TEST(only_a_whole_nvswitch_reduces),
                                         TEST(c2c_replaces_a_gpus_pci_link),
                                         TEST(unlike_nics_are_not_averaged),

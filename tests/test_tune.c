@@ -208,18 +208,61 @@ static void misleading_first_estimates_do_not_change_the_winner(void)
                strtod(query("exact.db", "SELECT min(time_us) FROM results"), NULL), 0.03);
 }
 
+static void a_second_search_keeps_the_rows_that_it_does_not_replace(void)
+{
+#define AGAIN "tutti tune --nodes 2 --gpus-per-node 1 --proto simple --channels 1 --out kept.txt "
+#define RANGES \
+    " >/dev/null && awk '!/^#/ && NR % 2 == 0 { printf \"%s %s %s, \", $1, $4, $5 }' kept.txt"
+    const char *const cases[][2] = {
+        {AGAIN "--algo ring --size 1M" RANGES, "all_reduce 1M ring, "},
+        {AGAIN "--algo pat --size 1M --collective all_gather" RANGES,
+         "all_reduce 1M ring, all_gather 1M pat, "},
+        {AGAIN "--algo tree --size 1K" RANGES,
+         "all_gather 1M pat, all_reduce 1K tree, all_reduce 1M ring, "},
+        {AGAIN "--algo one_shot --size 1M" RANGES,
+         "all_gather 1M pat, all_reduce 1K tree, all_reduce 1M one_shot, "},
+        {AGAIN "--algo ring --size 1K --machine aws-p5" RANGES, "all_reduce 1K ring, "}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *ranges = shell("%s", cases[i][0])->out;
+        CHECK_CONTAINS(ranges, cases[i][1]);
+        CHECK_EQUAL(strlen(ranges), strlen(cases[i][1]));
+    }
+}
+
+/* On a healthy network, none of the deep pipelines is among the layouts that are worth simulating.
+ */
+static void a_search_of_layouts_knows_a_poor_network(void)
+{
+    const char *const job = "--model llama3-8b --gpus 32 --global-batch 32 --context 1 --zero 1 "
+                            "--recompute none --engine fast --tolerance 100";
+    const char *const clusters[] = {"--nodes-per-rack 1 --oversubscription 64",
+                                    "--fault 'node1.nic*:slow=64@1ms'"};
+    for (int i = 0; i < COUNT_OF(clusters); i++) {
+        char command[256];
+        in_case("%s", clusters[i]);
+        snprintf(command, sizeof command, "tutti sim %s %s --tensor 2 --pipeline 8", job,
+                 clusters[i]);
+        const double deep_us = row_number(json_array_get(rows_of(command), 0), "time_us");
+        snprintf(command, sizeof command, "tutti tune %s %s", job, clusters[i]);
+        CHECK_BETWEEN(row_number(json_array_get(rows_of(command), 0), "time_us"), 1, deep_us);
+    }
+}
+
 int main(void)
 {
-    return run_shell_suite("tune", (CU_TestInfo[]){
-                                       TEST(the_search_finds_what_a_whole_sweep_does),
-                                       TEST(nccl_is_told_only_what_it_can_do),
-                                       TEST(auto_follows_the_table),
-                                       TEST(no_row_slows_an_older_nccl),
-                                       TEST(a_gain_within_the_errors_is_a_tie),
-                                       TEST(misleading_first_estimates_do_not_change_the_winner),
-                                       TEST(a_parameter_is_searched_across_its_range),
-                                       TEST(bad_requests_say_why),
-                                       TEST(a_wrong_plugin_does_not_win),
-                                       CU_TEST_INFO_NULL,
-                                   });
+    return run_shell_suite("tune",
+                           (CU_TestInfo[]){
+                               TEST(the_search_finds_what_a_whole_sweep_does),
+                               TEST(nccl_is_told_only_what_it_can_do),
+                               TEST(auto_follows_the_table),
+                               TEST(no_row_slows_an_older_nccl),
+                               TEST(a_gain_within_the_errors_is_a_tie),
+                               TEST(misleading_first_estimates_do_not_change_the_winner),
+                               TEST(a_parameter_is_searched_across_its_range),
+                               TEST(bad_requests_say_why),
+                               TEST(a_wrong_plugin_does_not_win),
+                               TEST(a_second_search_keeps_the_rows_that_it_does_not_replace),
+                               TEST(a_search_of_layouts_knows_a_poor_network),
+                               CU_TEST_INFO_NULL,
+                           });
 }

@@ -3,9 +3,10 @@
 #include "layout_candidates.h"
 
 #include "numbers.h"
+#include "plan/view.h"
 #include "spec/model_source.h"
+#include "step_estimate.h"
 #include "training/gpu_memory.h"
-#include "training/step_estimate.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,9 +20,6 @@ const option_id layout_options[LAYOUT_OPTIONS] = {
 
 /* The formula ranks a family's members well, so the simulations go to more families. */
 enum { MAX_OF_FAMILY = 2 };
-
-/* A layout that the formula finds this much slower than the best is not simulated. */
-static const double widest_lag = 1.25;
 
 /* The search's own limits. Published layouts stay within them. */
 enum {
@@ -40,6 +38,7 @@ typedef struct layout_search {
     point point; /* whose values for the options are those below */
     value values[LAYOUT_OPTIONS];
     number_list numbers[LAYOUT_OPTIONS];
+    traffic_costs costs;
     layout_candidates *found;
     double least_bytes;   /* that a layout needs */
     status first_refusal; /* of a layout that does not divide the model */
@@ -135,13 +134,16 @@ static int place_to_take(const layout_candidates *found, const layout_candidate 
     return MIN(found->count, MAX_LAYOUT_CANDIDATES - 1);
 }
 
-static void shorten(training training, const block_work *blocks, layout_candidate *candidate)
+/* A shorter step would meet a fault that begins after the start at another point, or not at all. */
+static void shorten(training training, const block_work *blocks, traffic_costs *costs,
+                    layout_candidate *candidate)
 {
     const int enough =
         (int)round_up(MAX(SHORT_MICROBATCHES, 2 * training.pipeline), training.pipeline);
-    training.microbatches = MIN(training.microbatches, enough);
+    if (isinf(faults_next_us(costs->fabric->switch_graph.fabric_config.faults, 0)))
+        training.microbatches = MIN(training.microbatches, enough);
     candidate->short_batch = training.microbatches * training.micro_batch * training.data;
-    candidate->stretch = candidate->rough_us / step_rough_us(&training, blocks);
+    candidate->stretch = candidate->rough_us / step_rough_us(&training, blocks, costs);
 }
 
 static void consider(layout_search *search)
@@ -159,7 +161,7 @@ static void consider(layout_search *search)
     found->considered++;
     block_work blocks[BLOCK_KINDS];
     block_work_describe(&settled, blocks);
-    layout_candidate candidate = {.rough_us = step_rough_us(&settled, blocks)};
+    layout_candidate candidate = {.rough_us = step_rough_us(&settled, blocks, &search->costs)};
     for (int i = 0; i < LAYOUT_OPTIONS; i++)
         candidate.numbers[i] = layout_options[i] == OPTION_VIRTUAL_STAGES
                                    ? settled.virtual_stages
@@ -173,7 +175,7 @@ static void consider(layout_search *search)
     search->least_bytes = fmin(search->least_bytes, bytes);
     if (bytes > usable_memory_bytes(settled.machine))
         return;
-    shorten(settled, blocks, &candidate);
+    shorten(settled, blocks, &search->costs, &candidate);
     found->count += place == found->count;
     for (; place > 0 && found->items[place - 1].rough_us > candidate.rough_us; place--)
         found->items[place] = found->items[place - 1];
@@ -194,6 +196,32 @@ static void consider_all(layout_search *search)
     }
 }
 
+/* Ranks the layouts on the fabric as it is at the config's time. */
+static bool search_fabric(layout_search *search, const fabric_config *config, status *status)
+{
+    fabric fabric;
+    *search->found = (layout_candidates){0};
+    search->costs =
+        (traffic_costs){&fabric, .follows_nccl = value_is_nccl(search->point.values[OPTION_ALGO])};
+    const bool is_built = fabric_create(&fabric, config, status);
+    if (is_built)
+        consider_all(search);
+    traffic_costs_free(&search->costs);
+    fabric_free(&fabric);
+    return is_built && (!search->costs.lacks_memory || out_of_memory(status));
+}
+
+/* A fault that begins after the start counts if it lasts for most of the step. */
+static bool search_cluster(layout_search *search, const layout *layout, status *status)
+{
+    fabric_config config = point_fabric_config(&search->point, layout);
+    if (!search_fabric(search, &config, status))
+        return false;
+    config.at_us = search->found->items[0].rough_us / 2;
+    return faults_next_us(config.faults, 0) > config.at_us ||
+           search_fabric(search, &config, status);
+}
+
 bool layout_candidates_find(const point *base, layout_candidates *found, status *status)
 {
     layout_search search = {*base, .found = found, .least_bytes = INFINITY};
@@ -203,15 +231,15 @@ bool layout_candidates_find(const point *base, layout_candidates *found, status 
         search.point.values[layout_options[i]] = &search.values[i];
         listed = list_numbers(base, layout_options[i], &search.numbers[i]);
     }
-    if (listed)
-        consider_all(&search);
+    layout layout = {0};
+    const bool searched =
+        (listed || out_of_memory(status)) && layout_create(&layout, &base->shape, status) &&
+        view_check_ranks(layout.ranks, status) && search_cluster(&search, &layout, status);
+    layout_free(&layout);
     for (int i = 0; i < LAYOUT_OPTIONS; i++)
         free(search.numbers[i].items);
-    while (found->count &&
-           found->items[found->count - 1].rough_us > widest_lag * found->items[0].rough_us)
-        found->count--;
-    if (!listed || found->count)
-        return listed || out_of_memory(status);
+    if (!searched || found->count)
+        return searched;
     if (!found->considered)
         return decline(status, "no layout is possible, such as the first: %s",
                        search.first_refusal.message);

@@ -8,6 +8,7 @@
 #include "results/bounded_time.h"
 #include "results/output.h"
 #include "sim.h"
+#include "spec/fault_check.h"
 #include "spec/model_source.h"
 #include "spec/precision.h"
 #include "sweep/batch.h"
@@ -17,6 +18,10 @@
 #include <stdlib.h>
 
 enum { LAYOUTS_SHOWN = 5 };
+
+/* A layout that the formula finds this much slower than its best is simulated only if that best
+ * turns out slower still. */
+static const double widest_lag = 1.25;
 
 typedef struct layout_trial {
     value values[LAYOUT_OPTIONS];
@@ -31,6 +36,7 @@ typedef struct layout_tuner {
     value global_batch; /* if the user gave none */
     layout_candidates candidates;
     layout_trial trials[MAX_LAYOUT_CANDIDATES]; /* the fastest first, once they are simulated */
+    int simulated;                              /* how many of them have been */
     point points[MAX_LAYOUT_CANDIDATES];
 } layout_tuner;
 
@@ -62,7 +68,8 @@ static bool prepare(layout_tuner *tuner, settings *settings, status *status)
 {
     if (!check_settings(settings, status) || !sim_is_present(status) ||
         !settings_default(settings, OPTION_NAME, COMMAND_TUNE, status) ||
-        !experiment_create(&tuner->experiment, COMMAND_SIM, settings, status))
+        !experiment_create(&tuner->experiment, COMMAND_SIM, settings, status) ||
+        !experiment_check_faults(&tuner->experiment, status))
         return false;
     point *base = &tuner->base;
     *base = experiment_point(&tuner->experiment, 0);
@@ -113,11 +120,11 @@ static int compare_trials(const void *first, const void *second)
     return (time_of(first) > time_of(second)) - (time_of(first) < time_of(second));
 }
 
-/* Simulates the first `count` trials, and sorts them. */
-static bool simulate_trials(layout_tuner *tuner, store *store, int count, precision precision,
-                            status *status)
+/* Simulates the trials from `first` up to `count`, and sorts them with those before. */
+static bool simulate_trials(layout_tuner *tuner, store *store, int first, int count,
+                            precision precision, status *status)
 {
-    for (int i = 0; i < count; i++) {
+    for (int i = first; i < count; i++) {
         point point = tuner->base;
         for (int j = 0; j < LAYOUT_OPTIONS; j++)
             point.values[layout_options[j]] = &tuner->trials[i].values[j];
@@ -129,11 +136,11 @@ static bool simulate_trials(layout_tuner *tuner, store *store, int count, precis
     }
     const batch_config config = {store,
                                  .jobs = experiment_jobs(&tuner->experiment, available_cores()),
-                                 .points = count, .omits_loads = true};
-    json_t *rows = batch_rows(config, tuner->points, count, status);
+                                 .points = count - first, .omits_loads = true};
+    json_t *rows = batch_rows(config, tuner->points + first, count - first, status);
     if (!rows)
         return false;
-    layout_trial *trial = tuner->trials;
+    layout_trial *trial = tuner->trials + first;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
         if (*row_text(row, "operation"))
@@ -145,6 +152,31 @@ static bool simulate_trials(layout_tuner *tuner, store *store, int count, precis
     qsort(tuner->trials, (size_t)count, sizeof(layout_trial), compare_trials);
     return isfinite(time_of(tuner->trials)) || decline(status, "no layout could be simulated: %s",
                                                        row_text(tuner->trials->row, "detail"));
+}
+
+static int count_faster(const layout_candidates *candidates, double time_us)
+{
+    int count = 0;
+    while (count < candidates->count && candidates->items[count].rough_us <= time_us)
+        count++;
+    return count;
+}
+
+/* The formula leaves out some costs, such as the traffic of one group in the way of another's. So
+ * every candidate that it finds faster than the best simulated step is simulated too. */
+static bool screen(layout_tuner *tuner, status *status)
+{
+    const layout_candidates *candidates = &tuner->candidates;
+    if (candidates->count <= LAYOUTS_SHOWN)
+        tuner->simulated = candidates->count; /* they will all be simulated whole */
+    int count = count_faster(candidates, widest_lag * candidates->items[0].rough_us);
+    while (count > tuner->simulated) {
+        if (!simulate_trials(tuner, NULL, tuner->simulated, count, PRECISION_SCREENING, status))
+            return false;
+        tuner->simulated = count;
+        count = count_faster(candidates, time_of(tuner->trials));
+    }
+    return true;
 }
 
 /* ---- Printing ---- */
@@ -199,8 +231,7 @@ static void print_heading(const layout_tuner *tuner, FILE *out)
             "# %s\n# With --sequence %d --global-batch %d --precision %s: %d layouts considered, "
             "%d simulated\n#\n",
             output_heading(row).text, training_sequence(&training), training.global_batch,
-            base->values[OPTION_PRECISION]->text, tuner->candidates.considered,
-            tuner->candidates.count);
+            base->values[OPTION_PRECISION]->text, tuner->candidates.considered, tuner->simulated);
     json_decref(row);
     fprintf(out, COLUMNS, "#     step", "", "tokens/s", "MFU", "memory", "exposed", "bubble",
             "flags");
@@ -223,17 +254,13 @@ static void print_best(const layout_tuner *tuner, int count, FILE *out)
 static bool search(layout_tuner *tuner, FILE *out, status *status)
 {
     store *store = store_open(experiment_value(&tuner->experiment, OPTION_DB)->text, status);
-    const layout_candidates *candidates = &tuner->candidates;
-    const bool found =
-        (store || add_context(status, "--db")) &&
-        layout_candidates_find(&tuner->base, &tuner->candidates, status) &&
-        create_trials(tuner, status) &&
-        (candidates->count <= LAYOUTS_SHOWN ||
-         simulate_trials(tuner, NULL, candidates->count, PRECISION_SCREENING, status)) &&
-        simulate_trials(tuner, store, MIN(candidates->count, LAYOUTS_SHOWN), PRECISION_ASKED,
-                        status);
+    const bool found = (store || add_context(status, "--db")) &&
+                       layout_candidates_find(&tuner->base, &tuner->candidates, status) &&
+                       create_trials(tuner, status) && screen(tuner, status) &&
+                       simulate_trials(tuner, store, 0, MIN(tuner->simulated, LAYOUTS_SHOWN),
+                                       PRECISION_ASKED, status);
     if (found)
-        print_best(tuner, MIN(candidates->count, LAYOUTS_SHOWN), out);
+        print_best(tuner, MIN(tuner->simulated, LAYOUTS_SHOWN), out);
     store_close(store);
     return found;
 }

@@ -34,20 +34,6 @@ static bool plan_nodes(const tutti_view *hosts, const shape *shape, layout *layo
     return true;
 }
 
-/* Slurm's name for a host usually lacks the domain. */
-static bool look_up_rack(const topology *topology, const char *host, int *rack, status *status)
-{
-    for (const vertex *node = topology->nodes.items;
-         node < topology->nodes.items + topology->nodes.count; node++) {
-        const size_t length = strlen(node->name);
-        if (strncmp(host, node->name, length) == 0 && strchr(".", host[length])) {
-            *rack = node->rack;
-            return true;
-        }
-    }
-    return reject(status, "--topology: it has no node '%s'", host);
-}
-
 static bool place_host(const launcher_job *job, const shape *shape, int host, layout *layout,
                        int *node, int *rank_nodes, status *status)
 {
@@ -55,9 +41,11 @@ static bool place_host(const launcher_job *job, const shape *shape, int host, la
     const tutti_group ranks = hosts->ranks_of[host];
     const char *name = job->hosts[ranks.members[0]].text;
     const bool has_racks = shape->text ? strchr(shape->text, '/') != NULL : shape->nodes_per_rack;
-    int rack = hosts->rack_of[host];
-    if (shape->topology && !look_up_rack(shape->topology, name, &rack, status))
-        return false;
+    const int named = shape->topology ? topology_find_host(shape->topology, name) : 0;
+    if (named < 0)
+        return reject(status, "--topology: it has no node '%s'", name);
+    const int rack =
+        shape->topology ? shape->topology->nodes.items[named].rack : hosts->rack_of[host];
     for (int place = 0; place < ranks.size; ++*node) {
         const int end = place + layout->node_ranks[*node];
         if (end > ranks.size)

@@ -10,15 +10,17 @@ static bool settle(planner *planner, bool follows_nccl, status *status)
 {
     const fabric *fabric = &planner->fabric;
     call *call = &planner->call;
-    const bool settled =
-        (planner->plain_view = view_of_fabric(fabric, call, status)) &&
-        settle_within_gpu(call, follows_nccl, planner->plain_view, fabric, status) &&
-        (planner->members = ranks_in_order(call->ranks, status)) &&
-        (planner->view = view_with_tours(&planner->tours, planner->plain_view, fabric,
-                                         planner->members, call->channels, status));
-    if (settled && follows_nccl)
-        *call = kernel_of_nccl(call, planner->plain_view, fabric).call;
-    return settled;
+    if (!(planner->view = planner->plain_view = view_of_fabric(fabric, call, status)) ||
+        !settle_within_gpu(call, follows_nccl, planner->plain_view, fabric, status))
+        return false;
+    if (!follows_nccl)
+        return true;
+    if (!(planner->members = ranks_in_order(call->ranks, status)) ||
+        !(planner->view = view_with_tours(&planner->tours, planner->plain_view, fabric,
+                                          planner->members, call->channels, status)))
+        return false;
+    *call = kernel_of_nccl(call, planner->plain_view, fabric).call;
+    return true;
 }
 
 bool planner_create(planner *planner, const point *point, status *status)

@@ -3,7 +3,6 @@
 
 #include "lane_limit.h"
 #include "load/plugin_proof.h"
-#include "node_tours.h"
 #include "numbers.h"
 #include "plan/plan.h"
 #include "subprocess.h"
@@ -25,7 +24,6 @@ typedef struct plugin_search {
     bool skips_proofs;
     plugin_calls *calls;
     status problem; /* the first failure or, lacking one, the first refusal */
-    tour_finder tours;
 } plugin_search;
 
 /* A plan that no GPU could hold is declined before any work goes into its proof. One that cannot be
@@ -45,14 +43,11 @@ static bool prove_on_fabric(plugin_search *search, call *call, const int *member
                             status *status)
 {
     const fabric *fabric = search->fabric;
-    tutti_view *plain = view_of_group(fabric, members, call, status);
-    const tutti_view *view =
-        plain && (!settles || settle_within_gpu(call, false, plain, fabric, status))
-            ? view_with_tours(&search->tours, plain, fabric, members, call->channels, status)
-            : NULL;
-    const bool proved =
-        view && check_lanes(call, view, fabric, status) && call_prove(call, view, status);
-    free(plain);
+    tutti_view *view = view_of_group(fabric, members, call, status);
+    const bool proved = view &&
+                        (!settles || settle_within_gpu(call, false, view, fabric, status)) &&
+                        check_lanes(call, view, fabric, status) && call_prove(call, view, status);
+    free(view);
     return proved;
 }
 
@@ -120,7 +115,6 @@ static bool prove_calls(const void *settings, void *calls, status *status)
         prove_lone_call(&search);
     for (int i = 0; i < search.outcome->workload.specs.count; i++)
         prove_spec(&search, i);
-    tour_finder_free(&search.tours);
     *status = search.problem;
     return !status->code;
 }

@@ -70,9 +70,11 @@ typedef struct path_request {
     int from, to;  /* ranks */
     uint64_t flow; /* what ECMP hashes besides them */
 
-    /* As with NCCL's PXN, a message may first cross NVLink to the GPU on its receiver's rail.
-     * On a rail-only fabric it always does. */
-    bool uses_pxn;
+    /* NCCL's messages may pass through other GPUs: to the receiver's rail, as with PXN, or between
+     * two GPUs with no NVLink of their own, as with NVB. Others' do so only for lack of another
+     * way.
+     */
+    bool follows_nccl;
 } path_request;
 
 /* The path of one connection between two ranks. It depends only on the arguments. The connections

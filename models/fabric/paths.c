@@ -42,8 +42,10 @@ static bool add_node_route(const fabric *fabric, int node, const node_route *rou
     return true;
 }
 
-/* Adds the links between two GPUs of an NVLink domain: NVLink where possible, and otherwise PCI. */
-static bool add_domain_links(const fabric *fabric, gpu_address from, gpu_address to, path *path)
+/* Adds the links between two GPUs of an NVLink domain: NVLink where possible, and otherwise PCI.
+ * The first `relays` GPUs of the node may pass a message on. */
+static bool add_relayed_links(const fabric *fabric, gpu_address from, gpu_address to, int relays,
+                              path *path)
 {
     if (from.node != to.node)
         return add_link(fabric, path, fabric_nvlink(fabric, from, LINK_OUT)) &&
@@ -52,11 +54,15 @@ static bool add_domain_links(const fabric *fabric, gpu_address from, gpu_address
         return true;
     add_bus(fabric, from, to, path);
     node_route route;
-    return (node_route_nvlink(&fabric->node, from.local_rank, to.local_rank,
-                              fabric->layout->node_ranks[from.node], &route) &&
+    return (node_route_nvlink(&fabric->node, from.local_rank, to.local_rank, relays, &route) &&
             add_node_route(fabric, from.node, &route, path)) ||
            (node_route_pci(&fabric->node, from.local_rank, to.local_rank, &route) &&
             add_node_route(fabric, from.node, &route, path));
+}
+
+static bool add_domain_links(const fabric *fabric, gpu_address from, gpu_address to, path *path)
+{
+    return add_relayed_links(fabric, from, to, fabric->layout->node_ranks[from.node], path);
 }
 
 static int nic_of(const fabric *fabric, gpu_address gpu)
@@ -201,10 +207,12 @@ bool fabric_route(const fabric *fabric, trunk_usage *usage, path_request request
     const int from = request.from, to = request.to;
     const gpu_address sender = fabric->gpus[from], receiver = fabric->gpus[to];
     start_path(path, from == to ? 0 : fabric->machine->nvlink_latency_us);
+    const int relays =
+        request.follows_nccl || !fabric->node.has_pci ? fabric->layout->node_ranks[sender.node] : 0;
     if (fabric->node_domains[sender.node] == fabric->node_domains[receiver.node] &&
-        add_domain_links(fabric, sender, receiver, path))
+        add_relayed_links(fabric, sender, receiver, relays, path))
         return true;
-    const gpu_address egress = request.uses_pxn || is_rail_only(fabric)
+    const gpu_address egress = request.follows_nccl || is_rail_only(fabric)
                                    ? choose_pxn_gpu(fabric, sender, receiver)
                                    : sender;
     const flow_label flow = {hash_in(pair_key(from, to), request.flow),

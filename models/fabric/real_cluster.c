@@ -2,6 +2,7 @@
 #include "real_cluster.h"
 
 #include "numbers.h"
+#include "plan/hardware.h"
 #include "plan/link_source.h"
 #include "topology.h"
 #include "view_links.h"
@@ -17,18 +18,16 @@ typedef struct real_links {
     status problem;
 } real_links;
 
-/* Slurm's name for a host usually lacks the domain. A node that is only numbered, as by `tutti
+/* A node that is only numbered, as by `tutti
  * launch`, is the one that has that number in a simulation. */
 static bool find_node(const cluster_description *description, const char *name,
                       rank_location *location, status *status)
 {
     const topology *topology = ((const real_cluster *)description)->config.topology;
-    for (size_t length = strlen(name); topology && length > 0; length--) {
-        const int node = index_map_find(&topology->node_names, hash_bytes(name, length));
-        if (node >= 0 && strchr(".", name[length])) {
-            location->topology_node = node;
-            return true;
-        }
+    const int node = topology ? topology_find_host(topology, name) : -1;
+    if (node >= 0) {
+        location->topology_node = node;
+        return true;
     }
     return !topology || !name[strspn(name, "0123456789")] ||
            reject(status,
@@ -130,10 +129,9 @@ static bool number_ranks(const layout *layout, const tutti_view *view,
  * lanes are never free, so a file that gives only links gets the step of a DGX H100. */
 static bool fit_machine(machine *machine, const layout *layout, status *status)
 {
-    const double usual_step_us = 1.3;
     return machine_put(machine, status, "nvlink.nodes", "%d", 1) &&
            (machine->simple.step_us > 0 ||
-            machine_put(machine, status, "gpu.step", "%gus", usual_step_us)) &&
+            machine_put(machine, status, "gpu.step", "%gus", dgx_h100_gpu.step_us)) &&
            (layout->largest_node <= machine->gpus ||
             machine_put(machine, status, "node.gpus", "%d", layout->largest_node));
 }
@@ -178,7 +176,7 @@ static void *attach(const cluster_description *description, tutti_view *view,
     }
     const bool is_built = build(links, cluster, view, locations, members);
     if (is_built)
-        view_set_links(view, &fabric_links, &links->fabric, members);
+        view_set_fabric(view, &links->fabric, members);
     free(members);
     if (!is_built && cluster->must_fit) {
         *status = links->problem;
@@ -192,7 +190,8 @@ static void *attach(const cluster_description *description, tutti_view *view,
 
 real_cluster real_cluster_of(const fabric_config *config)
 {
-    real_cluster cluster = {{fabric_config_digest(config), find_node, attach, detach},
+    real_cluster cluster = {{fabric_config_digest(config), machine_is_full_mesh(config->machine),
+                             find_node, attach, detach},
                             *config->machine,
                             *config,
                             .must_fit = config->faults && config->faults->count};
@@ -215,6 +214,7 @@ void *real_cluster_attach(const real_cluster *cluster, tutti_view *view, status 
 void real_cluster_detach(void *links, tutti_view *view)
 {
     view->network_reduces = false;
+    view->link_source->nics = (node_nics){0};
     view_set_links(view, &default_links, view, view->everyone.members);
     detach(links);
 }

@@ -33,6 +33,16 @@ bool topology_switch(topology *topology, const char *name, int *index, status *s
     return find_or_add(&topology->switches, &topology->switch_names, name, index, status);
 }
 
+int topology_find_host(const topology *topology, const char *host)
+{
+    for (size_t length = strlen(host); length > 0; length--) {
+        const int node = index_map_find(&topology->node_names, hash_bytes(host, length));
+        if (node >= 0 && strchr(".", host[length]))
+            return node;
+    }
+    return -1;
+}
+
 bool topology_expect(topology *topology, int64_t cables, status *status)
 {
     return (topology->expected_cables += cables) <= MAX_CABLES ||

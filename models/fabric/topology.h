@@ -53,6 +53,10 @@ typedef struct topology {
 
 void topology_free(topology *topology);
 
+/* The number of a host's node, or -1. Slurm's name for a host usually lacks the domain, so the node
+ * with the longest name that ends at a dot, or at the host's end, is taken. */
+int topology_find_host(const topology *topology, const char *host);
+
 /* ---- For the readers ---- */
 
 /* Each finds the node or switch of that name, and adds it if it is new. */

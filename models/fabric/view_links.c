@@ -191,4 +191,21 @@ static bool route(const void *cluster, int from, int to, found_route *route, sta
     return true;
 }
 
-const link_model fabric_links = {digest, costs, count_links, link_at, locate, route};
+static const link_model fabric_links = {digest, costs, count_links, link_at, locate, route};
+
+/* The NICs that the ranks of the largest NVLink domain have between them. */
+static int count_nics(const tutti_view *view, const fabric *fabric)
+{
+    const int per_node = fabric->layout->largest_node;
+    const int nics = (int)divide_up(view->largest_node, per_node) *
+                     (machine_nic_of(fabric->machine, per_node - 1) + 1);
+    return MIN(nics, view->largest_node);
+}
+
+void view_set_fabric(tutti_view *view, const fabric *fabric, const int *members)
+{
+    const machine *machine = fabric->machine;
+    view_set_links(view, &fabric_links, fabric, members);
+    view->link_source->nics = (node_nics){(nic_kind)machine->nic_kind, count_nics(view, fabric),
+                                          machine->nic_bytes_per_us};
+}

@@ -3,6 +3,7 @@
 
 #include "device_groups.h"
 #include "numbers.h"
+#include "plan/nics.h"
 #include "text.h"
 #include "units.h"
 
@@ -27,6 +28,7 @@ typedef enum parameter_kind {
     SWITCH,
     FABRIC,
     GENERATION,
+    NIC_KIND,
     GROUPS
 } parameter_kind;
 
@@ -89,6 +91,8 @@ static const parameter_info parameters[] = {
     {"pci.shared", FIELD(pci_shared), GROUPS, 0, "none",
      "GPUs or NICs that share one link, and its part of pci.rate: '0-3:1 4-7+nic1:1'"},
 
+    {"nic.kind", FIELD(nic_kind), NIC_KIND, 0, "infiniband",
+     "what libtutti would find, and --algo auto goes by: infiniband (or RoCE), efa or slingshot"},
     {"nic.rate", FIELD(nic_bytes_per_us), RATE, 0, NULL, "of a NIC, each way"},
     {"nic.gpus", FIELD(gpus_per_nic), COUNT, MAX_GPUS_PER_NODE, "1", "how many GPUs share one"},
     {"nic.count", FIELD(nics), COUNT, MAX_GPUS_PER_NODE, "auto",
@@ -193,6 +197,22 @@ double machine_nic_rate(const machine *machine, int nic)
     return machine->nic_bytes_per_us * groups_scale(machine->nic_scales, nic);
 }
 
+bool machine_is_full_mesh(const machine *machine)
+{
+    if (!machine->nvlink_pairs)
+        return machine->is_mesh;
+    for (int gpu = 0; gpu < MIN(machine->gpus, MAX_GROUP_MEMBERS); gpu++) {
+        uint64_t linked = 0;
+        const char *list = machine->nvlink_pairs;
+        for (device_group group; groups_next(&list, &group);)
+            if (group.members & group_bit(gpu))
+                linked = group.number > 0 ? linked | group.members : linked & ~group.members;
+        if (__builtin_popcountll(linked | group_bit(gpu)) < machine->gpus)
+            return false;
+    }
+    return true;
+}
+
 static int compare_texts(const void *first, const void *second)
 {
     return strcmp(first, second);
@@ -257,6 +277,8 @@ static bool parse_into(machine *machine, const parameter_info *parameter, const 
         return fabric_kind_parse(value, field, &machine->torus, status);
     case GENERATION:
         return name_find("generation", value, generation_name, field, status);
+    case NIC_KIND:
+        return name_find("kind of NIC", value, nic_kind_name, field, status);
     case GROUPS:
         return parse_groups(field, parameter, value, status);
     case RATIO:

@@ -7,7 +7,7 @@
 enum {
     MAX_NODES = 1 << 20,
     MAX_GPUS_PER_NODE = 1024,
-    MACHINE_PARAMETERS = 66,
+    MACHINE_PARAMETERS = 67,
     MACHINE_VALUE_BYTES = 32, /* but a list of groups may be longer */
 };
 
@@ -47,6 +47,7 @@ typedef struct machine {
     double pci_bytes_per_us;
     const char *pci_scales, *pci_shared;
 
+    int nic_kind; /* see plan/nics.h */
     int gpus_per_nic, channels_per_nic, queue_pairs;
     int nics; /* 0 to go by gpus_per_nic */
     const char *nic_scales;
@@ -85,6 +86,9 @@ static inline int machine_nic_of(const machine *machine, int gpu)
 
 /* The rate of one NIC, in bytes per µs. */
 double machine_nic_rate(const machine *machine, int nic);
+
+/* Whether every two GPUs of a node have NVLinks of their own between them. */
+bool machine_is_full_mesh(const machine *machine);
 
 /* Sets the parameters that have no value yet, and rejects a machine that lacks a required one. */
 bool machine_fill_defaults(machine *machine, status *status);

@@ -11,6 +11,7 @@ nvlink:
 nvswitch:
   reduces: false
 nic:
+  kind: slingshot
   rate: 184Gb/s # fitted; the nominal rate is 200
   latency: 5.31us # fitted
   flush: 7.69us # fitted

@@ -3,6 +3,7 @@
 # "Fitted" figures come from the one run on this machine in tests/bench/published/.
 like: dgx-a100
 nic:
+  kind: efa
   gpus: 2
   rate: 88.5Gb/s # fitted; the nominal rate is 100
   latency: 71us # fitted

@@ -3,6 +3,7 @@
 # "Fitted" figures come from the runs on this machine in tests/bench/published/.
 like: dgx-h100
 nic:
+  kind: efa
   latency: 21.7us # fitted; AWS's tuner plugin assumes 20
   flush: 11.9us # fitted
   scan_rate: 1.76GB/s # fitted

@@ -8,6 +8,7 @@ node:
 nvlink:
   mesh: true
 nic:
+  kind: slingshot
   gpus: 2
   rate: 145Gb/s # fitted; the nominal rate is 200
   latency: 3.89us # fitted

@@ -21,7 +21,8 @@ typedef struct rank_location {
 
 typedef struct cluster_description cluster_description;
 struct cluster_description {
-    uint64_t digest; /* which all of a communicator's ranks must share */
+    uint64_t digest;   /* which all of a communicator's ranks must share */
+    bool is_full_mesh; /* every two GPUs of a node have NVLinks of their own */
 
     /* Finds a host or node in the topology file, if there is one. */
     bool (*find_node)(const cluster_description *cluster, const char *name, rank_location *location,

@@ -24,8 +24,11 @@ static void open_device(worker *worker)
     struct status bad_setting = {0};
     const transport_states transports =
         worker->config.transport ? 0 : transports_survey(&bad_setting);
+    const rank_nic nic =
+        transport_find_nic(worker->config.transport, transports, device ? device->bus_id : "");
     worker_lock(worker);
     worker->transports = transports;
+    worker->nic = nic;
     if (bad_setting.code)
         sync_fail_locally(&worker->sync, &bad_setting, 0);
     if (device) {

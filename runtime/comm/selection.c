@@ -3,10 +3,11 @@
 #include "comm.h"
 #include "load/plugin_proof.h"
 #include "numbers.h"
+#include "plan/lane_fit.h"
 #include "plan/summary.h"
 
-/* Ranks cannot ask each other how many lanes they have, so each writes the plans of these few. */
-enum { SAMPLED_RANKS = 64 };
+/* NCCL's channels for each NIC, and the default of the machine parameter nic.channels. */
+enum { CHANNELS_PER_NIC = 2 };
 
 /* NCCL's chunk for sends between nodes. Every peer has slots of its own. */
 static const int64_t largest_transfer_chunk_bytes = 128 * KIB;
@@ -40,31 +41,6 @@ bool comm_check_lanes(const tutti_comm *comm, int lanes, status *status)
                    "the plan has %d lanes, but each rank can run only %d at once; use fewer "
                    "channels or ranks",
                    lanes, device->max_lanes);
-}
-
-static void count_lanes(const tutti_plan *plan, int *max_lanes, bool *uses_switch)
-{
-    *max_lanes = MAX(*max_lanes, plan->lanes.count);
-    for (int i = 0; i < plan->ports.count; i++)
-        *uses_switch |= port_is_of_switch(&plan->ports.items[i]);
-}
-
-/* Ranks may differ in being in place, so the other mode counts too if the algorithm serves it. */
-static bool sample_plans(const tutti_comm *comm, const call *call, int *max_lanes,
-                         bool *uses_switch, status *status)
-{
-    struct call other = *call;
-    other.in_place = !call->in_place;
-    tutti_plan plan = {0};
-    bool written = true;
-    for (int rank = 0; written && rank < MIN(comm->ranks, SAMPLED_RANKS); rank++) {
-        if (plan_write(&plan, &other, comm->view, rank, &(struct status){0}))
-            count_lanes(&plan, max_lanes, uses_switch);
-        written = plan_write(&plan, call, comm->view, rank, status);
-        count_lanes(&plan, max_lanes, uses_switch);
-    }
-    plan_free(&plan);
-    return written;
 }
 
 /* Lowers the preferences to what the multicast buffer holds, and returns whether they changed. */
@@ -110,47 +86,48 @@ static int64_t largest_chunk_bytes(const tutti_comm *comm, const call *call)
     return bytes;
 }
 
-static bool fit_channels(tutti_comm *comm, call *call, int *max_lanes, status *status)
+static preferences preferences_for(tutti_comm *comm, const call *call)
 {
-    const device *device = comm->worker->device;
-    const bool keeps_channels = call->channels && !comm->config.max_blocks;
-    struct call asked = *call;
-    preferences preferences = device->preferences;
+    preferences preferences = comm->worker->device->preferences;
     preferences.chunk_bytes = largest_chunk_bytes(comm, call);
     preferences.cache = &comm->choices;
     preferences.blocks = comm_max_blocks(comm);
+    preferences.lanes = usual_lanes(comm);
+    preferences.channels_per_nic = comm->config.transport != &tcp_transport ? CHANNELS_PER_NIC : 0;
     preferences.has_multicast = has_whole_multicast(comm);
-    for (;;) {
-        bool uses_switch = false;
-        *max_lanes = 1;
+    return preferences;
+}
+
+static bool fit_channels(tutti_comm *comm, call *call, kernel_needs *needs, status *status)
+{
+    const device *device = comm->worker->device;
+    preferences preferences = preferences_for(comm, call);
+    if (!device->usual_blocks)
+        return call_settle(call, comm->view, preferences, status);
+    /* A limit on blocks overrides a number of channels, as NCCL's does. */
+    const bool keeps_channels = call->channels && !comm->config.max_blocks;
+    const struct call asked = *call;
+    do {
         *call = asked;
-        if (!call_settle(call, comm->view, preferences, status) ||
-            (device->usual_blocks && !sample_plans(comm, call, max_lanes, &uses_switch, status)))
+        if (!call_settle_to_fit(call, comm->view, preferences, keeps_channels, needs, status))
             return false;
-        if (uses_switch && device->multicast_buffer.ranks && fit_to_multicast(&preferences))
-            continue;
-        /* A limit on blocks overrides a number of channels, as NCCL's does. */
-        if (*max_lanes <= usual_lanes(comm) || call->channels == 1 || keeps_channels)
-            return true;
-        asked.channels = MAX(call->channels * usual_lanes(comm) / *max_lanes, 1);
-    }
+    } while (needs->uses_switch && device->multicast_buffer.ranks &&
+             fit_to_multicast(&preferences));
+    return true;
 }
 
 static bool settle_within_device(tutti_comm *comm, call *call, status *status)
 {
-    int lanes = 1;
+    kernel_needs needs = {.lanes = 1};
     const struct call asked = *call;
-    if (!protocol_check_real(call->protocol, status) || !fit_channels(comm, call, &lanes, status))
+    if (!protocol_check_real(call->protocol, status) || !fit_channels(comm, call, &needs, status))
         return false;
     /* If there are still too many lanes, an algorithm's parameter `lanes` can lower them. */
     const int knob = algorithm_parameter_index(call->algorithm, "lanes");
-    bool uses_switch = false;
-    while (!comm_check_lanes(comm, lanes, status)) {
-        lanes = 1;
+    while (!comm_check_lanes(comm, needs.lanes, status))
         if (knob < 0 || asked.has_parameter[knob] || !halve_parameter(call, knob) ||
-            !sample_plans(comm, call, &lanes, &uses_switch, status))
+            !kernel_needs_find(call, comm->view, &needs, status))
             return false;
-    }
     status->code = STATUS_OK;
     return true;
 }
@@ -163,7 +140,7 @@ static bool check_served(const tutti_comm *comm, const call *call, status *statu
     other.in_place = !call->in_place;
     plan_summary summary;
     if (!needs_proof(call->algorithm))
-        return sample_plans(comm, call, &(int){0}, &(bool){false}, status);
+        return kernel_needs_find(call, comm->view, &(kernel_needs){0}, status);
     return summarize_plans(call, (mixture){0}, comm->view, &summary, status) &&
            (!collective_has_root(call->collective) ||
             summarize_plans(&other, (mixture){0}, comm->view, &summary, status));

@@ -2,6 +2,7 @@
  * the same view. */
 #include "comm/comm.h"
 #include "numbers.h"
+#include "plan/link_source.h"
 #include "plan/view.h"
 #include "system/host.h"
 #include "system/log.h"
@@ -15,7 +16,9 @@ typedef struct peer_info {
     struct address shrink_address;
     rank_location location;
     int32_t peer, max_blocks;
+    rank_nic nic;
     transport_states transports;
+    uint8_t is_on_mesh;
     char bus_id[sizeof((device){0}.bus_id)];
     char rack[NAME_BYTES];
     uint16_t voter_port;
@@ -44,6 +47,7 @@ static bool check_well_formed(tutti_comm *comm, const peer_info *infos)
     for (int rank = 0; rank < comm->ranks && !comm->worker->sync.failed; rank++) {
         const peer_info *peer_info = &infos[rank];
         if (peer_info->peer < 0 || peer_info->peer >= peers ||
+            (unsigned)peer_info->nic.kind >= NIC_KINDS ||
             !memchr(peer_info->bus_id, 0, sizeof peer_info->bus_id) ||
             !memchr(peer_info->rack, 0, sizeof peer_info->rack))
             control_fail(&comm->control, TUTTI_MISMATCH, &(rank_list){&rank, 1, 1},
@@ -104,13 +108,26 @@ static bool place_ranks(const peer_info *infos, int ranks, int *rank_nodes, int 
     return placed;
 }
 
+static bool is_mesh(const tutti_comm *comm, const peer_info *infos)
+{
+    const cluster_description *cluster = comm->config.cluster;
+    bool all_are_on_mesh = true;
+    for (int rank = 0; rank < comm->ranks; rank++)
+        all_are_on_mesh &= infos[rank].is_on_mesh != 0;
+    return all_are_on_mesh || (cluster && cluster->is_full_mesh);
+}
+
 static bool make_view(tutti_comm *comm, const peer_info *infos, status *status)
 {
     int *rank_nodes = calloc(2 * (size_t)comm->ranks, sizeof *rank_nodes);
     int *node_racks = rank_nodes ? rank_nodes + comm->ranks : NULL;
-    const bool made = ((rank_nodes && place_ranks(infos, comm->ranks, rank_nodes, node_racks)) ||
-                       out_of_memory(status)) &&
-                      (comm->view = view_of_ranks(comm->ranks, rank_nodes, node_racks, status));
+    const bool made =
+        ((rank_nodes && place_ranks(infos, comm->ranks, rank_nodes, node_racks)) ||
+         out_of_memory(status)) &&
+        (comm->view = view_of_hardware(comm->ranks, rank_nodes, node_racks,
+                                       is_mesh(comm, infos) ? MESH : PLAIN_SWITCH, status));
+    if (made)
+        comm->view->switch_reduces = true; /* every executor can do a switch's work */
     free(rank_nodes);
     return made;
 }
@@ -128,6 +145,37 @@ static bool attach_links(tutti_comm *comm, const peer_info *infos, status *statu
     }
     free(locations);
     return comm->links;
+}
+
+static int count_nics(const peer_info *infos, tutti_group node)
+{
+    int count = 0;
+    for (int place = 0; place < node.size; place++) {
+        int first = 0;
+        while (infos[node.members[first]].nic.identity != infos[node.members[place]].nic.identity)
+            first++;
+        count += first == place;
+    }
+    return count;
+}
+
+/* The NICs that the ranks have found take the place of those that were described. Where they
+ * differ, the slowest counts. Over TCP there are none. */
+static void note_nics(tutti_comm *comm, const peer_info *infos)
+{
+    const tutti_view *view = comm->view;
+    const rank_nic *slowest = &infos->nic;
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        if (infos[rank].nic.net != comm->config.transport->net)
+            return;
+        if (infos[rank].nic.bytes_per_us < slowest->bytes_per_us)
+            slowest = &infos[rank].nic;
+    }
+    const tutti_group *largest = view->ranks_of;
+    while (largest->size < view->largest_node)
+        largest++;
+    view->link_source->nics =
+        (node_nics){slowest->kind, count_nics(infos, *largest), slowest->bytes_per_us};
 }
 
 /* ---- The worker ---- */
@@ -252,6 +300,7 @@ static void on_gathered(tutti_comm *comm, gather *gather, const void *items)
         !(comm->config.transport = transport_choose(&comm->control, &infos->transports,
                                                     sizeof *infos, comm->view->nodes > 1)))
         return;
+    note_nics(comm, infos);
     for (int rank = 0; rank < comm->ranks; rank++) {
         comm->control.members[rank].shrink_address = infos[rank].shrink_address;
         comm->control.members[rank].voter =
@@ -276,7 +325,9 @@ void topology_exchange_begin(tutti_comm *comm)
                            .capacity = worker->device->capacity,
                            .shrink_address = comm->shrink_address,
                            .voter_port = voter_port(comm->voter_record),
+                           .nic = worker->nic,
                            .transports = worker->transports,
+                           .is_on_mesh = worker->device->is_on_mesh,
                            .location = comm->config.location,
                            .max_blocks = comm->config.max_blocks,
                            .peer = comm->config.share ? worker->connections.self : comm->rank};

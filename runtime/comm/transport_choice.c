@@ -27,6 +27,21 @@ transport_states transports_survey(status *bad_setting)
     return states;
 }
 
+static transport_state state_of(transport_states states, int index)
+{
+    return (transport_state)((states >> (STATE_BITS * index)) % TRANSPORT_STATES);
+}
+
+rank_nic transport_find_nic(const transport *named, transport_states states, const char *bus_id)
+{
+    const transport *transport = named;
+    for (int index = 0; !transport && transports[index]; index++)
+        if (state_of(states, index) == TRANSPORT_USABLE)
+            transport = transports[index];
+    return transport && transport->find_nic ? transport->find_nic(transport, bus_id)
+                                            : (rank_nic){0};
+}
+
 /* One rank reports it, and only for the first of its process's communicators. */
 static void report_fallback(const control_plane *control, const transport *transport,
                             const rank_list *without, bool is_own_fault)
@@ -65,8 +80,7 @@ static survey survey_of(control_plane *control, const transport_states *states, 
 {
     survey survey = {.first = {TUTTI_NOBODY, TUTTI_NOBODY, TUTTI_NOBODY, TUTTI_NOBODY}};
     for (int rank = 0; rank < control->ranks; rank++) {
-        const int state =
-            (states[(size_t)rank * stride] >> (STATE_BITS * index)) % TRANSPORT_STATES;
+        const transport_state state = state_of(states[(size_t)rank * stride], index);
         if (survey.first[state] == TUTTI_NOBODY)
             survey.first[state] = rank;
         if (state != TRANSPORT_USABLE && !array_append(&survey.without, rank))

@@ -30,6 +30,7 @@ typedef struct worker {
 
     struct device *_Atomic device; /* NULL until the progress thread has opened it */
     transport_states transports;
+    rank_nic nic;
     int place_on_host;
     struct connections connections;
     struct queue queue;

@@ -84,6 +84,7 @@ typedef struct device {
     const char *caveat;   /* what a reader of its timings must know, or NULL */
     bool spins;           /* a task keeps a core busy, and the proxy has its own */
     int64_t memory_bytes; /* this rank's part of what there is */
+    bool is_on_mesh;      /* it has NVLinks of its own to each of the host's other GPUs */
     int max_lanes;        /* that can run at once */
     int usual_blocks;     /* for a kernel, unless the communicator sets fewer; 0 on the host */
     int lanes_per_block;  /* at most */

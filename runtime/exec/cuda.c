@@ -79,6 +79,23 @@ static void name_driver(device *device)
     free(release);
 }
 
+/* Boards of up to four GPUs link them pair by pair, and larger ones have a switch. Only NVLink
+ * carries atomic operations between GPUs. Part of a larger board may be taken for a mesh, which
+ * costs nothing, since a switch serves any ring equally well. */
+static bool is_on_mesh(const gpu *gpu)
+{
+    enum { LEAST_MESH_GPUS = 3, MOST_MESH_GPUS = 4 };
+    int count = 0;
+    cudaGetDeviceCount(&count);
+    int is_linked = count >= LEAST_MESH_GPUS && count <= MOST_MESH_GPUS;
+    for (int other = 0; is_linked && other < count; other++)
+        if (other != gpu->index &&
+            cudaDeviceGetP2PAttribute(&is_linked, cudaDevP2PAttrNativeAtomicSupported, gpu->index,
+                                      other) != cudaSuccess)
+            return false;
+    return is_linked;
+}
+
 static bool describe(gpu *gpu, status *status)
 {
     device *device = &gpu->device;
@@ -92,6 +109,7 @@ static bool describe(gpu *gpu, status *status)
     device->capacity = (capacity){hash_bytes(&properties.uuid, sizeof properties.uuid),
                                   properties.multiProcessorCount, properties.l2CacheSize,
                                   (int64_t)properties.totalGlobalMem, 0};
+    device->is_on_mesh = is_on_mesh(gpu);
     gpu->is_hopper = kernel_is_for_hopper();
     device->can_multicast =
         gpu->is_hopper && attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);

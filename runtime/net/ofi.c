@@ -366,6 +366,7 @@ const transport ofi_transport = {
     .availability = ofi_availability,
     .availability_for_auto = ofi_availability_for_auto,
     .list_ports = ofi_list_ports,
+    .find_nic = rdma_find_nic,
     .open = ofi_open,
     .close = ofi_close,
     .register_region = ofi_register_region,

@@ -13,6 +13,9 @@ typedef network *rails_opener(const network *settled, const port_list *rails, st
 network *rdma_network_open(const transport *transport, rails_opener *open_rails,
                            const network_config *config, status *status);
 
+/* A transport's `find_nic`. */
+rank_nic rdma_find_nic(const transport *transport, const char *bus_id);
+
 /* On Linux before 5.12, a fork leaves a NIC writing to pages that have become the child's. This
  * keeps whole pages of host memory out of every child, and must come before they are registered. */
 void keep_from_children(void *start, size_t bytes);

@@ -4,6 +4,7 @@
 
 #include "exec/backend.h"
 #include "frame.h"
+#include "plan/nics.h"
 #include "poll_set.h"
 #include "ports.h"
 
@@ -43,6 +44,14 @@ typedef struct net_endpoint_address {
 
 typedef struct transport transport;
 
+/* The NICs through which one rank sends, taken together. All zeros if that is not known. */
+typedef struct rank_nic {
+    uint64_t identity; /* the same for the ranks of a host that share them */
+    double bytes_per_us;
+    nic_kind kind;
+    tutti_net net;
+} rank_nic;
+
 typedef struct network_config {
     struct device *device;
     struct token token;
@@ -81,6 +90,9 @@ struct transport {
 
     /* NULL for TCP. Lists every NIC, used or not. The list needs freeing whatever the state. */
     transport_state (*list_ports)(port_list *ports, status *status);
+
+    /* NULL for TCP. Finds the NICs that `open` would choose for the GPU with this PCI address. */
+    rank_nic (*find_nic)(const transport *transport, const char *bus_id);
 
     /* Returns NULL on failure. Closing releases every endpoint. */
     network *(*open)(const network_config *config, status *status);

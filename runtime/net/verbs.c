@@ -317,6 +317,7 @@ const transport verbs_transport = {
     .net = TUTTI_VERBS,
     .availability = verbs_availability,
     .list_ports = verbs_list_ports,
+    .find_nic = rdma_find_nic,
     .open = verbs_open,
     .close = verbs_close,
     .register_region = verbs_register_region,

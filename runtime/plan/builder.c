@@ -114,6 +114,11 @@ void tutti_pipeline(tutti_plan *plan, int hops)
     plan->pipeline_hops = hops;
 }
 
+void tutti_relay(tutti_plan *plan, int hops)
+{
+    plan->relay_hops = hops;
+}
+
 void tutti_prefer_chunk(tutti_plan *plan, int64_t bytes)
 {
     if (require(plan, bytes > 0, "it prefers a chunk of %lld bytes", (long long)bytes))

@@ -1,7 +1,6 @@
 /* Adds up what some ranks' plans ask of their lanes and links, and takes the longest. */
 #include "estimate.h"
 
-#include "exec/kernel.h"
 #include "exec/multicast.h"
 #include "exec/thread_blocks.h"
 #include "geometry.h"
@@ -13,11 +12,16 @@
 #include "view.h"
 
 #include <math.h>
-#include <string.h>
 
 /* A rank's connections to other nodes take a socket or a queue pair each, and all take slots. */
-enum { MAX_REMOTE_PEERS = 64 };
+enum { MAX_REMOTE_PEERS = 128, MAX_REMOTE_CONNECTIONS = 2048 };
 static const int64_t max_slot_bytes = GIB;
+
+/* The part of a NIC's rate that a reduction in the network reaches: dgx-h100's on 16 nodes. */
+static const double network_reduce_efficiency = 0.75;
+
+/* What uplinks of half the NICs' rate add to the time of a byte that leaves its rack. */
+static const double cross_rack_penalty = 1;
 
 /* Four channels show both trees of a double tree, through two NICs. A large node is sampled at its
  * ends, where those rings and trees leave it, and at a few places between. */
@@ -39,9 +43,11 @@ typedef struct lane_cost {
     bool uses_network;
 } lane_cost;
 
-/* What the links of a node's ranks carry on the sampled channels: in the mean, and at most. */
+/* What a node's NVLinks and NICs carry on the sampled channels: in the mean, and at most. */
 typedef struct node_load {
     link_bytes mean, most;
+    int nic;              /* of the rank that was last added; neighbours may share one */
+    double nic_bytes[2];  /* of the ranks so far that use it */
     bool channels_differ; /* in the ranks by which they leave the node */
 } node_load;
 
@@ -49,8 +55,11 @@ typedef struct estimator {
     const call *call;
     const tutti_view *view;
     tutti_plan *plan;
-    struct hardware hardware;
-    int blocks; /* of threads, or 0 on a host, where one thread runs all the lanes */
+    gpu_costs gpu;
+    nic_costs nic;
+    double network_us;  /* from a send to another node until its receiver can use it */
+    double nic_sharers; /* ranks for each NIC */
+    int blocks;         /* of threads, or 0 on a host, where one thread runs all the lanes */
     int sampled_channels;
     int torus_ports;          /* of each NIC, or 0 */
     struct geometry geometry; /* as it is with all the channels */
@@ -87,18 +96,24 @@ static bool is_spare_leg(const port *port)
            port->kind == (port->sends ? CONNECTION_MULTICAST : CONNECTION_REDUCTION);
 }
 
+/* What a NIC could have sent during a message's fixed cost, or the part of its gap that is left. */
+static double message_overhead_bytes(const nic_costs *nic, double bytes)
+{
+    return MAX(nic->message_us * nic->rate, bytes > 0 ? nic->gap_us * nic->rate - bytes : 0);
+}
+
 static void add_bytes(const estimator *estimator, const port *port, double bytes, double messages,
                       link_bytes *links)
 {
     const tutti_view *view = estimator->view;
     if (port_is_of_switch(port))
-        links->nvlink[port->sends] += bytes / estimator->hardware.switch_efficiency;
+        links->nvlink[port->sends] += bytes / estimator->gpu.switch_efficiency;
     else if (port->kind == CONNECTION_NETWORK)
-        links->network[port->sends] += bytes / estimator->hardware.network_reduce_efficiency;
+        links->network[port->sends] += bytes / network_reduce_efficiency;
     else if (is_remote(view, port))
         links->network[port->sends] +=
             bytes / MAX(estimator->torus_ports, 1) +
-            messages * estimator->hardware.message_us * estimator->hardware.nic_rate;
+            messages * message_overhead_bytes(&estimator->nic, bytes / messages);
     else if (port->sender != port->receiver)
         links->nvlink[port->sends] += estimator->call->protocol == PROTOCOL_LL ? 2 * bytes : bytes;
     if (port->sends && estimator->torus_ports)
@@ -112,10 +127,10 @@ static double run_us(const estimator *estimator, bool has_flags, int sources, in
                      double bytes)
 {
     const double by_threads =
-        1 / (has_flags ? estimator->hardware.ll_lane_rate : estimator->hardware.lane_rate) +
-        MAX(sources - 1, 0) / estimator->hardware.reduce_rate;
-    return (has_flags ? estimator->hardware.ll_step_us : estimator->hardware.step_us) +
-           bytes * MAX(by_threads, stores / estimator->hardware.store_rate) * estimator->crowding;
+        1 / (has_flags ? estimator->gpu.ll_lane_rate : estimator->gpu.lane_rate) +
+        MAX(sources - 1, 0) / estimator->gpu.reduce_rate;
+    return (has_flags ? estimator->gpu.ll_step_us : estimator->gpu.step_us) +
+           bytes * MAX(by_threads, stores / estimator->gpu.store_rate) * estimator->crowding;
 }
 
 /* What a step's runs do with their peers. */
@@ -152,7 +167,7 @@ static void add_row(const estimator *estimator, const step *step, int row, step_
     }
     *(traits->sends ? &lane->sending_us : &lane->other_us) +=
         runs * (run_us(estimator, has_flags, sources, stores, bytes) +
-                ((double)step->width / passes - 1) * estimator->hardware.ll_step_us);
+                ((double)step->width / passes - 1) * estimator->gpu.ll_step_us);
 }
 
 /* A lane waits out a hop's latency whenever it receives after it has sent. */
@@ -166,8 +181,8 @@ static void add_step(const estimator *estimator, const step *step, lane_cost *la
                                                step_passes(&estimator->geometry, step)
                                          : 0;
     lane->waits += waits;
-    lane->waiting_us += waits * (traits.receives_remotely ? estimator->hardware.network_us
-                                                          : estimator->hardware.nvlink_us);
+    lane->waiting_us +=
+        waits * (traits.receives_remotely ? estimator->network_us : estimator->gpu.nvlink_us);
     lane->has_sent = traits.sends || (lane->has_sent && !traits.receives);
 }
 
@@ -204,12 +219,15 @@ static void add_rank(estimator *estimator, double ranks, int node_ranks, node_lo
     }
     for (int channel = 1; channel < estimator->sampled_channels; channel++)
         node->channels_differ |= uses_network[channel] != uses_network[0];
+    const int nic = (int)(estimator->view->place_of[plan->job.rank] / estimator->nic_sharers);
     for (int way = 0; way < 2; way++) {
+        node->nic_bytes[way] = links.network[way] + (nic == node->nic ? node->nic_bytes[way] : 0);
         node->mean.nvlink[way] += links.nvlink[way] * ranks / node_ranks;
-        node->mean.network[way] += links.network[way] * ranks / node_ranks;
+        node->mean.network[way] += links.network[way] * estimator->nic_sharers * ranks / node_ranks;
         node->most.nvlink[way] = MAX(node->most.nvlink[way], links.nvlink[way]);
-        node->most.network[way] = MAX(node->most.network[way], links.network[way]);
+        node->most.network[way] = MAX(node->most.network[way], node->nic_bytes[way]);
     }
+    node->nic = nic;
     for (int port = 0; port < TORUS_PORTS; port++)
         node->mean.torus.bytes[port] += links.torus.bytes[port] * ranks / node_ranks;
     node->mean.cross_rack += links.cross_rack * ranks / node_ranks;
@@ -252,6 +270,8 @@ static bool write_sample(estimator *estimator, int rank)
     estimator->lanes = MAX(estimator->lanes, lanes);
     estimator->crowding = estimator->blocks ? block_crowding(lanes, estimator->blocks) : lanes;
 
+    estimator->uses_switch |= plan_uses_switch(plan);
+
     int64_t slot_bytes = 0;
     int remote_ports = 0;
     for (const port *port = plan->ports.items; port < plan->ports.items + plan->ports.count;
@@ -259,7 +279,6 @@ static bool write_sample(estimator *estimator, int rank)
         if (port_stands_in_for_network(port))
             return false;
         const bool is_far = is_remote(estimator->view, port);
-        estimator->uses_switch |= port_is_of_switch(port);
         estimator->offloads_to_network |= port->kind == CONNECTION_NETWORK;
         remote_ports += is_far && port->sends;
         if (!port_is_of_switch(port) && (is_far || !port->sends))
@@ -268,6 +287,7 @@ static bool write_sample(estimator *estimator, int rank)
                           batch_rounds(&estimator->geometry);
     }
     return remote_ports <= MAX_REMOTE_PEERS * sampled &&
+           remote_ports * channels <= MAX_REMOTE_CONNECTIONS * sampled &&
            slot_bytes / sampled <= max_slot_bytes / channels;
 }
 
@@ -281,16 +301,16 @@ static void add_node(estimator *estimator, const node_load *node)
     for (int way = 0; way < 2; way++) {
         const double nvlink_bytes = MAX(copies * copied->nvlink[way], node->most.nvlink[way]),
                      nic_bytes = MAX(copies * copied->network[way], node->most.network[way]);
-        estimator->nvlink_us =
-            MAX(estimator->nvlink_us, nvlink_bytes / estimator->hardware.nvlink_rate);
-        estimator->nic_us = MAX(estimator->nic_us, nic_bytes / estimator->hardware.nic_rate);
+        estimator->nvlink_us = MAX(estimator->nvlink_us, nvlink_bytes / estimator->gpu.nvlink_rate);
+        estimator->nic_us = MAX(estimator->nic_us, nic_bytes / estimator->nic.rate);
     }
     for (int port = 0; port < TORUS_PORTS; port++)
-        estimator->nic_us = MAX(estimator->nic_us, copies * node->mean.torus.bytes[port] /
-                                                       estimator->hardware.nic_rate);
+        estimator->nic_us =
+            MAX(estimator->nic_us, copies * node->mean.torus.bytes[port] / estimator->nic.rate);
     /* A ring leaves each rack by one node, which loads the uplinks little. So the least counts. */
-    estimator->cross_rack_us = MIN(estimator->cross_rack_us,
-                                   copies * node->mean.cross_rack / estimator->hardware.nic_rate);
+    estimator->cross_rack_us =
+        MIN(estimator->cross_rack_us,
+            copies * node->mean.cross_rack * estimator->nic_sharers / estimator->nic.rate);
 }
 
 static bool sample_node(estimator *estimator, tutti_group ranks)
@@ -328,24 +348,11 @@ static double fill_us(const estimator *estimator)
         remote_hops += 2;
     const double bytes = (double)estimator->geometry.piece_bytes;
     const bool has_flags = estimator->has_flags;
-    const double local_us =
-                     estimator->hardware.nvlink_us + run_us(estimator, has_flags, 2, 1, bytes),
-                 remote_us = estimator->hardware.network_us +
-                             run_us(estimator, false, 3, 1, bytes) +
-                             bytes / estimator->hardware.nic_rate;
+    const double local_us = estimator->gpu.nvlink_us + run_us(estimator, has_flags, 2, 1, bytes),
+                 remote_us = estimator->network_us + run_us(estimator, false, 3, 1, bytes) +
+                             bytes / estimator->nic.rate;
     return MAX(hops - remote_hops, 0) * local_us + remote_hops * remote_us +
-           (estimator->uses_switch ? estimator->hardware.switch_us * (hops ? 2 : 1) : 0);
-}
-
-/* `hierarchical` has only as many slices in a rack as the smallest rack has nodes. A slice passes
- * through a larger rack's other nodes too, on its way in and out, which no one rank's plan shows.
- */
-static int hidden_network_hops(const estimator *estimator)
-{
-    const tutti_view *view = estimator->view;
-    return strcmp(estimator->call->algorithm->name, "hierarchical") == 0
-               ? 2 * (view->largest_rack - view->smallest_rack)
-               : 0;
+           (estimator->uses_switch ? estimator->gpu.switch_us * (hops ? 2 : 1) : 0);
 }
 
 /* A lane that waits for replies writes, sends and waits in turn. Slices overlap some of that. */
@@ -367,7 +374,7 @@ static double chain_us(const estimator *estimator)
     const double busy_us = relaying_us + MAX(lane->sending_us, estimator->nvlink_us) +
                            lane->other_us + estimator->nic_us * at_nics;
     const double waiting_us = lane->waits * estimator->waiting_us / estimator->waits +
-                              hidden_network_hops(estimator) * estimator->hardware.network_us;
+                              estimator->plan->relay_hops * estimator->network_us;
     const double batch_us = geometry->is_sliced
                                 ? MAX(busy_us + waiting_us, sliced_part * SLICES * busy_us)
                                 : busy_us + waiting_us;
@@ -390,10 +397,9 @@ static double total_us(const estimator *estimator)
     const double rounds = (double)estimator->geometry.rounds;
     const double links_us = MAX(estimator->nvlink_us, estimator->nic_us);
     const double credits_us =
-        estimator->nic_us > 0 ? (rounds - 1) / SLOTS * estimator->hardware.network_us : 0;
+        estimator->nic_us > 0 ? (rounds - 1) / SLOTS * estimator->network_us : 0;
     return MAX(MAX(rounds * MAX(links_us, estimator->lane_us), credits_us), chain_us(estimator)) +
-           fill_us(estimator) +
-           rounds * estimator->hardware.cross_rack_penalty * estimator->cross_rack_us +
+           fill_us(estimator) + rounds * cross_rack_penalty * estimator->cross_rack_us +
            long_routes_us(estimator);
 }
 
@@ -405,13 +411,17 @@ static int find_smallest_node(const tutti_view *view)
     return node;
 }
 
-double estimate_us(const call *call, const tutti_view *view, preferences preferences,
-                   tutti_plan *plan)
+estimate estimate_call(const call *call, const tutti_view *view, preferences preferences,
+                       tutti_plan *plan)
 {
+    const hardware hardware = hardware_of(view);
     estimator estimator = {call,
                            view,
                            plan,
-                           hardware_of(view),
+                           hardware.gpu,
+                           hardware.nic,
+                           .network_us = hardware.nic.latency_us + hardware.nic.flush_us,
+                           .nic_sharers = (double)view->largest_node / view_nics(view),
                            .blocks = !preferences.is_gpu  ? 0
                                      : preferences.blocks ? preferences.blocks
                                                           : USUAL_BLOCKS,
@@ -430,10 +440,7 @@ double estimate_us(const call *call, const tutti_view *view, preferences prefere
         if (is_new && (!sample_node(&estimator, view->ranks_of[nodes[i]]) ||
                        (estimator.uses_switch && !has_switch) ||
                        (estimator.offloads_to_network && !preferences.has_network_reduction)))
-            return INFINITY;
+            return (estimate){.time_us = INFINITY};
     }
-    /* A plan that does not fit its thread blocks comes after all that do, by its lanes. */
-    const double unfit_us = 1e12;
-    const bool fits = !estimator.blocks || estimator.lanes <= estimator.blocks * KERNEL_MAX_LANES;
-    return total_us(&estimator) + (fits ? 0 : unfit_us * estimator.lanes);
+    return (estimate){total_us(&estimator), estimator.lanes};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "array.h"
+#include "nics.h"
 #include "status.h"
 
 #include <stdlib.h>
@@ -49,10 +50,12 @@ typedef struct link_model {
 typedef struct tutti_link_source {
     const link_model *model;
     const void *cluster;
-    int *members;          /* by the view's rank: its rank in the cluster */
-    const status *problem; /* if not NULL, the cluster could not be described, for this reason */
-    uint64_t digest;       /* of the view and its links, or 0 until that is first needed */
-    bool was_read;         /* by an algorithm */
+    int *members;            /* by the view's rank: its rank in the cluster */
+    node_nics nics;          /* as libtutti finds them, with or without a description */
+    const status *problem;   /* if not NULL, the cluster could not be described, for this reason */
+    uint64_t digest;         /* of the view and its links, or 0 until that is first needed */
+    uint64_t cluster_digest; /* of the links alone; it is set with `digest` */
+    bool was_read;           /* by an algorithm */
 } tutti_link_source;
 
 /* The links that a view starts with. Its cluster is the view itself. */

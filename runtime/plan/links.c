@@ -11,8 +11,8 @@
 
 typedef struct link_session {
     ARRAY(memo_entry *) held;
-    const tutti_links *links; /* once it has been asked for */
-    found_route route;        /* the latest */
+    tutti_links links; /* once it has been asked for */
+    found_route route; /* the latest */
 } link_session;
 
 /* NULL if the plan has failed. */
@@ -57,7 +57,8 @@ static uint64_t digest_links(const tutti_view *view)
     tutti_link_source *source = view->link_source;
     if (source->digest)
         return source->digest;
-    uint64_t digest = source->problem ? 0 : source->model->digest(source->cluster);
+    source->cluster_digest = source->problem ? 0 : source->model->digest(source->cluster);
+    uint64_t digest = source->cluster_digest;
     for (int rank = 0; rank < view->ranks; rank++) {
         const int node = view->node_of[rank];
         digest = mix_in(digest, pair_key(node, view->rack_of[node]));
@@ -94,12 +95,13 @@ static memo_entry *make_entry(tutti_plan *plan, const tutti_memo *memo, uint64_t
     return entry;
 }
 
-const void *tutti_memoize(tutti_plan *plan, const tutti_memo *memo, const void *key)
+/* `digest` is of all that the result depends on, besides the key. */
+static const void *memoize(tutti_plan *plan, const tutti_memo *memo, uint64_t digest,
+                           const void *key)
 {
     link_session *session = session_of(plan);
     if (!session)
         return NULL;
-    const uint64_t digest = digest_view(plan->view);
     memo_entry *entry = memo_cache_find(memo, digest, key);
     if (!entry && !(entry = make_entry(plan, memo, digest, key)))
         return NULL;
@@ -110,13 +112,29 @@ const void *tutti_memoize(tutti_plan *plan, const tutti_memo *memo, const void *
     return NULL;
 }
 
+const void *tutti_memoize(tutti_plan *plan, const tutti_memo *memo, const void *key)
+{
+    return memoize(plan, memo, digest_view(plan->view), key);
+}
+
 /* ---- The table of links ---- */
 
-/* A tutti_links and all that it points to, in one allocation. The tables of ints follow the links.
- */
+/* All the views of a cluster share this list, since a large job has many small communicators. */
+static void *list_links(tutti_plan *plan, const tutti_view *view, const void *key)
+{
+    (void)plan;
+    const tutti_link_source *source = view->link_source;
+    const int count = *(const int *)key;
+    tutti_link *links = calloc((size_t)count, sizeof *links);
+    for (int link = 0; links && link < count; link++)
+        links[link] = source->model->link_at(source->cluster, link);
+    return links;
+}
+
+/* A tutti_links without that list, and the tables that it points to, in one allocation. */
 typedef struct link_table {
     tutti_links described;
-    tutti_link links[];
+    int ints[];
 } link_table;
 
 static rank_position position_of(const tutti_view *view, int rank)
@@ -163,16 +181,13 @@ static void *make_table(tutti_plan *plan, const tutti_view *view, const void *ke
     const tutti_link_source *source = view->link_source;
     const int count = source->model->count_links(source->cluster);
     const size_t ints = (size_t)view->ranks + TUTTI_MAX_DIMENSIONS * (size_t)view->nodes;
-    link_table *table =
-        calloc(1, sizeof *table + (size_t)count * sizeof(tutti_link) + ints * sizeof(int));
+    link_table *table = calloc(1, sizeof *table + ints * sizeof(int));
     if (!table)
         return NULL;
-    int *rail_of = (int *)&table->links[count], *coordinates = rail_of + view->ranks;
+    int *rail_of = table->ints, *coordinates = rail_of + view->ranks;
     tutti_links *described = &table->described;
-    *described = (tutti_links){table->links, count, source->model->costs(source->cluster),
-                               .rail_of = rail_of};
-    for (int link = 0; link < count; link++)
-        table->links[link] = source->model->link_at(source->cluster, link);
+    *described =
+        (tutti_links){NULL, count, source->model->costs(source->cluster), .rail_of = rail_of};
     for (int rank = 0; rank < view->ranks; rank++) {
         rail_of[rank] = position_of(view, rank).rail;
         described->rails = MAX(described->rails, rail_of[rank] + 1);
@@ -187,13 +202,19 @@ static void *make_table(tutti_plan *plan, const tutti_view *view, const void *ke
 
 const tutti_links *tutti_links_of(tutti_plan *plan)
 {
-    static const tutti_memo memo = {make_table, free, 0};
+    static const tutti_memo table_memo = {make_table, free, 0},
+                            list_memo = {list_links, free, sizeof(int)};
     link_session *session = session_of(plan);
     if (!session || !check_described(plan))
         return NULL;
-    if (!session->links)
-        session->links = tutti_memoize(plan, &memo, NULL);
-    return session->links;
+    tutti_links *links = &session->links;
+    const tutti_links *described = links->links ? NULL : tutti_memoize(plan, &table_memo, NULL);
+    if (described) {
+        *links = *described;
+        links->links =
+            memoize(plan, &list_memo, plan->view->link_source->cluster_digest, &links->link_count);
+    }
+    return links->links ? links : NULL;
 }
 
 /* ---- Routes ---- */

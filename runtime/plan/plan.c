@@ -162,6 +162,14 @@ double plan_proof_work(const tutti_plan *plan)
     return work;
 }
 
+bool plan_uses_switch(const tutti_plan *plan)
+{
+    for (int i = 0; i < plan->ports.count; i++)
+        if (port_is_of_switch(&plan->ports.items[i]))
+            return true;
+    return false;
+}
+
 bool plan_is_direct(const tutti_plan *plan)
 {
     for (int i = 0; i < plan->operands.count; i++)

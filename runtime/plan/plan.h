@@ -67,7 +67,7 @@ struct tutti_plan {
     ARRAY(int) lists;
     ARRAY(pair_block) pair_blocks[BUFFER_COUNT]; /* of an all-to-all-v */
     ARRAY(int) lines;                            /* by step, if it came from a line of a schedule */
-    int pipeline_hops;
+    int pipeline_hops, relay_hops;
     int64_t preferred_chunk_bytes; /* or 0 */
     bool picks_channels;           /* with tutti_share() */
     bool has_averaging_lanes;      /* see averaging.c */
@@ -154,8 +154,10 @@ static inline int64_t plan_items(const tutti_plan *plan)
            plan->lists.count;
 }
 
-/* Whether a step uses a peer's buffers, and whether any port carries data. */
+/* Whether a step uses a peer's buffers, whether one uses the node's switch, and whether any port
+ * carries data. */
 bool plan_is_direct(const tutti_plan *plan);
+bool plan_uses_switch(const tutti_plan *plan);
 bool plan_needs_slots(const tutti_plan *plan);
 
 /* Whether a channel has several lanes. They may hand each other blocks, which flags alone would not

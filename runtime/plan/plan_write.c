@@ -28,7 +28,7 @@ static void begin(tutti_plan *plan, const call *call, const tutti_view *view, in
                             in_place, call_may_be_direct(call)};
     plan->widest = 1;
     plan->adding_own = plan->picks_channels = plan->has_averaging_lanes = false;
-    plan->pipeline_hops = plan->blocks_per_chunk = plan->sweep.first_step = 0;
+    plan->pipeline_hops = plan->relay_hops = plan->blocks_per_chunk = plan->sweep.first_step = 0;
     plan->preferred_chunk_bytes = 0;
     plan->own_tour.given = NULL;
     plan->status.code = STATUS_OK;

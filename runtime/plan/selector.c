@@ -3,8 +3,6 @@
 
 #include "algorithms.h"
 #include "estimate.h"
-#include "exec/kernel.h"
-#include "exec/thread_blocks.h"
 #include "geometry.h"
 #include "long_links.h"
 #include "numbers.h"
@@ -12,6 +10,7 @@
 #include "slices.h"
 #include "text.h"
 #include "torus_load.h"
+#include "view.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -170,10 +169,8 @@ static bool take_sample(tutti_plan *plan, call call, const tutti_view *view, sam
         return out_of_memory(status);
     plan_traffic(plan, by_port);
     int64_t bytes[2] = {0};
-    for (int i = 0; i < plan->ports.count; i++) {
+    for (int i = 0; i < plan->ports.count; i++)
         bytes[plan->ports.items[i].sends] += by_port[i].bytes;
-        sample->uses_switch |= port_is_of_switch(&plan->ports.items[i]);
-    }
     sample->message_bytes = MAX(bytes[0], bytes[1]);
     /* With uneven counts, the busiest rank decides. */
     if (call.counts)
@@ -186,6 +183,7 @@ static bool take_sample(tutti_plan *plan, call call, const tutti_view *view, sam
         sample->runs = MAX(sample->runs, runs);
     }
     sample->is_direct = plan_is_direct(plan);
+    sample->uses_switch = plan_uses_switch(plan);
     free(by_port);
     return true;
 }
@@ -219,6 +217,9 @@ static int choose_channels(const call *call, const tutti_view *view, preferences
                            const sample *sample)
 {
     int most = preferences.channels;
+    /* A lone NIC counts as two, since its rings have no hops over NVLink to hide its latency. */
+    if (view->nodes > 1 && preferences.channels_per_nic)
+        most = MIN(most, preferences.channels_per_nic * MAX(view_nics(view), 2));
     if (preferences.lanes_pair_up &&
         (sample->is_direct || call_bytes(call) < on_gpus.pairing_bytes))
         most /= 2;
@@ -230,6 +231,13 @@ static int choose_channels(const call *call, const tutti_view *view, preferences
     if (call->algorithm->most_channels)
         most = MIN(most, call->algorithm->most_channels);
     return (int)MAX(MIN(call_bytes(call) / worth_bytes, most), 1);
+}
+
+int channels_that_fit(int channels, int lanes, preferences preferences)
+{
+    return preferences.lanes > 0 && lanes > preferences.lanes
+               ? MAX(channels * preferences.lanes / lanes, 1)
+               : channels;
 }
 
 static bool settle_chunk(call *call, const tutti_view *view, preferences preferences,
@@ -264,10 +272,13 @@ static bool settle_rest(call *call, const tutti_view *view, preferences preferen
 }
 
 /* Of algorithms that write the same plans, the one whose name says the most is taken in racks, and
- * the one that says the least otherwise: rack_ring or ring. */
+ * the one that says the least otherwise: rack_ring or ring. One that is for a torus is taken only
+ * there. */
 static bool wins_tie(const tutti_algorithm *own, const tutti_algorithm *other,
                      const tutti_view *view)
 {
+    if (own->is_for_torus != other->is_for_torus)
+        return own->is_for_torus == (view_torus_ports(view) > 0);
     return view->racks > 1 ? strlen(own->name) > strlen(other->name)
                            : strlen(own->name) < strlen(other->name);
 }
@@ -284,60 +295,97 @@ static bool is_worth_trying(protocol protocol, const call *asked, const tutti_vi
             call_bytes(asked) / view->ranks <= on_gpus.two_shot_bytes);
 }
 
-/* These two use all of a torus's ports, and send few messages over a long route. Elsewhere they are
- * not worth estimating. */
-static bool is_candidate(const tutti_algorithm *algorithm, const tutti_view *view,
-                         preferences preferences)
+/* A torus's algorithms have a step for each node of a ring, and scratch as large as the buffer. On
+ * other fabrics they gain only by their few hops between nodes, which count for little in a large
+ * call. Within these limits their estimates take a few milliseconds. */
+enum { MAX_RANKS_OFF_TORUS = 1024 };
+static const int64_t max_bytes_off_torus = 64 * MIB;
+
+static bool is_candidate(const call *call, const tutti_view *view, preferences preferences)
 {
-    return !algorithm->is_not_for_auto ||
-           ((preferences.long_route_us > 0 || view_torus_ports(view)) &&
-            (strcmp(algorithm->name, "swing") == 0 || strcmp(algorithm->name, "bucket") == 0));
+    const bool is_small = view->nodes > 1 && view->ranks <= MAX_RANKS_OFF_TORUS &&
+                          call_bytes(call) <= max_bytes_off_torus;
+    return !call->algorithm->is_not_for_auto &&
+           algorithm_writer(call->algorithm, call->collective) &&
+           (!call->algorithm->is_for_torus || is_small || preferences.long_route_us > 0 ||
+            view_torus_ports(view));
 }
 
-/* A plan for the switch has several lanes on each channel. If they do not all fit the thread
- * blocks, it is estimated with the fewer channels that it would be given. */
-static void fit_switch_plan(call *call, const tutti_view *view, preferences preferences,
-                            tutti_plan *plan)
+/* A choice, and what it is estimated to cost. */
+typedef struct candidate {
+    struct cached_choice choice;
+    int channels; /* that it was settled with */
+    struct estimate estimate;
+} candidate;
+
+static candidate weigh(call call, const tutti_view *view, preferences preferences, tutti_plan *plan)
 {
-    const int limit = (preferences.blocks ? preferences.blocks : USUAL_BLOCKS) * KERNEL_MAX_LANES;
-    if (!preferences.has_multicast || !plan_write(plan, call, view, 0, &(status){0}))
-        return;
-    bool uses_switch = false;
-    for (int i = 0; i < plan->ports.count; i++)
-        uses_switch |= port_is_of_switch(&plan->ports.items[i]);
-    if (uses_switch && plan->lanes.count > limit)
-        call->channels = MAX(call->channels * limit / plan->lanes.count, 1);
+    candidate weighed = {{0, call.algorithm, call.protocol, call.channels},
+                         .estimate.time_us = INFINITY};
+    if (settle_rest(&call, view, preferences, plan, &(status){0}))
+        weighed.estimate = estimate_call(&call, view, preferences, plan);
+    weighed.channels = call.channels;
+    return weighed;
+}
+
+/* Fewer channels send fewer and larger messages. The estimate is rough, so it must show this much
+ * gain before the usual number is given up. */
+static const double worthwhile_gain = 1.15;
+
+/* Weighs an algorithm and a protocol with no more channels than fit a kernel, and between nodes
+ * with half as many for as long as that gains. */
+static candidate weigh_channels(call call, const tutti_view *view, preferences preferences,
+                                tutti_plan *plan)
+{
+    candidate best = weigh(call, view, preferences, plan);
+    if (call.channels)
+        return best;
+    call.channels = channels_that_fit(best.channels, best.estimate.lanes, preferences);
+    if (call.channels < best.channels)
+        best = weigh(call, view, preferences, plan);
+    while (view->nodes > 1 && (call.channels /= 2) > 0 && isfinite(best.estimate.time_us)) {
+        const candidate fewer = weigh(call, view, preferences, plan);
+        if (worthwhile_gain * fewer.estimate.time_us >= best.estimate.time_us)
+            break;
+        best = fewer;
+    }
+    return best;
+}
+
+/* A plan that does not fit a kernel comes after all that do, by its lanes. */
+static bool is_better(const candidate *own, const candidate *other, const tutti_view *view,
+                      preferences preferences)
+{
+    const estimate a = own->estimate, b = other->estimate;
+    if (isinf(a.time_us) || isinf(b.time_us))
+        return isfinite(a.time_us);
+    if (preferences.lanes && MAX(a.lanes, b.lanes) > preferences.lanes && a.lanes != b.lanes)
+        return a.lanes < b.lanes;
+    return a.time_us < b.time_us ||
+           (a.time_us == b.time_us &&
+            wins_tie(own->choice.algorithm, other->choice.algorithm, view));
 }
 
 /* If the user's own settings leave nothing affordable, the ring is the least costly. */
 static struct cached_choice find_cheapest(const call *asked, const tutti_view *view,
                                           preferences preferences, tutti_plan *plan)
 {
-    struct cached_choice best = {.algorithm =
-                                     built_in_algorithms[name_index("ring", algorithm_name)],
-                                 .protocol = asked->protocol};
-    double best_us = INFINITY;
+    const tutti_algorithm *ring = built_in_algorithms[name_index("ring", algorithm_name)];
+    candidate best = {{0, ring, asked->protocol, asked->channels}, .estimate.time_us = INFINITY};
     for (const tutti_algorithm *const *algorithm = built_in_algorithms; *algorithm; algorithm++) {
         for (protocol protocol = PROTOCOL_SIMPLE; protocol <= PROTOCOL_LL128; protocol++) {
             call call = *asked;
             call.algorithm = *algorithm;
             call.protocol = protocol;
-            if (!is_candidate(*algorithm, view, preferences) ||
-                !algorithm_writer(*algorithm, call.collective) ||
-                !is_worth_trying(protocol, asked, view, preferences) ||
-                !settle_rest(&call, view, preferences, plan, &(status){0}))
+            if (!is_candidate(&call, view, preferences) ||
+                !is_worth_trying(protocol, asked, view, preferences))
                 continue;
-            if (!asked->channels && view->nodes == 1)
-                fit_switch_plan(&call, view, preferences, plan);
-            const double time_us = estimate_us(&call, view, preferences, plan);
-            if (time_us < best_us || (isfinite(time_us) && time_us == best_us &&
-                                      wins_tie(*algorithm, best.algorithm, view))) {
-                best = (struct cached_choice){.algorithm = *algorithm, .protocol = protocol};
-                best_us = time_us;
-            }
+            const candidate own = weigh_channels(call, view, preferences, plan);
+            if (is_better(&own, &best, view, preferences))
+                best = own;
         }
     }
-    return best;
+    return best.choice;
 }
 
 static uint64_t choice_key(const call *call, preferences preferences)
@@ -353,15 +401,16 @@ static uint64_t choice_key(const call *call, preferences preferences)
                               preferences.channels,
                               preferences.chunk_bytes,
                               preferences.lanes_pair_up,
-                              preferences.blocks};
+                              preferences.blocks,
+                              preferences.lanes};
     uint64_t key = 0;
     for (int i = 0; i < COUNT_OF(fields); i++)
         key = hash_in(key, (uint64_t)fields[i]);
     return key;
 }
 
-/* Counts with the same three leading bits get the same algorithm and protocol, and so do ranks that
- * differ in being in place. */
+/* Counts with the same three leading bits get the same choice, and so do ranks that differ in
+ * being in place. */
 static void choose_by_estimate(call *call, const tutti_view *view, preferences preferences,
                                tutti_plan *plan)
 {
@@ -380,6 +429,7 @@ static void choose_by_estimate(call *call, const tutti_view *view, preferences p
     choice->key = key;
     call->algorithm = choice->algorithm;
     call->protocol = choice->protocol;
+    call->channels = choice->channels;
 }
 
 /* With a lane for each direction, senders run ahead, and their messages fall out of the cache. */

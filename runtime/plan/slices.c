@@ -32,12 +32,9 @@ static bool lane_awaits_replies(const tutti_plan *plan, const lane *lane)
  * already sized its pipeline, which slices would make twice as slow to fill. */
 static bool gains_by_slices(const tutti_plan *plan)
 {
-    if (plan->preferred_chunk_bytes)
+    if (plan->preferred_chunk_bytes || plan_uses_switch(plan))
         return false;
     int waiting = 0;
-    for (int i = 0; i < plan->ports.count; i++)
-        if (port_is_of_switch(&plan->ports.items[i]))
-            return false;
     for (int i = 0; i < plan->lanes.count; i++)
         waiting += lane_awaits_replies(plan, &plan->lanes.items[i]);
     return waiting > 0 && waiting <= SLICES * plan->geometry.channels;

@@ -170,7 +170,7 @@ void view_set_links(tutti_view *view, const link_model *model, const void *clust
                     const int *members)
 {
     tutti_link_source *source = view->link_source;
-    *source = (tutti_link_source){model, cluster, .members = source->members};
+    *source = (tutti_link_source){model, cluster, .members = source->members, .nics = source->nics};
     memcpy(source->members, members, (size_t)view->ranks * sizeof *members);
 }
 
@@ -270,6 +270,7 @@ static void follow_links(tutti_view *part, const tutti_view *whole, const int *n
     const tutti_link_source *of_whole = whole->link_source;
     tutti_link_source *source = part->link_source;
     source->problem = of_whole->problem;
+    source->nics = of_whole->nics;
     if (of_whole->model == &default_links)
         return;
     source->model = of_whole->model;
@@ -327,6 +328,12 @@ tutti_view *view_of_nodes(const tutti_view *whole, const bool *has_node, status 
     }
     free(numbers);
     return view;
+}
+
+int view_nics(const tutti_view *view)
+{
+    const int count = view->link_source->nics.count;
+    return count ? MIN(count, view->largest_node) : view->largest_node;
 }
 
 tutti_group view_tours(const tutti_view *view)

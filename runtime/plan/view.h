@@ -41,5 +41,8 @@ static inline bool view_crosses_racks(const tutti_view *view, int rank, int peer
     return view->rack_of[view->node_of[rank]] != view->rack_of[view->node_of[peer]];
 }
 
+/* How many NICs the ranks of the largest node have between them. */
+int view_nics(const tutti_view *view);
+
 /* The members of all the view's tours, end to end. */
 tutti_group view_tours(const tutti_view *view);

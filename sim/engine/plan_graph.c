@@ -209,8 +209,10 @@ static call choose_kernel(plan_writer *writer, const call *call, const tutti_vie
 static bool add_ranks(plan_writer *writer, call *call, const tutti_view *plain, status *status)
 {
     const fabric *fabric = writer->graph->fabric;
-    const tutti_view *view = view_with_tours(&writer->tours, plain, fabric, writer->group.members,
-                                             call->channels, status);
+    const tutti_view *view = writer->graph->follows_nccl
+                                 ? view_with_tours(&writer->tours, plain, fabric,
+                                                   writer->group.members, call->channels, status)
+                                 : plain;
     bool added = view && fabric_check_alive(fabric, writer->group.members, call->ranks, status);
     const int first_lane = writer->graph->lanes.count;
     child_monitor_series(true);

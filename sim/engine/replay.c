@@ -393,12 +393,14 @@ bool replay_start(replay *replay, status *status)
 
     const bool timed = replay->mode != REPLAY_HOPS;
     const int lanes = graph->lanes.count;
+    /* libtutti launches a kernel even for a plan with no lanes. NCCL does not. */
+    const bool launches = lanes || !graph->follows_nccl;
     replay->costs = timed ? step_costs_of(graph, graph->protocol) : (step_costs){0};
     replay->unflagged_costs = timed ? step_costs_of(graph, PROTOCOL_SIMPLE) : (step_costs){0};
     replay->has_mean_sizes = replay->mode != REPLAY_EXACT_SIZES || !graph->has_exact_sizes;
     for (int i = 0; i < graph->geometries.count; i++)
         start_geometry(replay, i);
-    replay->end_us = replay->start_us + (timed && lanes ? graph->fabric->machine->launch_us : 0);
+    replay->end_us = replay->start_us + (timed && launches ? graph->fabric->machine->launch_us : 0);
     replay->runnable = NO_LANE;
     replay->unfinished = 0;
     for (int i = lanes - 1; i >= 0; i--) {
@@ -414,8 +416,8 @@ bool replay_start(replay *replay, status *status)
         }
     }
     take_routes(replay);
-    if (replay->batch_ends_us)
-        memset(replay->batch_ends_us, 0, (size_t)replay->batches * sizeof(double));
+    for (int64_t batch = 0; replay->batch_ends_us && batch < replay->batches; batch++)
+        replay->batch_ends_us[batch] = replay->end_us;
     return true;
 }
 

@@ -92,7 +92,7 @@ static path_request request_for(const plan_graph *graph, const port *port)
 {
     const int flow = 1 + port->tag * MAX_CHANNELS + port->channel;
     return (path_request){port->sender, port->receiver, (uint64_t)flow,
-                          .uses_pxn = graph->follows_nccl};
+                          .follows_nccl = graph->follows_nccl};
 }
 
 /* `path` is the first route's. */

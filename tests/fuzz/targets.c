@@ -123,11 +123,11 @@ static bool build(const machine *machine, shape shape, const faults *faults, sta
             routing, 1,       .faults = faults};
         fabric fabric;
         path path;
-        built =
-            fabric_create(&fabric, &fabric_config, status) &&
-            (layout.ranks == 1 ||
-             fabric_route(&fabric, NULL, (path_request){0, (int)layout.ranks - 1, .uses_pxn = true},
-                          &path, status));
+        built = fabric_create(&fabric, &fabric_config, status) &&
+                (layout.ranks == 1 ||
+                 fabric_route(&fabric, NULL,
+                              (path_request){0, (int)layout.ranks - 1, .follows_nccl = true}, &path,
+                              status));
         fabric_free(&fabric);
     }
     layout_free(&layout);

@@ -4,6 +4,7 @@
 #include "api/introspection.h"
 #include "check.h"
 #include "comm/comm.h"
+#include "plan/link_source.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,6 +136,7 @@ static void run(mock_outcome *outcome)
         const network *network = proxy_network(comms[0]->worker->connections.proxy);
         outcome->reaches_device = network->reaches_device;
         outcome->has_failed_check = network->has_failed_check;
+        outcome->nics = comms[0]->view->link_source->nics;
         snprintf(outcome->net, sizeof outcome->net, "%s", network->transport->name);
         snprintf(outcome->path, sizeof outcome->path, "%s", network->path);
     }

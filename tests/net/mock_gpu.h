@@ -22,6 +22,7 @@ typedef struct mock_outcome {
     int exposed_regions; /* that the ranks have reserved for NICs in their GPUs */
     int inherited_slots; /* rank 0's connections whose slots a forked child has too */
     bool reaches_device, has_failed_check; /* as rank 0's network says */
+    node_nics nics;                        /* that `auto` goes by */
     char net[16], path[256], error[512];
     char printed[2048]; /* on standard error */
 } mock_outcome;

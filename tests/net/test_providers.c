@@ -81,6 +81,8 @@ static void a_gpu_sees_every_rails_stripe_before_the_stamp(void)
             mock_job_run((mock_job){TUTTI_OFI, .has_gpus = true, .needs_flush = true,
                                     .algorithm = "tree", .chunk_bytes = MIB, .count = 3000001});
         check_all_well(&outcome);
+        CHECK_EQUAL(outcome.nics.kind, i ? NIC_SLINGSHOT : NIC_EFA);
+        CHECK_EQUAL(outcome.nics.count, 1);
         CHECK(outcome.reaches_device && mock.flushes > 0 && mock.polled_registrations > 0);
     }
 }

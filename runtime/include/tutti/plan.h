@@ -48,8 +48,8 @@ static inline int tutti_member(tutti_group group, int position)
 
 /* Ways to visit every rank, node by node. They take the nodes in the same order, but tour t enters
  * the first node at place t, so that different tours use different NICs. A tour enters each node at
- * the place at which it left the one before, and so stays on a rail. Where a node's GPUs are linked
- * pair by pair, the tours also spread evenly over those links. */
+ * the place at which it left the one before, and so stays on a rail. Where all a node's GPUs are
+ * linked pair by pair, the tours also spread evenly over those links. */
 typedef struct tutti_order {
     const tutti_group *tours;
     int tour_count;
@@ -121,6 +121,10 @@ TUTTI_API int tutti_parameter(tutti_plan *plan, const char *name);
 /* Says that a chunk crosses `hops` ranks, one after another, while later chunks follow it. The
  * deeper the pipeline, the smaller the chunk that `auto` picks. */
 TUTTI_API void tutti_pipeline(tutti_plan *plan, int hops);
+
+/* Says that in each round, a block makes this many more hops between nodes than any one rank waits
+ * for in its own plan. `auto` adds their latency to its estimate. */
+TUTTI_API void tutti_relay(tutti_plan *plan, int hops);
 
 /* Says which chunk suits the plan, for an algorithm that knows better than tutti_pipeline() can
  * tell. `auto` takes the largest power of two that is within this and the backend's limit, down to
@@ -354,9 +358,10 @@ typedef struct tutti_algorithm {
     tutti_knob parameters[TUTTI_MOST_PARAMETERS];
     int most_channels; /* that `auto` should give it, or 0 for no opinion */
 
-    /* These two lie in what is padding, and so zero, in a plugin built with 1.0.0's header. */
+    /* These three lie in what is padding, and so zero, in a plugin built with 1.0.0's header. */
     bool needs_counts;    /* its all-to-all-v uses other ranks' counts, which ranks must exchange */
     bool is_not_for_auto; /* a built-in that runs only if it is named, or a tuning table has it */
+    bool is_for_torus;    /* on other fabrics, `auto` considers it only for small calls */
 
     /* The collectives that it has. None is called for a lone rank, which Tutti serves by copying.
      */

@@ -1,7 +1,0 @@
-/* A step's time by formula, without simulating it. It serves only to choose the layouts that are
- * worth simulating. */
-#pragma once
-
-#include "block_work.h"
-
-double step_rough_us(const training *training, const block_work *blocks);
