@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tutti VERSION 1.0.0 LANGUAGES C CXX
+project(Tutti VERSION 1.1.0 LANGUAGES C CXX
     DESCRIPTION "Prove, simulate and run collective algorithms")
 
 option(TUTTI_SIMGRID "Build the simulator, if SimGrid is installed" ON)

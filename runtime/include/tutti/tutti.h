@@ -128,8 +128,8 @@ TUTTI_API tutti_result tutti_comm_abort(tutti_comm *comm);
 
 /* Finishes this rank's operations, if it can, and frees the communicator. It does not wait for the
  * other ranks to call it, but does wait, up to the timeout, for them to finish the same calls. It
- * returns a disagreement between ranks that no call has yet reported. Only TUTTI_TOO_EARLY leaves
- * the communicator as it was. */
+ * returns a disagreement between ranks that no call has yet reported, and fails if a send has not
+ * been received. Only TUTTI_TOO_EARLY leaves the communicator as it was. */
 TUTTI_API tutti_result tutti_comm_destroy(tutti_comm *comm);
 
 /* Each is -1 or NULL until set-up is done. The view lasts as long as the communicator. */
