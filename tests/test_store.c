@@ -130,6 +130,17 @@ static void restore_version(int version, const char *path)
     query(path, shell("cat $SOURCE/tests/data/store_%d.sql", version)->out);
 }
 
+/* Each row of the view in before.db is in old.db, with the same values in all its columns. */
+static void check_view_is_kept(const char *view)
+{
+    const transcript *lost = shell(
+        "columns=$(sqlite3 before.db \"SELECT group_concat(name) FROM pragma_table_info('%s')\"); "
+        "sqlite3 old.db \"ATTACH 'before.db' AS was; SELECT count(*) > 0 FROM was.%s; "
+        "SELECT * FROM was.%s EXCEPT SELECT $columns FROM main.%s\"",
+        view, view, view, view);
+    check_that(strcmp(lost->out, "1\n") == 0, __FILE__, __LINE__, "%s%s", lost->out, lost->err);
+}
+
 static void every_older_store_opens_whole(void)
 {
     for (int version = 1; version <= 4; version++) {
@@ -139,9 +150,24 @@ static void every_older_store_opens_whole(void)
         rows_of("tutti sim --size 1K --db old.db");
         CHECK_QUERY("old.db", "PRAGMA user_version", "4");
         CHECK_QUERY("old.db", "SELECT count(*) FROM results WHERE experiment = 'kept'", "2");
-        /* Every column of every row is as it was, or merging would add the row again. */
+        check_view_is_kept("results");
+        if (version >= 3)
+            check_view_is_kept("link_loads");
         CHECK_CONTAINS(shell("tutti merge before.db --db old.db")->err, "added 0 rows");
+        CHECK_EQUAL(shell("tutti report --db before.db --out old.html")->exit_status, 0);
     }
+}
+
+/* A change to the schema needs a new version, since stores of this one have been released. */
+static void a_new_store_has_the_recorded_schema(void)
+{
+    restore_version(4, "recorded.db");
+    rows_of("tutti sim --size 1K --db new.db");
+    const transcript *difference =
+        shell("for name in recorded new; do sqlite3 $name.db 'SELECT sql "
+              "FROM sqlite_master ORDER BY name' >$name.sql; done; "
+              "test -s new.sql && diff recorded.sql new.sql");
+    check_that(difference->exit_status == 0, __FILE__, __LINE__, "%s", difference->out);
 }
 
 static void plugins_of_older_stores_are_unproved(void)
@@ -309,6 +335,7 @@ int main(void)
                                         TEST(other_files_are_left_alone),
                                         TEST(writers_add_to_what_is_there),
                                         TEST(every_older_store_opens_whole),
+                                        TEST(a_new_store_has_the_recorded_schema),
                                         TEST(plugins_of_older_stores_are_unproved),
                                         TEST(only_exact_rows_of_older_stores_have_a_known_error),
                                         TEST(a_row_has_its_error_and_tolerance),
