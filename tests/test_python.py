@@ -214,6 +214,14 @@ class Errors(InScratchFolder):
             tutti.verify(algo="bad.c")
         self.assertEqual(self.stderr.getvalue(), "")
 
+    def test_a_program_that_ignores_sigchld_still_gets_errors(self):
+        before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        self.addCleanup(signal.signal, signal.SIGCHLD, before)
+        with self.assertRaisesRegex(tutti.InputError, "^unknown flag '--nodse'"):
+            tutti.sim(nodse=2)
+        self.assertEqual(column(tutti.sim(machine="ideal", size=[4, 8]), "bytes"), [4, 8])
+        self.assertRegex(tutti.command("version"), r"^tutti \S+\n\Z")
+
     def test_a_failed_point_loses_no_row(self):
         with self.assertRaisesRegex(tutti.Error, "^timed out") as caught:
             tutti.sim(gpus_per_node=2, algo="ring", size=64, fault=["none", "rank1:down"])
@@ -273,6 +281,22 @@ class LongSweeps(InScratchFolder):
         process.send_signal(signal.SIGINT)
         self.assertIn("interrupted\n", iter(process.stdout.readline, ""))
         wait_for(lambda: not any(map(parent, started)))
+
+    def test_an_interrupt_lets_the_command_clean_up(self):
+        Path("slow").write_text(
+            "#!/bin/sh\ntrap 'rm temporary; exit' TERM\nsleep 60 &\n: >temporary\nwait\n"
+        )
+        Path("slow").chmod(0o755)
+        process, _ = self.start(
+            "import os, signal, tutti\n"
+            "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+            "os.environ['TUTTI_EXECUTABLE'] = './slow'\n"
+            "tutti.sim()\n"
+        )
+        wait_for(Path("temporary").exists)
+        process.send_signal(signal.SIGINT)
+        self.assertIn("KeyboardInterrupt", process.stdout.read())
+        self.assertFalse(Path("temporary").exists())
 
     def test_the_workers_end_if_python_is_killed(self):
         process, started = self.start(f"import tutti; {ENDLESS_SWEEP}")
