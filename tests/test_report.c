@@ -110,6 +110,20 @@ static void a_large_fabric_has_its_tiers_and_busiest_links(void)
                    " of 24 links in use, 2 down<");
 }
 
+static void a_parameter_chooses_rows_however_it_is_spelled(void)
+{
+    shell(SIM "--nodes 2 --size 1M --set nic.rate=10GB/s,25GB/s --set nic.latency=0.7us,1.1us "
+              "--name rates --db s.db; " SIM "--nodes 3 --size 1M --db s.db");
+    const char *page = report("--db s.db --set nic.rate=200Gb/s --set nic.latency=700ns,0.0011ms");
+    CHECK_CONTAINS(page, "Rows: 2 simulated");
+    CHECK_CONTAINS(page, "nic.rate=25GB/s");
+    CHECK_CONTAINS(shell("tutti report --db s.db --name rates --set nic.rate=25Gb/s")->err,
+                   "it could be '10GB/s', '25GB/s'\n");
+    /* Another experiment has such rows, but the name is not at fault. */
+    CHECK_CONTAINS(shell("tutti report --db s.db --name rates --nodes 3")->err,
+                   "no row fits --nodes 3");
+}
+
 static void the_page_leads_with_what_varies(void)
 {
     shell(SIM
@@ -345,6 +359,7 @@ int main(void)
                                          TEST(a_report_removes_only_the_figures_of_the_page_before),
                                          TEST(the_fabric_is_drawn_with_its_loads),
                                          TEST(a_large_fabric_has_its_tiers_and_busiest_links),
+                                         TEST(a_parameter_chooses_rows_however_it_is_spelled),
                                          TEST(the_page_leads_with_what_varies),
                                          TEST(a_workload_has_figures_of_its_own),
                                          TEST(a_model_has_its_throughput_and_its_cost),

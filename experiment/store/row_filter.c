@@ -9,7 +9,10 @@
 #include "spec/workload_source.h"
 #include "store.h"
 #include "text.h"
+#include "units.h"
 #include "where.h"
+
+#include <math.h>
 
 /* The column that an option's flag chooses by. A workload's other options are in `command`. */
 static const char *const option_columns[OPTION_COUNT] = {
@@ -107,7 +110,50 @@ static void has_flag(sqlite3_context *call, int count, sqlite3_value **arguments
     json_decref(flags);
 }
 
+/* A change of unit may round a number in its last digits. */
+static bool are_same_amount(bool (*parse)(const char *, double *, status *), const char *one,
+                            const char *other)
+{
+    double first, second;
+    return parse(one, &first, &(status){0}) && parse(other, &second, &(status){0}) &&
+           fabs(first / second - 1) < 1e-12;
+}
+
+/* A digest of a machine that has only this parameter, whatever its spelling. */
+static uint64_t digest_parameter(int parameter, const char *text)
+{
+    machine machine;
+    memset(&machine, 0, sizeof machine);
+    if (!machine_set(&machine, parameter, text, &(status){0}))
+        return hash_text(text);
+    machine.values[parameter] = NULL;
+    return hash_bytes(&machine, sizeof machine);
+}
+
+/* same_setting(parameter, one, other) is whether both give a machine parameter one value. */
+static void same_setting(sqlite3_context *call, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    const int parameter = sqlite3_value_int(arguments[0]);
+    const char *one = argument_text(arguments[1]), *other = argument_text(arguments[2]);
+    sqlite3_result_int(
+        call, are_same_amount(parse_time, one, other) || are_same_amount(parse_rate, one, other) ||
+                  digest_parameter(parameter, one) == digest_parameter(parameter, other));
+}
+
 /* ---- Flags ---- */
+
+typedef struct parameter_cell {
+    char sql[128];
+} parameter_cell;
+
+static parameter_cell cell_of_parameter(int parameter)
+{
+    parameter_cell cell;
+    text_format(cell.sql, sizeof cell.sql, "json_extract(machine_parameters, '$.\"%s\"')",
+                machine_parameter_name(parameter));
+    return cell;
+}
 
 /* The test of one value of a flag. A row holds what `auto` chose, so that value takes any row. */
 static void append_test(sqlite3_str *sql, option_id id, const value *value)
@@ -143,8 +189,8 @@ static void append_setting_test(sqlite3_str *sql, const settings *settings, int 
     if (setting < OPTION_COUNT)
         append_test(sql, (option_id)setting, value);
     else if (setting < FIRST_PARAMETER)
-        sqlite3_str_appendf(sql, "json_extract(machine_parameters, '$.\"%q\"') = %Q COLLATE NOCASE",
-                            machine_parameter_name(setting - FIRST_OVERRIDE), value->text);
+        sqlite3_str_appendf(sql, "same_setting(%d, %s, %Q)", setting - FIRST_OVERRIDE,
+                            cell_of_parameter(setting - FIRST_OVERRIDE).sql, value->text);
     else
         sqlite3_str_appendf(sql, "value_in(params, %Q) = '%lld'",
                             settings->parameter_names[setting - FIRST_PARAMETER],
@@ -267,6 +313,10 @@ static bool narrow_by_flag(sqlite3 *database, const settings *settings, int sett
     else
         condition.cell =
             option == OPTION_ALGO ? "coalesce(chosen_by, algo)" : option_columns[option];
+    const parameter_cell parameter =
+        option == OPTION_SET ? cell_of_parameter(setting - FIRST_OVERRIDE) : (parameter_cell){""};
+    if (*parameter.sql)
+        condition.cell = parameter.sql;
     for (int i = 0; i < list->count; i++)
         text_append(condition.words, sizeof condition.words, "%s%s", i ? "," : "",
                     list->items[i].text);
@@ -324,14 +374,21 @@ static bool create_view(sqlite3 *database, const settings *settings, command com
 {
     sqlite3_create_function(database, "value_in", 2, SQLITE_UTF8, NULL, value_in, NULL, NULL);
     sqlite3_create_function(database, "has_flag", 3, SQLITE_UTF8, NULL, has_flag, NULL, NULL);
+    sqlite3_create_function(database, "same_setting", 3, SQLITE_UTF8, NULL, same_setting, NULL,
+                            NULL);
     if (!execute(database, count_gpus) ||
         !execute(database, "CREATE TEMP TABLE matching (id INTEGER PRIMARY KEY);"
                            "INSERT INTO matching SELECT id FROM points WHERE operation IS NULL"))
         return schema_reject(database, status);
     if (sqlite3_changes(database) == 0)
         return reject(status, "it has no rows");
+    /* The experiment comes first, so that a message blames the flag that none of its rows fits. */
+    if (settings->lists[OPTION_NAME].count &&
+        !narrow_by_flag(database, settings, OPTION_NAME, command, status))
+        return false;
     for (int setting = 0; setting < SETTING_COUNT; setting++)
-        if (settings->lists[setting].count && selection_takes(setting_option(setting), command) &&
+        if (setting != OPTION_NAME && settings->lists[setting].count &&
+            selection_takes(setting_option(setting), command) &&
             !narrow_by_flag(database, settings, setting, command, status))
             return false;
     const value_list *conditions = &settings->lists[OPTION_WHERE];
