@@ -160,8 +160,8 @@ static void published_steps_come_out_close(void)
 static void layouts_that_cannot_work_say_why(void)
 {
     static const char *const cases[][2] = {
-        {"--tensor 3", "8 GPUs are not a multiple of --tensor 3"},
-        {"--gpus 24 --tensor 3", "--tensor 3 does not divide the model's 32 heads"},
+        {"--tensor 16", "8 GPUs are not a multiple of --tensor 16"},
+        {"--tensor 3", "--tensor 3 does not divide the model's 32 heads"},
         {"--global-batch 12", "--global-batch 12 is not a multiple"},
         {"--pipeline 8 --virtual-stages 5", "32 layers are too few"},
         {"--pipeline 2 --first-layers 3 --last-layers 3", "do not fit the model's 32 layers"},

@@ -40,21 +40,27 @@ const alias fabric_aliases[] = {
     {0},
 };
 
-/* The Hugging Face repositories whose models have a preset's shape. Later versions of Mistral 7B
- * are left out, since they have no sliding window. */
+/* The Hugging Face repositories whose models have a preset's shape. Some have a shorter limit on a
+ * sequence, but none below the default --sequence. Later versions of Mistral 7B are left out, since
+ * they have no sliding window. */
 const alias model_aliases[] = {
     {"deepseek-ai/DeepSeek-V3 deepseek-ai/DeepSeek-V3-Base deepseek-ai/DeepSeek-R1",
      .name = "deepseek-v3"},
     {"openai-community/gpt2", .name = "gpt2"},
     {"meta-llama/Llama-2-7b-hf meta-llama/Llama-2-7b-chat-hf", .name = "llama2-7b"},
     {"llama-3.1-8b meta-llama/Meta-Llama-3-8B meta-llama/Meta-Llama-3-8B-Instruct "
-     "meta-llama/Meta-Llama-3.1-8B meta-llama/Llama-3.1-8B meta-llama/Llama-3.1-8B-Instruct",
+     "meta-llama/Meta-Llama-3.1-8B "
+     "meta-llama/Meta-Llama-3.1-8B-Instruct meta-llama/Llama-3.1-8B "
+     "meta-llama/Llama-3.1-8B-Instruct",
      .name = "llama3-8b"},
     {"llama-3.1-70b meta-llama/Meta-Llama-3-70B meta-llama/Meta-Llama-3-70B-Instruct "
-     "meta-llama/Meta-Llama-3.1-70B meta-llama/Llama-3.1-70B meta-llama/Llama-3.1-70B-Instruct "
+     "meta-llama/Meta-Llama-3.1-70B "
+     "meta-llama/Meta-Llama-3.1-70B-Instruct meta-llama/Llama-3.1-70B "
+     "meta-llama/Llama-3.1-70B-Instruct "
      "meta-llama/Llama-3.3-70B-Instruct",
      .name = "llama3-70b"},
-    {"llama-3.1-405b meta-llama/Meta-Llama-3.1-405B meta-llama/Llama-3.1-405B "
+    {"llama-3.1-405b meta-llama/Meta-Llama-3.1-405B "
+     "meta-llama/Meta-Llama-3.1-405B-Instruct meta-llama/Llama-3.1-405B "
      "meta-llama/Llama-3.1-405B-Instruct",
      .name = "llama3-405b"},
     {"mistralai/Mistral-7B-v0.1 mistralai/Mistral-7B-Instruct-v0.1", .name = "mistral-7b"},

@@ -40,6 +40,11 @@ static bool settle_ranks(training *training, status *status)
     const int in_node = training->machine->gpus;
     const int64_t in_whole_nodes =
         in_replica / greatest_common_divisor(in_replica, in_node) * in_node;
+    if (model->heads % tensor || (model->kv_heads % tensor && tensor % model->kv_heads))
+        return decline(status,
+                       "--tensor %d does not divide the model's %d heads, of which %d have keys "
+                       "and values",
+                       tensor, model->heads, model->kv_heads);
     if (training->gpus % in_replica)
         return decline(status,
                        "%d GPUs are not a multiple of --tensor %d times --context %d times "
@@ -47,11 +52,6 @@ static bool settle_ranks(training *training, status *status)
                        training->gpus, tensor, training->context, training->pipeline) ||
                suggest_multiples("--gpus", training->gpus, in_whole_nodes, status);
     training->data = (int)(training->gpus / in_replica);
-    if (model->heads % tensor || (model->kv_heads % tensor && tensor % model->kv_heads))
-        return decline(status,
-                       "--tensor %d does not divide the model's %d heads, of which %d have keys "
-                       "and values",
-                       tensor, model->heads, model->kv_heads);
     const int sharers = training->data * training->context;
     training->shard = training->zero && training->shard ? training->shard : sharers;
     return sharers % training->shard == 0 ||
