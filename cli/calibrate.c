@@ -119,12 +119,7 @@ static void write_machine(const void *context, FILE *file)
 /* An unfinished fit replaces no file. If --out exists, the tries go to a new file beside it. */
 static out choose_file_for_tries(const out *out)
 {
-    struct out tries = *out;
-    const char *dot = strrchr(basename(out->path), '.'), *ending = dot ? dot : strchr(out->path, 0);
-    for (int number = 1; out_is_rewritable(out) && access(tries.path, F_OK) == 0; number++)
-        text_format(tries.path, sizeof tries.path, "%.*s.unfinished-%d%s",
-                    (int)(ending - out->path), out->path, number, ending);
-    return tries;
+    return out_is_rewritable(out) ? out_beside(out, "unfinished") : *out;
 }
 
 static bool are_tries_beside(const fit_output *output)

@@ -131,6 +131,17 @@ bool out_is_rewritable(const out *out)
            (S_ISREG(file.st_mode) && !file_is_output_stream(out->path));
 }
 
+out out_beside(const out *out, const char *word)
+{
+    struct out beside = *out;
+    const char *dot = strrchr(out->path, '.');
+    const char *ending = dot && !strchr(dot, '/') ? dot : strchr(out->path, '\0');
+    for (int number = 1; access(beside.path, F_OK) == 0; number++)
+        text_format(beside.path, sizeof beside.path, "%.*s.%s-%d%s", (int)(ending - out->path),
+                    out->path, word, number, ending);
+    return beside;
+}
+
 bool out_replace(const out *out, out_writer *write, const void *context, status *status)
 {
     fflush(stdout);

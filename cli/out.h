@@ -33,6 +33,10 @@ typedef void out_writer(const void *context, FILE *file);
 /* Whether the output can be written more than once, as a pipe or a device cannot. */
 bool out_is_rewritable(const out *out);
 
+/* The output itself if its file does not exist, and else one with a new name beside it, such as
+ * calibrated.WORD-1.yaml. */
+out out_beside(const out *out, const char *word);
+
 /* Checks the file again, and replaces it. */
 bool out_replace(const out *out, out_writer *write, const void *context, status *status);
 
