@@ -65,7 +65,9 @@ static bool read_all(FILE *file, size_t max_bytes, char **text, size_t *bytes, s
             return reject(status, "%s", strerror(errno));
         if (*bytes < room) {
             (*text)[*bytes] = '\0';
-            return (strlen(*text) == *bytes || reject(status, "not a UTF-8 text file")) &&
+            return (strlen(*text) == *bytes ||
+                    reject(status, "not a UTF-8 text file; if it is compressed or in UTF-16, "
+                                   "convert it first")) &&
                    resize(text, *bytes + 1, status);
         }
     }

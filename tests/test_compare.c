@@ -186,6 +186,21 @@ static void a_matched_row_follows_the_variables_of_its_run(void)
     }
 }
 
+/* The model of NCCL runs `pairwise`, whose parameter is no setting of the measured run. */
+static void an_imported_row_shows_only_its_own_parameters(void)
+{
+    write_file("exchange.log",
+               "# Collective test starting: alltoall_perf\n"
+               "# out-of-place in-place\n"
+               "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n"
+               "1000000 125000 float none -1 100.00 10.00 5.00 0 100.00 10.00 5.00 0\n");
+    const char *table = shell("tutti import exchange.log --nodes 2 --gpus-per-node 1 --db x.db && "
+                              "tutti compare --db x.db")
+                            ->out;
+    CHECK_CONTAINS(table, "chosen=pairwise");
+    CHECK(!strstr(table, "lanes"));
+}
+
 static void nccl_can_be_pinned_to_an_algorithm(void)
 {
     compare_run_with("NCCL_ALGO=Ring", "compare --algo nccl:ring");
@@ -368,6 +383,10 @@ static void bad_requests_say_why(void)
     check_refused("tutti compare --machine own", "the file './own.yaml'");
     check_refused("tutti compare --routing ecmp,adaptive", "--routing takes one value");
     check_refused("tutti calibrate", "--where 'backend=cuda' or --where 'backend=host'");
+    check_refused("tutti calibrate --fit nic.bandwidth", "see 'tutti list parameters'");
+    check_refused("tutti compare --set nic.bandwidth=1GB/s", "see 'tutti list parameters'");
+    shell("printf '\\377\\376#\\0' >utf16.log");
+    check_refused("tutti import utf16.log", "compressed or in UTF-16");
     check_refused("tutti calibrate --fit node.gpus", "not a time or a rate");
     check_refused("tutti calibrate --out ./f.db", "is the store");
     check_refused("tutti calibrate --out absent/m.yaml", "No such file");
@@ -445,6 +464,7 @@ int main(void)
                                           TEST(one_table_has_what_varies_among_the_rows),
                                           TEST(a_matched_row_has_the_parameters_that_its_run_set),
                                           TEST(a_matched_row_follows_the_variables_of_its_run),
+                                          TEST(an_imported_row_shows_only_its_own_parameters),
                                           TEST(nccl_can_be_pinned_to_an_algorithm),
                                           TEST(rows_whose_variables_the_model_lacks_are_skipped),
                                           TEST(a_stopped_fit_keeps_its_best_try),

@@ -5,7 +5,9 @@
 #include "spec/fingerprint.h"
 #include "spec/scenario.h"
 #include "subprocess.h"
+#include "sweep/progress.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -245,12 +247,44 @@ static void tasks_share_the_points_out(void)
     check_rejected("SLURM_ARRAY_TASK_COUNT=3 SLURM_ARRAY_TASK_MAX=7 " SWEEP, "Slurm array", "gaps");
 }
 
+static void verify_tries_only_the_roots_that_a_cluster_has(void)
+{
+    const char *summary = shell("tutti verify --algo ring --collective broadcast --layout 2")->out;
+    CHECK_CONTAINS(summary, "proved in ");
+    CHECK(!strstr(summary, "unsupported"));
+    CHECK_CONTAINS(
+        shell("tutti verify --algo ring --collective broadcast --layout 2 --root 3")->err,
+        "the root is rank 3");
+}
+
 static void a_terminal_shows_the_time_left(void)
 {
     const transcript *transcript =
         shell("script -qec '" SWEEP "--db shown.db' /dev/null </dev/null");
     CHECK_CONTAINS(transcript->out, "tutti: 11 of 12 points, about ");
     CHECK_CONTAINS(transcript->out, " s left\r\033[K");
+}
+
+static void stored_points_do_not_inflate_the_time_left(void)
+{
+    /* Reading 900 points took an hour. Of the next 50, which took 100 s, some were stored too. */
+    progress progress = progress_begin(1000, "points");
+    progress.began_s -= 3600;
+    progress.done = 900;
+    progress_restart_clock(&progress);
+    CHECK(isnan(progress_left_s(&progress)));
+    progress.began_s -= 100;
+    progress.done += 50;
+    CHECK_BETWEEN(progress_left_s(&progress), 100, 200);
+
+    /* A sweep that resumes has no estimate until it has simulated a point. */
+    shell(SWEEP "--db resumed.db");
+    const char *shown =
+        shell("script -qec 'tutti sim --machine ideal --nodes 8,2,3 --algo ring,pat --size "
+              "64M,1K,2K --cores 1 --db resumed.db' /dev/null </dev/null")
+            ->out;
+    CHECK_CONTAINS(shown, "12 of 18 points\r");
+    CHECK_CONTAINS(shown, "13 of 18 points, about ");
 }
 
 static bool report_from_depth(const void *depth, void *result, status *status)
@@ -312,7 +346,9 @@ int main(void)
                                         TEST(the_key_ignores_spelling_and_unused_options),
                                         TEST(a_crash_costs_one_row_and_is_tried_again),
                                         TEST(tasks_share_the_points_out),
+                                        TEST(verify_tries_only_the_roots_that_a_cluster_has),
                                         TEST(a_terminal_shows_the_time_left),
+                                        TEST(stored_points_do_not_inflate_the_time_left),
                                         TEST(a_report_comes_from_a_workers_own_children),
                                         TEST(a_long_point_shows_its_stage),
                                         CU_TEST_INFO_NULL,

@@ -12,7 +12,6 @@
 #include "sweep/shard.h"
 #include "units.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,12 +85,10 @@ static bool add_to_table(row_comparison *comparison, json_t *pair, const json_t 
                          const json_t *simulated, status *status)
 {
     json_t *row = json_copy(pair);
-    copy_cells(row, measured, (const char *[]){"count", "hosts", "command", NULL});
+    copy_cells(row, measured, (const char *[]){"count", "hosts", "params", "command", NULL});
     copy_cells(row, simulated,
                (const char *[]){"racks", "nodes_per_rack", "fabric", "routing", "oversubscription",
                                 "placement", "seed", NULL});
-    if (*matched_rows_variables(measured))
-        copy_cells(row, measured, (const char *[]){"params", NULL});
     const bool added =
         (row || out_of_memory(status)) && row_comparison_add(comparison, row, status);
     json_decref(row);
@@ -124,11 +121,6 @@ static bool keep_error(comparison *comparison, const json_t *pair)
            (array_append(by_size, error) && array_append(&comparison->all, error));
 }
 
-static bool check_written(FILE *file, status *status)
-{
-    return !ferror(file) || fail(status, "cannot write the results: %s", strerror(errno));
-}
-
 static bool add_pair(void *context, json_t *row, const outcome *outcome, status *status)
 {
     comparison *comparison = context;
@@ -144,7 +136,7 @@ static bool add_pair(void *context, json_t *row, const outcome *outcome, status 
         output_row(&comparison->output, pair);
     json_decref(pair);
     json_array_remove(comparison->waiting, 0);
-    return kept && check_written(comparison->output.file, status);
+    return kept && output_check(&comparison->output, status);
 }
 
 static bool simulate_row(void *context, json_t *row, const point *point, status *status)
@@ -183,7 +175,7 @@ static bool print_pairs(comparison *comparison, matched_rows *matched_rows, stat
                          row_comparison_print(&comparison->table, file, status);
     fflush(file);
     interrupt_deliver();
-    return simulated && printed && check_written(file, status);
+    return simulated && printed && output_check(&comparison->output, status);
 }
 
 /* ---- The summary ---- */

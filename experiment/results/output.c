@@ -4,6 +4,7 @@
 #include "bounded_time.h"
 #include "units.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* This many digits can repeat any comparison, and leave out the noise of rounding. */
@@ -211,4 +212,9 @@ void output_row(output *output, json_t *row)
     }
     output->rows++;
     fflush(output->file);
+}
+
+bool output_check(const output *output, status *status)
+{
+    return !ferror(output->file) || fail(status, "cannot write the results: %s", strerror(errno));
 }

@@ -21,6 +21,9 @@ typedef struct output {
 
 void output_row(output *output, json_t *row);
 
+/* Fails if anything could not be written to the output's file. */
+bool output_check(const output *output, status *status);
+
 /* A table's columns for the algorithm, protocol, chunk and channels. */
 row_words output_settings(const json_t *row);
 

@@ -294,6 +294,9 @@ point point_of(const experiment *experiment, const choices *choices)
                       ? experiment->launched_ranks
                       : (int)number_or(&point, OPTION_LAYOUT,
                                        (int64_t)point.shape.nodes * point.shape.gpus_per_node);
+    /* The roots that `verify` tries by itself are not all in its smallest clusters. */
+    point.is_repeat |= !experiment->given[OPTION_ROOT] && values[OPTION_ROOT] && call->root > 0 &&
+                       call->root >= call->ranks;
     call_set_bytes(call, bytes);
     return point;
 }

@@ -80,9 +80,8 @@ static bool find_parameter(settings *settings, const char *name, int *setting, s
 bool settings_assign(settings *settings, option_id option, const char *name, status *status)
 {
     int index;
-    if (option == OPTION_PARAM
-            ? !find_parameter(settings, name, &index, status)
-            : !name_find("machine parameter", name, machine_parameter_name, &index, status))
+    if (option == OPTION_PARAM ? !find_parameter(settings, name, &index, status)
+                               : !find_machine_parameter(name, &index, status))
         return false;
     settings->assigning = option == OPTION_PARAM ? index : FIRST_OVERRIDE + index;
     return settings->lists[settings->assigning].count == 0 ||

@@ -87,10 +87,21 @@ static bool set_choice(const option *option, int index, value *value, status *st
     return set_text(value, name, status);
 }
 
+bool find_machine_parameter(const char *name, int *index, status *status)
+{
+    if (name_find("machine parameter", name, machine_parameter_name, index, status))
+        return true;
+    if (!strchr(status->message, '?')) /* there is no near name to suggest */
+        text_append(status->message, sizeof status->message, "; see 'tutti list parameters'");
+    return false;
+}
+
 static bool read_choice(const option *option, value *value, status *status)
 {
     int index;
-    return name_find("name", value->text, option->choices, &index, status) &&
+    return (option->choices == machine_parameter_name
+                ? find_machine_parameter(value->text, &index, status)
+                : name_find("name", value->text, option->choices, &index, status)) &&
            set_choice(option, index, value, status);
 }
 

@@ -60,3 +60,6 @@ static inline bool value_is_nccl(const value *algorithm)
 {
     return algorithm->algorithm_choice >= ALGO_NCCL && algorithm->algorithm_choice < FIRST_ALGO;
 }
+
+/* The index of the parameter that --set or --fit names. */
+bool find_machine_parameter(const char *name, int *index, status *status);

@@ -162,7 +162,10 @@ static bool recall(batch *batch, batch_entry *entry)
     if (!entry->rows)
         return false;
     batch->progress.done++;
-    batch->progress.recalled++;
+    /* Stored points that come among new ones count as quick, since more such are likely. */
+    const bool are_all_stored = batch->progress.untimed == batch->added - 1;
+    if (are_all_stored)
+        progress_restart_clock(&batch->progress);
     return true;
 }
 

@@ -33,6 +33,19 @@ progress progress_begin(int points, const char *unit)
     return (progress){.unit = unit, .points = points, .began_s = began_s, .printed_s = began_s};
 }
 
+void progress_restart_clock(progress *progress)
+{
+    progress->untimed = progress->done;
+    progress->began_s = now_s();
+}
+
+double progress_left_s(const progress *progress)
+{
+    const int timed = progress->done - progress->untimed;
+    return timed > 0 ? (now_s() - progress->began_s) / timed * (progress->points - progress->done)
+                     : NAN;
+}
+
 static void append_duration(progress_line *line, double seconds)
 {
     if (seconds < 100)
@@ -47,12 +60,11 @@ static void append_count(progress_line *line, const progress *progress)
 {
     text_append(line->text, sizeof line->text, "%d of %d %s", progress->done, progress->points,
                 progress->unit);
-    const int timed = progress->done - progress->recalled;
-    if (timed <= 0)
+    const double left_s = progress_left_s(progress);
+    if (isnan(left_s))
         return;
     text_append(line->text, sizeof line->text, ", about ");
-    append_duration(
-        line, ceil((now_s() - progress->began_s) / timed * (progress->points - progress->done)));
+    append_duration(line, ceil(left_s));
     text_append(line->text, sizeof line->text, " left");
 }
 

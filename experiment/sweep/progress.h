@@ -13,7 +13,7 @@
 typedef struct progress {
     const char *unit; /* "points" */
     int points, done;
-    int recalled; /* of those done, which took no time */
+    int untimed; /* of those done, which were before `began_s` */
     double began_s, printed_s;
     bool is_drawn, has_printed;
 } progress;
@@ -26,6 +26,13 @@ typedef struct point_progress {
 
 progress progress_begin(int points, const char *unit);
 void progress_show(progress *progress);
+
+/* Leaves the points that are done out of the estimate, as those before the place where a sweep
+ * resumes. */
+void progress_restart_clock(progress *progress);
+
+/* The time left, if the remaining points are like those since the clock began. NAN before any. */
+double progress_left_s(const progress *progress);
 
 /* Erases the line. It must be called before anything else is printed. */
 void progress_hide(progress *progress);

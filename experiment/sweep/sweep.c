@@ -9,7 +9,6 @@
 #include "results/row.h"
 #include "results/row_comparison.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,11 +53,6 @@ static bool print_proof(sweep_state *state, json_t *row, const outcome *outcome,
     return proof_summary_add(&state->proofs, outcome) || out_of_memory(status);
 }
 
-static bool check_written(FILE *file, status *status)
-{
-    return !ferror(file) || fail(status, "cannot write the results: %s", strerror(errno));
-}
-
 static bool print_row(void *context, json_t *row, const outcome *outcome, status *status)
 {
     sweep_state *state = context;
@@ -71,7 +65,7 @@ static bool print_row(void *context, json_t *row, const outcome *outcome, status
         output_row(&state->output, row);
     else if (!state->job)
         printed = print_proof(state, row, outcome, status);
-    return printed && check_written(state->output.file, status);
+    return printed && output_check(&state->output, status);
 }
 
 static int count_points(const experiment *experiment, const shard *shard)
@@ -99,7 +93,7 @@ static bool print_comparison(sweep_state *state, status *status)
         !row_comparison_print(&state->comparison, file, status))
         return false;
     fflush(file);
-    return check_written(file, status);
+    return output_check(&state->output, status);
 }
 
 static bool take_points(sweep_state *state, const experiment *experiment, const shard *shard,
