@@ -3,6 +3,7 @@
 #include "check.h"
 #include "cluster.h"
 #include "comm/comm.h"
+#include "comm/planning.h"
 #include "load/plugin_proof.h"
 #include "load/smaller_shapes.h"
 #include "plan/algorithms.h"
@@ -418,6 +419,30 @@ static int be_a_rank(void)
     return EXIT_SUCCESS;
 }
 
+/* Planning needs only a view and a device, so the communicator has no other ranks behind it. */
+static void the_library_refuses_a_plan_that_is_too_large_to_prove(void)
+{
+    tutti_view *view = even_view(8192, 4);
+    worker worker = {.sync.lock = PTHREAD_MUTEX_INITIALIZER, .device = &(device){.max_lanes = 1}};
+    tutti_comm comm = {.worker = &worker, .ranks = view->ranks, .view = view};
+    reset_ring();
+    ring_setting.uses_scratch = true;
+    CHECK(require_proof(&own_ring, &(status){0}));
+    for (int skips_proof = 0; skips_proof < 2; skips_proof++) {
+        call call = {ALL_REDUCE,    view->ranks,        .algorithm = &own_ring,
+                     .channels = 1, .chunk_bytes = KIB, .skips_proof = skips_proof};
+        tutti_plan plan = {0};
+        status status = {0};
+        worker_lock(&worker);
+        CHECK_EQUAL(comm_plan(&comm, &call, &plan, &status), skips_proof);
+        worker_unlock(&worker);
+        CHECK_EQUAL(status.code, skips_proof ? STATUS_OK : STATUS_UNSUPPORTED);
+        CHECK_CONTAINS(status.message, skips_proof ? "" : "too large to prove on 32768 ranks");
+        plan_free(&plan);
+    }
+    free(view);
+}
+
 static tutti_comm *planning_comm;
 
 /* This stands for another thread, which aborts while a long search is under way. */
@@ -522,6 +547,7 @@ int main(int argc, char **argv)
                             TEST(verify_says_when_ranks_must_be_in_one_mode),
                             TEST(ranks_whose_modes_do_not_mix_get_an_error),
                             TEST(a_row_that_declines_leaves_the_call_to_the_next),
+                            TEST(the_library_refuses_a_plan_that_is_too_large_to_prove),
                             TEST(an_abort_does_not_wait_for_an_algorithm),
                             CU_TEST_INFO_NULL,
                         });

@@ -58,8 +58,7 @@ static tutti_result give_up(tutti_comm *comm, const status *status)
 tutti_result comm_submit(tutti_comm *comm, const operation *operation, status *status,
                          tutti_request *request)
 {
-    /* Planning has let go of the lock, so the communicator may have changed since the call began.
-     */
+    /* Planning lets go of the lock, so the communicator may have changed since the call began. */
     const tutti_result admission = comm_admit(comm, "a call");
     if (admission && operation->prepared)
         prepared_release(comm->worker->device, operation->prepared);

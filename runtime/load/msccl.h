@@ -9,11 +9,11 @@
 
 enum { MSCCL_NONE = -1 };
 
-/* What a type of step reads and writes. */
 /* The most that a count may be if it is above nchunksperloop. MSCCL itself takes none of 72 or
  * more. */
 enum { MSCCL_MAX_SCRATCH_COUNT = 4096 };
 
+/* What a type of step reads and writes. */
 typedef struct msccl_verb {
     const char *name;
     bool receives, reads_source, reads_target, writes_target, sends;
