@@ -106,6 +106,16 @@ static bool leave_network(worker *worker)
            connections_leave(&worker->connections, !worker->sync.failed);
 }
 
+/* Streams open only some at a time. A frame that is still waiting for one may be what lets a peer's
+ * destroy succeed, so the worker does not leave it behind. */
+static bool has_unsent_frames(const worker *worker)
+{
+    for (int i = 0; i < worker->send_streams.all.count; i++)
+        if (!send_stream_is_flushed(worker->send_streams.all.items[i]))
+            return true;
+    return false;
+}
+
 /* Does all that is due, and returns the next deadline. */
 static double poll_all(progress_loop *progress, double now_s)
 {
@@ -162,9 +172,7 @@ void *worker_progress(void *context)
         double alarm_s = poll_all(&progress, now_s);
         const bool leaves = worker->sync.state == STOPPING;
         const bool is_quiet = leaves && leave_network(worker);
-        if (is_quiet)
-            worker->stop_by_s = MIN(worker->stop_by_s, now_s + LINGER_S);
-        else if (leaves)
+        if (leaves && !is_quiet)
             alarm_s = MIN(alarm_s, now_s + executor_stop_s);
 
         list->count = 0;
@@ -172,6 +180,8 @@ void *worker_progress(void *context)
         recv_streams_watch(&worker->recv_streams, list);
         if (send_streams_watch(&worker->send_streams, list))
             alarm_s = now_s;
+        if (is_quiet && !has_unsent_frames(worker))
+            worker->stop_by_s = MIN(worker->stop_by_s, now_s + LINGER_S);
         if (leaves && (now_s >= worker->stop_by_s ||
                        (is_quiet && send_streams_are_done(&worker->send_streams))))
             break;

@@ -24,6 +24,7 @@ typedef struct pair_count {
     uint64_t received, claimed; /* `claimed` is what the other has said that it sent */
     uint64_t ticket;            /* of the last receive */
     bool has_left;
+    bool is_confirmed; /* the other has asked about its sends, and has been answered */
 } pair_count;
 
 /* NULL if there is no memory, which fails the communicator. */
@@ -110,6 +111,7 @@ static bool on_sent(final_check *check, const frame *frame, pair_count *pair,
         return false;
     control_post(check->control, frame->from, FRAME_RECEIVED, pair->received, &(bool){false},
                  sizeof(bool));
+    pair->is_confirmed = true;
     return true;
 }
 
@@ -226,7 +228,7 @@ static void ask_ranks(final_check *check, const last_call *own)
         want(check, own);
     for (int rank = 0; check->pairs && rank < control->ranks; rank++) {
         const pair_count *pair = &check->pairs[rank];
-        if (pair->received)
+        if (pair->received && !pair->is_confirmed)
             control_post(control, rank, FRAME_RECEIVED, pair->received, &(bool){true},
                          sizeof(bool));
         if (pair->taken < pair->sent)
@@ -258,8 +260,7 @@ bool final_check_run(final_check *check, double timeout_s)
                 control, TUTTI_TIMED_OUT, &(rank_list){&receiver, 1, 1},
                 "destroy timed out after %g s: rank %d has not received all of rank %d's sends",
                 timeout_s, receiver, control->rank);
-        /* Whatever has failed the communicator, a send that is not known to have arrived is lost.
-         */
+        /* After any failure, a send that is not known to have arrived counts as lost. */
         const tutti_result failure = control->failure.result;
         if (failure == TUTTI_MISMATCH || (is_pending && failure == TUTTI_TIMED_OUT) ||
             (failure && has_timeout && receiver != NO_RECEIVER))
