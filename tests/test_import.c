@@ -450,6 +450,27 @@ static void a_cut_list_shows_even_where_the_figures_say_nothing(void)
     CHECK_QUERY("tutti.db", "SELECT min(ranks) FROM results", "3");
 }
 
+static void uneven_nodes_that_no_cut_explains_are_believed(void)
+{
+    static const char *const lists[][2] = {
+        {"a0 b0 b1", "3"}, {"a0 a1 b0 c0 c1", "5"}, {"a0 a1 b0 c0", "4"}, {"a0 a0 a1", "3"}};
+    write_file("start", NAME("broadcast") "# nThread 1 nGpus 1\n");
+    write_file("end", HEADING "8 2 float none 0 9.5 0.00 0.00 0 9.6 0.00 0.00 0\n");
+    for (int i = 0; i < COUNT_OF(lists); i++) {
+        in_case("%s", lists[i][0]);
+        shell("rm -f tutti.db; rank=0; for gpu in %s; do "
+              "echo \"# Rank $rank Pid 1$rank on ${gpu%%?} device ${gpu#?}\"; rank=$((rank + 1)); "
+              "done | cat start - end >log; tutti import log",
+              lists[i][0]);
+        CHECK_QUERY("tutti.db", "SELECT min(ranks) FROM results", lists[i][1]);
+    }
+    import("{\"args\": [\"broadcast_perf\"], \"config\": {\"devices\": [{\"hostname\": \"a\"}, "
+           "{\"hostname\": \"a\"}, {\"hostname\": \"b\"}]}, \"results\": [{\"size\": 8, "
+           "\"count\": 2, \"type\": \"float\", \"root\": \"0\", \"in_place\": {\"time\": 9.5}}]}",
+           "");
+    CHECK_QUERY("tutti.db", "SELECT min(ranks) FROM results", "3");
+}
+
 static void repeated_devices_are_on_other_nodes(void)
 {
     static const char *const lists[][2] = {
@@ -605,6 +626,7 @@ int main(void)
                                TEST(flags_serve_a_run_without_a_whole_list),
                                TEST(an_echoed_launcher_shows_a_cut_list),
                                TEST(a_cut_list_shows_even_where_the_figures_say_nothing),
+                               TEST(uneven_nodes_that_no_cut_explains_are_believed),
                                TEST(repeated_devices_are_on_other_nodes),
                                TEST(runs_side_by_side_are_told_apart_by_their_labels),
                                TEST(a_pin_is_found_however_it_is_shown),

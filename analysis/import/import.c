@@ -46,12 +46,11 @@ static const char *reason_to_skip(const nccl_run *run)
     return NULL;
 }
 
-/* A job may have uneven nodes, but a list that was cut is the likelier cause. Only the figures of a
- * broadcast, a reduce or a send and receive cannot tell which it is. */
+/* The last node of a job may be smaller, but a list that was cut is the likelier cause. Only the
+ * figures of a broadcast, a reduce or a send and receive cannot tell which it is. */
 static bool may_end_inside_a_node(const imported_run *source)
 {
-    const nccl_nodes *nodes = &source->nodes;
-    return nodes->ranks < (int64_t)nodes->nodes * nodes->largest_node &&
+    return !source->run->is_json && nccl_only_last_node_is_smaller(source->run, &source->nodes) &&
            nccl_bus_factor(source->program, 2) == nccl_bus_factor(source->program, 3);
 }
 
@@ -69,9 +68,10 @@ static bool check_list(const imported_run *source, status *status)
     else if (run->seems_cut && implied != ranks)
         status_set(status, STATUS_UNSUPPORTED, "its list of devices seems to be cut short");
     else if (!implied && may_end_inside_a_node(source))
-        status_set(status, STATUS_UNSUPPORTED,
-                   "its nodes are uneven, so its list of devices seems to be cut short (if it is "
-                   "not, put the run's mpirun or srun command above it)");
+        status_set(
+            status, STATUS_UNSUPPORTED,
+            "its last node is smaller, so its list of devices seems to be cut short (if it is "
+            "not, put the run's mpirun or srun command above it)");
     else if (implied && implied != ranks && implied == nccl_launched_ranks(run))
         status_set(status, STATUS_UNSUPPORTED, "it lists %d ranks", ranks);
     else

@@ -114,6 +114,7 @@ static bool read_run(nccl_run *run, const json_t *file, status *status)
     for (size_t i = 0; i < json_array_size(results); i++)
         if (!read_result(run, json_array_get(results, i), status))
             return add_context(status, "result %zu", i + 1);
+    run->is_json = true;
     return read_devices(run, json_object_get(file, "config"), status);
 }
 

@@ -47,6 +47,7 @@ typedef struct nccl_run {
     int reported_ranks;                              /* by NCCL's own messages, or 0 */
     int launched_processes; /* by the mpirun or srun that the log echoes, or 0 */
     bool seems_cut;         /* by what follows its list of devices, or by a mark in it */
+    bool is_json;           /* which cannot be cut short and still be read */
     bool gives_differences, gives_launch_times;
     int broken_lines, first_broken_line;
     nccl_env env;      /* as the job's script shows it */

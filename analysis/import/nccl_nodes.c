@@ -99,6 +99,16 @@ bool nccl_count_nodes(const nccl_run *run, nccl_nodes *nodes, status *status)
     return has_room || out_of_memory(status);
 }
 
+bool nccl_only_last_node_is_smaller(const nccl_run *run, const nccl_nodes *listed)
+{
+    const int64_t in_full_nodes = (int64_t)(listed->nodes - 1) * listed->largest_node;
+    const int64_t in_last_node = run->devices.count - in_full_nodes;
+    if (in_full_nodes <= 0 || in_last_node <= 0 || in_last_node >= listed->largest_node)
+        return false;
+    const nccl_device *first = &run->devices.items[in_full_nodes], *before = first - 1;
+    return strcmp(first->host, before->host) != 0 || first->index < before->index;
+}
+
 /* Ranks that fill one node after another change host only where a node is full. */
 static bool check_boundaries(const nccl_run *run, int gpus_per_node, status *status)
 {

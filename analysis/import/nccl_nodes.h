@@ -13,6 +13,9 @@ typedef struct nccl_nodes {
  * memory. */
 bool nccl_count_nodes(const nccl_run *run, nccl_nodes *nodes, status *status);
 
+/* Whether the list is like that of equal nodes, cut short inside the last of them. */
+bool nccl_only_last_node_is_smaller(const nccl_run *run, const nccl_nodes *listed);
+
 /* Rejects nodes of that size if what there is of the list contradicts them. */
 bool nccl_check_nodes(const nccl_run *run, const nccl_nodes *listed, int nodes, int gpus_per_node,
                       status *status);
