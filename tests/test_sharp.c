@@ -302,7 +302,7 @@ static void tune_offers_the_network_only_to_nccl(void)
     shell("tutti tune --machine dgx-b200 --set " REDUCES
           " --nodes 4 --size 1G --channels 16 --chunk 128K "
           "--proto simple --algo ring,sharp,collnet_direct --db tune.db");
-    CHECK_CONTAINS(shell("awk '/^all_reduce/ {print $5}' tuning.txt | head -1")->out, "ring");
+    CHECK_CONTAINS(shell("awk '$4 == \"1G\" {print $5}' tuning.txt | head -1")->out, "ring");
     CHECK_CONTAINS(
         shell("tutti explain --set " REDUCES " --nodes 2 --algo sharp --size 1M --plan")->out,
         "the network");

@@ -47,9 +47,9 @@ static void nccl_is_told_only_what_it_can_do(void)
     CHECK_CONTAINS(
         run->out, "NCCL_ALGO=allreduce:nvlstree NCCL_PROTO=allreduce:simple NCCL_NVLS_NCHANNELS=16 "
                   "NCCL_NVLS_CHUNKSIZE=524288 NCCL_NVLSTREE_MAX_CHUNKSIZE=524288\n");
-    /* Nothing is said of larger sizes. */
+    /* Nothing is said of larger sizes, or of far smaller ones. */
     CHECK_CONTAINS(shell("awk '!/^#/ { print $4, $5, $8 }' tuning.txt")->out,
-                   "4G nvls_tree 1M\n4G nvls_tree 512K\n");
+                   "2G auto auto\n2G auto auto\n4G nvls_tree 1M\n4G nvls_tree 512K\n");
 
     /* libtutti can still load a table that is all for NCCL, and a collective that nothing serves is
      * left out. */
@@ -214,19 +214,42 @@ static void a_second_search_keeps_the_rows_that_it_does_not_replace(void)
 #define RANGES \
     " >/dev/null && awk '!/^#/ && NR % 2 == 0 { printf \"%s %s %s, \", $1, $4, $5 }' kept.txt"
     const char *const cases[][2] = {
-        {AGAIN "--algo ring --size 1M" RANGES, "all_reduce 1M ring, "},
-        {AGAIN "--algo pat --size 1M --collective all_gather" RANGES,
-         "all_reduce 1M ring, all_gather 1M pat, "},
+        {AGAIN "--algo ring --size 1M" RANGES, "all_reduce 512K auto, all_reduce 1M ring, "},
+        {AGAIN "--algo pat --size 1K --collective all_gather" RANGES,
+         "all_reduce 512K auto, all_reduce 1M ring, all_gather 1K pat, "},
         {AGAIN "--algo tree --size 1K" RANGES,
-         "all_gather 1M pat, all_reduce 1K tree, all_reduce 1M ring, "},
-        {AGAIN "--algo one_shot --size 1M" RANGES,
-         "all_gather 1M pat, all_reduce 1K tree, all_reduce 1M one_shot, "},
-        {AGAIN "--algo ring --size 1K --machine aws-p5" RANGES, "all_reduce 1K ring, "}};
+         "all_gather 1K pat, all_reduce 1K tree, all_reduce 512K auto, all_reduce 1M ring, "},
+        {AGAIN "--algo one_shot --size 1K,1M --chunk 512K" RANGES,
+         "all_gather 1K pat, all_reduce 1M one_shot, "},
+        /* The earlier row holds on both sides of the new one. */
+        {AGAIN "--algo ring --size 16K" RANGES, "all_gather 1K pat, all_reduce 8K one_shot, "
+                                                "all_reduce 16K ring, all_reduce 1M one_shot, "},
+        {AGAIN "--algo tree --size 4M" RANGES,
+         "all_gather 1K pat, all_reduce 8K one_shot, all_reduce 16K ring, all_reduce 1M one_shot, "
+         "all_reduce 2M auto, all_reduce 4M tree, "},
+        {"cp kept.txt before.txt; " AGAIN "--algo ring --size 1M --machine aws-p5" RANGES,
+         "all_reduce 512K auto, all_reduce 1M ring, "},
+        {AGAIN "--algo tree --size 1M" RANGES, "all_reduce 512K auto, all_reduce 1M tree, "}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const char *ranges = shell("%s", cases[i][0])->out;
         CHECK_CONTAINS(ranges, cases[i][1]);
         CHECK_EQUAL(strlen(ranges), strlen(cases[i][1]));
     }
+    /* Of the two tables for another cluster, only the first had rows that were not made anew. */
+    CHECK_EQUAL(
+        shell("cmp before.txt kept.earlier-1.txt && ! test -e kept.earlier-2.txt")->exit_status, 0);
+}
+
+static void a_row_is_not_for_sizes_far_below_those_tried(void)
+{
+    const char *advice = shell("tutti tune --gpus-per-node 2 --algo tree --proto simple --channels "
+                               "1 --size 64K --out far.txt")
+                             ->out;
+    CHECK_CONTAINS(advice, "NCCL_TUNER_PLUGIN=/");
+    const json_t *rows = rows_of(
+        "TUTTI_TUNING=far.txt tutti run --backend host --gpus-per-node 2 --size 8,48K --iters 1");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 0), "algo"), "one_shot");
+    CHECK_CONTAINS(row_text(json_array_get(rows, 1), "algo"), "tree");
 }
 
 /* On a healthy network, none of the deep pipelines is among the layouts that are worth simulating.
@@ -262,6 +285,7 @@ int main(void)
                                TEST(bad_requests_say_why),
                                TEST(a_wrong_plugin_does_not_win),
                                TEST(a_second_search_keeps_the_rows_that_it_does_not_replace),
+                               TEST(a_row_is_not_for_sizes_far_below_those_tried),
                                TEST(a_search_of_layouts_knows_a_poor_network),
                                CU_TEST_INFO_NULL,
                            });

@@ -3,6 +3,7 @@
 
 #include "recommendation.h"
 
-/* If `path` is a table that tune wrote for the same cluster, the recommendation gets those of its
- * rows that are for other collectives, nodes, ranks or sizes than were searched. */
+/* Finds the rows of the table at `path` that are for other collectives, nodes, ranks or sizes than
+ * were searched. If the table is for the same cluster, the recommendation gets them, and otherwise
+ * only their number. */
 bool earlier_table_keep(recommendation *recommendation, const char *path, status *status);

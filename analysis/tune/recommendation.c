@@ -12,6 +12,14 @@
 /* A smaller speed-up than this is not worth setting a variable for. */
 static const double least_gain = 1.05;
 
+/* Up to this size a call's time is nearly all latency, so what suits it suits smaller calls too. */
+static const int64_t latency_bound_bytes = 4 * KIB;
+
+int64_t untried_bytes_below(int64_t least_bytes)
+{
+    return least_bytes > latency_bound_bytes ? least_bytes / 2 : 0;
+}
+
 double result_gain(const size_result *result, bounded_time time)
 {
     const bounded_time baseline = candidate_time(&result->baseline);
@@ -105,6 +113,10 @@ void recommendation_write_table(const recommendation *recommendation, FILE *file
             "protocol", "channels", "chunk");
     write_lines(&recommendation->kept_before, file);
     for (const size_range *range = recommendation->ranges.items; range < end; range++) {
+        if (range->untried_bytes)
+            write_range(&(size_range){range->collective, range->nodes, range->ranks,
+                                      .result.bytes = range->untried_bytes},
+                        file);
         bool goes_on = !range->is_last;
         for (library library = 0; goes_on && library < LIBRARY_COUNT; library++) {
             const candidate here = recommended(range, library),
@@ -179,16 +191,17 @@ static variables variables_for(const size_range *range)
 }
 
 void recommendation_print_variables(const recommendation *recommendation, const char *table,
-                                    FILE *file)
+                                    const char *plugin, FILE *file)
 {
     fputs("# For libtutti:\n  TUTTI_TUNING=", file);
     put_quoted(file, table);
-    fputs("\n# For NCCL, that and the path of Tutti's plugin. Before 2.30, NCCL keeps its own "
-          "chunk.\n"
-          "  NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so\n",
+    fputs("\n# For NCCL, set that and this. Before 2.30, NCCL keeps its own chunk.\n"
+          "  NCCL_TUNER_PLUGIN=",
           file);
+    put_quoted(file, plugin);
+    fputc('\n', file);
     const char *heading =
-        "# For NCCL without the plugin, the line for the size that matters most.\n";
+        "# For NCCL without the plugin, use the line for the size that matters most.\n";
     for (int first = 0, last = 0; first < recommendation->ranges.count; first = ++last) {
         const size_range *ranges = recommendation->ranges.items;
         const variables variables = variables_for(&ranges[first]);
@@ -205,5 +218,6 @@ void recommendation_print_variables(const recommendation *recommendation, const 
         heading = "";
     }
     if (*heading)
-        fprintf(file, "# NCCL's other variables would not gain %.0f%%.\n", 100 * (least_gain - 1));
+        fprintf(file, "# Without the plugin, NCCL's own variables would gain less than %.0f%%.\n",
+                100 * (least_gain - 1));
 }

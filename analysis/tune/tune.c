@@ -164,10 +164,11 @@ static void print_best(output *output, const size_result *result, library librar
             output_settings(best->row).text, best->time_us);
     if (isfinite(gain))
         fprintf(output->file, " %12.2f %6.2f", baseline_us, gain);
-    if (isfinite(lesser_gain))
-        fprintf(output->file, " %11.2f", lesser_gain);
+    if (isfinite(gain))
+        fprintf(output->file, " %11s",
+                isfinite(lesser_gain) ? format_fixed(lesser_gain, 2).text : "-");
     print_errors(best, &result->baseline, output->file);
-    fputs(is_tied ? "  a tie" : best->slows_nccl || gain < 0.99 ? "  slower" : "", output->file);
+    fputs(is_tied ? "  a tie" : best->slows_nccl || gain < 1 ? "  slower" : "", output->file);
     fputs(library == FOR_NCCL && !result_helps_nccl(result) ? ", so left to NCCL" : "",
           output->file);
     fprintf(output->file, "%s%s\n", *row_text(best->row, "detail") ? "  " : "",
@@ -190,7 +191,7 @@ static bool record_result(tuning_run *tuner, const size_result *result, int plac
 
     const size_range range = {(collective)name_index(row_text(row, "collective"), collective_name),
                               (int)row_number(row, "nodes"), (int)row_number(row, "ranks"), *result,
-                              false};
+                              .untried_bytes = place == 0 ? untried_bytes_below(result->bytes) : 0};
     return array_append(&tuner->recommendation->ranges, range) || out_of_memory(status);
 }
 
