@@ -255,7 +255,7 @@ static void every_version_of_the_table_is_read(void)
                           "1000000 250000 float sum -1 100.00 10.00 15.00 0\n",
                           "")
                        ->err,
-                   "none of its lines of results is whole");
+                   "is whole, or the headings above them are missing");
 }
 
 /* ---- Contradictions ---- */

@@ -57,6 +57,7 @@ static void bad_plugins_are_explained(void)
          "ABI version 99"},
         {"sed 's/, .all_reduce = all_reduce//' good.c", "no collective"},
         {"sed 's/initial = 2/initial = 0/' good.c", "outside its own range"},
+        {"sed 's/TUTTI_TO(parent)/TUTTI_TO(job->rank)/' good.c", "does not compile"},
         {"echo 'int x;'", "TUTTI_ALGORITHM"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -94,6 +95,16 @@ static void a_plugin_can_neither_hang_nor_garble_a_run(void)
 
     check_rejected("tutti sim --algo base.c,chatty.c", "chatty.c", "both called base");
     check_rejected("tutti sim --algo base", "--algo", "./base.c");
+}
+
+static void an_interrupted_compile_leaves_no_folder(void)
+{
+    write_file("stopping-cc", "#!/bin/sh\nkill -TERM $PPID $$\nexec sleep 60\n");
+    CHECK_CONTAINS(shell("chmod +x stopping-cc; mkdir temporary; tutti new stopped; "
+                         "TMPDIR=temporary CC=./stopping-cc tutti verify --algo stopped.c; "
+                         "echo \"status $?, left: $(ls temporary).\"")
+                       ->out,
+                   "status 143, left: .");
 }
 
 static void what_was_not_proved_is_listed(void)
@@ -165,6 +176,7 @@ int main(void)
                                           TEST(new_keeps_what_is_there),
                                           TEST(bad_plugins_are_explained),
                                           TEST(a_plugin_can_neither_hang_nor_garble_a_run),
+                                          TEST(an_interrupted_compile_leaves_no_folder),
                                           TEST(what_was_not_proved_is_listed),
                                           TEST(an_installed_tutti_takes_source_and_shared_objects),
                                           TEST(a_schedule_is_proved_simulated_and_run),

@@ -37,7 +37,9 @@ typedef struct imported_run {
 static const char *reason_to_skip(const nccl_run *run)
 {
     if (!run->timings.count)
-        return run->broken_lines ? "none of its lines of results is whole" : "it has no results";
+        return run->broken_lines
+                   ? "none of its lines of results is whole, or the headings above them are missing"
+                   : "it has no results";
     if (run->gives_launch_times)
         return "it times launches (-C), and not collectives";
     for (int i = 0; i < run->devices.count; i++)

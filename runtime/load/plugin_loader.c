@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <ftw.h>
 #include <limits.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -96,7 +97,9 @@ static bool write_headers(const char *folder, status *status)
     return true;
 }
 
-static bool compile(const char *source, const char *folder, const char *object, status *status)
+/* The compiler starts with `signals` blocked. */
+static bool compile(const char *source, const char *folder, const char *object,
+                    const sigset_t *signals, status *status)
 {
     /* The object does not name the folder, so the same code gives the same digest. */
     char renaming[PATH_MAX];
@@ -113,6 +116,8 @@ static bool compile(const char *source, const char *folder, const char *object, 
                                      "-Wall",
                                      "-Werror=implicit-function-declaration",
                                      "-Werror=incompatible-pointer-types",
+                                     "-Werror=int-conversion",
+                                     "-Wfatal-errors",
                                      "-I",
                                      folder,
                                      "-o",
@@ -125,8 +130,13 @@ static bool compile(const char *source, const char *folder, const char *object, 
     const int not_found = 127;
     pid_t compiler;
     int how = 0;
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     const int error =
-        posix_spawn(&compiler, "/bin/sh", NULL, NULL, (char *const *)arguments, environ);
+        posix_spawn(&compiler, "/bin/sh", NULL, &attributes, (char *const *)arguments, environ);
+    posix_spawnattr_destroy(&attributes);
     if (error || waitpid(compiler, &how, 0) < 0)
         return fail(status, "cannot start the compiler: %s", strerror(error ? error : errno));
     if (WIFEXITED(how) && WEXITSTATUS(how) == not_found)
@@ -140,7 +150,8 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
     return remove(path);
 }
 
-static const tutti_algorithm *open_source(const char *path, uint64_t *digest, status *status)
+static const tutti_algorithm *build_and_open(const char *path, const sigset_t *signals,
+                                             uint64_t *digest, status *status)
 {
     char folder[PATH_MAX / 2], object[PATH_MAX];
     const char *temporary = getenv("TMPDIR");
@@ -151,10 +162,26 @@ static const tutti_algorithm *open_source(const char *path, uint64_t *digest, st
         return NULL;
     }
     snprintf(object, sizeof object, "%s/plugin.so", folder);
-    const bool built = write_headers(folder, status) && compile(path, folder, object, status);
+    const bool built =
+        write_headers(folder, status) && compile(path, folder, object, signals, status);
     const tutti_algorithm *algorithm = built ? open_plugin(object, status) : NULL;
     *digest = file_digest(object);
     nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    return algorithm;
+}
+
+/* A signal that would end the process waits until the temporary folder is gone. One from a terminal
+ * also ends the compiler, so the wait is short. */
+static const tutti_algorithm *open_source(const char *path, uint64_t *digest, status *status)
+{
+    sigset_t ending, before;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGHUP);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &ending, &before);
+    const tutti_algorithm *algorithm = build_and_open(path, &before, digest, status);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return algorithm;
 }
 
