@@ -1,7 +1,9 @@
-/* The choice of channels under a limit on thread blocks, for a device that is described here. */
+/* The choice of channels under a limit on thread blocks or NICs, for a device described here. */
 #include "check.h"
 #include "cluster.h"
 #include "comm/comm.h"
+#include "comm/found_nics.h"
+#include "plan/link_source.h"
 
 /* An H100 with one rank. */
 static device hopper = {.max_lanes = 528,
@@ -101,11 +103,42 @@ static void lanes_that_were_asked_for_are_refused_past_the_limit(void)
     cluster_free(&cluster);
 }
 
+/* Each group of `sharers` ranks of an 8-GPU node is nearest to `ports` ports of 200 Gb/s. */
+static void channels_follow_the_ports_that_ranks_divide(void)
+{
+    static const struct {
+        int sharers, ports, nics, gigabits;
+    } nodes[] = {
+        {1, 1, 8, 200}, /* as a DGX H100 */
+        {2, 2, 8, 200}, /* as a DGX A100, whose PCI switches have two of each */
+        {8, 8, 8, 200}, /* a virtual machine that hides its PCI switches */
+        {2, 1, 4, 200}, {1, 4, 8, 800}, {8, 32, 8, 800}, {8, 3, 3, 200},
+    };
+    cluster cluster = cluster_of((shape){.text = "4+8+8"});
+    for (int i = 0; i < COUNT_OF(nodes); i++) {
+        rank_nic by_rank[20];
+        for (int rank = 0; rank < COUNT_OF(by_rank); rank++)
+            by_rank[rank] = (rank_nic){(uint64_t)(cluster.view->place_of[rank] / nodes[i].sharers),
+                                       25e3, nodes[i].ports};
+        in_case("%d ranks near %d ports", nodes[i].sharers, nodes[i].ports);
+        cluster.view->link_source->nics = nics_from_ports(cluster.view, by_rank);
+        CHECK_EQUAL(cluster.view->link_source->nics.bytes_per_us, 125 * nodes[i].gigabits);
+
+        tutti_comm comm = comm_of(&cluster, 0);
+        call call = {BROADCAST, comm.ranks};
+        status status;
+        call_set_bytes(&call, GIB);
+        CHECK_OK(comm_settle(&comm, &call, &status), &status);
+        CHECK_EQUAL(call.channels, 2 * nodes[i].nics);
+    }
+    cluster_free(&cluster);
+}
+
 int main(void)
 {
-    return run_suite("blocks",
-                     (CU_TestInfo[]){TEST(every_default_fits_any_limit),
-                                     TEST(channels_give_way_only_to_a_limit),
-                                     TEST(lanes_that_were_asked_for_are_refused_past_the_limit),
-                                     CU_TEST_INFO_NULL});
+    return run_suite(
+        "blocks",
+        (CU_TestInfo[]){TEST(every_default_fits_any_limit), TEST(channels_give_way_only_to_a_limit),
+                        TEST(lanes_that_were_asked_for_are_refused_past_the_limit),
+                        TEST(channels_follow_the_ports_that_ranks_divide), CU_TEST_INFO_NULL});
 }

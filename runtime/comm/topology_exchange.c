@@ -1,6 +1,7 @@
 /* The topology exchange, after the bootstrap. Ranks tell each other where they are, and all derive
  * the same view. */
 #include "comm/comm.h"
+#include "found_nics.h"
 #include "numbers.h"
 #include "plan/link_source.h"
 #include "plan/view.h"
@@ -147,35 +148,22 @@ static bool attach_links(tutti_comm *comm, const peer_info *infos, status *statu
     return comm->links;
 }
 
-static int count_nics(const peer_info *infos, tutti_group node)
+/* The NICs that the ranks have found take the place of those that were described. Over TCP there
+ * are none. */
+static bool note_nics(tutti_comm *comm, const peer_info *infos, status *status)
 {
-    int count = 0;
-    for (int place = 0; place < node.size; place++) {
-        int first = 0;
-        while (infos[node.members[first]].nic.identity != infos[node.members[place]].nic.identity)
-            first++;
-        count += first == place;
-    }
-    return count;
-}
-
-/* The NICs that the ranks have found take the place of those that were described. Where they
- * differ, the slowest counts. Over TCP there are none. */
-static void note_nics(tutti_comm *comm, const peer_info *infos)
-{
-    const tutti_view *view = comm->view;
-    const rank_nic *slowest = &infos->nic;
+    rank_nic *by_rank = calloc((size_t)comm->ranks, sizeof *by_rank);
+    if (!by_rank)
+        return out_of_memory(status);
+    bool are_found = true;
     for (int rank = 0; rank < comm->ranks; rank++) {
-        if (infos[rank].nic.net != comm->config.transport->net)
-            return;
-        if (infos[rank].nic.bytes_per_us < slowest->bytes_per_us)
-            slowest = &infos[rank].nic;
+        by_rank[rank] = infos[rank].nic;
+        are_found &= by_rank[rank].net == comm->config.transport->net;
     }
-    const tutti_group *largest = view->ranks_of;
-    while (largest->size < view->largest_node)
-        largest++;
-    view->link_source->nics =
-        (node_nics){slowest->kind, count_nics(infos, *largest), slowest->bytes_per_us};
+    if (are_found)
+        comm->view->link_source->nics = nics_from_ports(comm->view, by_rank);
+    free(by_rank);
+    return true;
 }
 
 /* ---- The worker ---- */
@@ -300,7 +288,10 @@ static void on_gathered(tutti_comm *comm, gather *gather, const void *items)
         !(comm->config.transport = transport_choose(&comm->control, &infos->transports,
                                                     sizeof *infos, comm->view->nodes > 1)))
         return;
-    note_nics(comm, infos);
+    if (!note_nics(comm, infos, &status)) {
+        sync_fail_locally(&comm->worker->sync, &status, 0);
+        return;
+    }
     for (int rank = 0; rank < comm->ranks; rank++) {
         comm->control.members[rank].shrink_address = infos[rank].shrink_address;
         comm->control.members[rank].voter =

@@ -74,31 +74,31 @@ static bool choose_path(network *settled, rails_opener *open_rails, const port_l
 }
 
 /* The list needs freeing even after a failure. */
-static bool find_rails(const transport *transport, const char *bus_id, int place, port_list *rails,
-                       status *status)
+static bool find_nearest_ports(const transport *transport, const char *bus_id, port_list *ports,
+                               status *status)
 {
-    if (transport->list_ports(rails, status) != TRANSPORT_USABLE ||
-        !ports_keep_nearest(rails, bus_id, status))
-        return false;
-    ports_keep_rails(rails, place);
-    return true;
+    return transport->list_ports(ports, status) == TRANSPORT_USABLE &&
+           ports_keep_nearest(ports, bus_id, status);
 }
 
 rank_nic rdma_find_nic(const transport *transport, const char *bus_id)
 {
     const double bytes_per_us_of_gigabit = 125;
     rank_nic nic = {0};
-    port_list rails;
-    if (find_rails(transport, bus_id, 0, &rails, &(status){0})) {
-        const char *provider = rails.items->provider;
-        nic = (rank_nic){hash_text(rails.items->name), .net = transport->net,
+    port_list ports;
+    if (find_nearest_ports(transport, bus_id, &ports, &(status){0})) {
+        const char *provider = ports.items->provider;
+        nic = (rank_nic){.ports = ports.count,
+                         .net = transport->net,
                          .kind = strcmp(provider, "efa") == 0   ? NIC_EFA
                                  : strcmp(provider, "cxi") == 0 ? NIC_SLINGSHOT
                                                                 : NIC_INFINIBAND};
-        for (int i = 0; i < rails.count; i++)
-            nic.bytes_per_us += rails.items[i].gigabits * bytes_per_us_of_gigabit;
+        for (int i = 0; i < ports.count; i++) {
+            nic.identity += hash_text(ports.items[i].name);
+            nic.bytes_per_us += ports.items[i].gigabits * bytes_per_us_of_gigabit / ports.count;
+        }
     }
-    free(rails.items);
+    free(ports.items);
     return nic;
 }
 
@@ -107,8 +107,9 @@ network *rdma_network_open(const transport *transport, rails_opener *open_rails,
 {
     network settled = {.transport = transport, .config = *config, .registration = ""};
     port_list rails;
-    const bool has_rails =
-        find_rails(transport, config->device->bus_id, config->place, &rails, status);
+    const bool has_rails = find_nearest_ports(transport, config->device->bus_id, &rails, status);
+    if (has_rails)
+        ports_keep_rails(&rails, config->place);
     for (int i = 0; has_rails && i < rails.count; i++)
         text_append(settled.nics, sizeof settled.nics, "%s%s", i ? "," : "", rails.items[i].name);
     network *network = has_rails && choose_path(&settled, open_rails, &rails, status)

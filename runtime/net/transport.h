@@ -44,10 +44,11 @@ typedef struct net_endpoint_address {
 
 typedef struct transport transport;
 
-/* The NICs through which one rank sends, taken together. All zeros if that is not known. */
+/* The ports that are nearest to one rank. All zeros if they are not known. */
 typedef struct rank_nic {
-    uint64_t identity; /* the same for the ranks of a host that share them */
-    double bytes_per_us;
+    uint64_t identity;   /* the same for the ranks of a host that share them */
+    double bytes_per_us; /* of each */
+    int ports;
     nic_kind kind;
     tutti_net net;
 } rank_nic;
@@ -91,7 +92,7 @@ struct transport {
     /* NULL for TCP. Lists every NIC, used or not. The list needs freeing whatever the state. */
     transport_state (*list_ports)(port_list *ports, status *status);
 
-    /* NULL for TCP. Finds the NICs that `open` would choose for the GPU with this PCI address. */
+    /* NULL for TCP. Finds the ports that `open` would use for the GPU with this PCI address. */
     rank_nic (*find_nic)(const transport *transport, const char *bus_id);
 
     /* Returns NULL on failure. Closing releases every endpoint. */
