@@ -68,7 +68,7 @@ endfunction()
 
 # A suite needs the simulator and takes no arguments, unless it is in one of these lists.
 set(without_simulator models plan work_list choices reduce verify soundness msccl plugin_proof launch
-    topology import filters blocks proxy doctor peer_access training)
+    topology import filters blocks proxy doctor peer_access training destroy)
 set(added_below run workload_runs faults hosts affinity verbs hardware)
 foreach(suite IN LISTS suites)
     if(suite IN_LIST without_simulator)
