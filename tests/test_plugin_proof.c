@@ -201,6 +201,40 @@ static void a_race_is_sought_on_smaller_shapes_if_the_real_one_is_too_large(void
     CHECK_CONTAINS(status.message, "a smaller shape like the real one: own: race");
 }
 
+static void send_to_each_rank(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
+{
+    tutti_lane(plan, 0);
+    tutti_step(plan, tutti_block(0), TUTTI_FROM(job->rank ? tutti_peer(0) : tutti_input()),
+               TUTTI_TO(tutti_output()));
+    for (int peer = 1; job->rank == 0 && peer < view->ranks; peer++)
+        tutti_step(plan, tutti_block(0), TUTTI_FROM(tutti_input()), TUTTI_TO(tutti_peer(peer)));
+}
+
+static void a_busy_root_does_not_make_a_plan_too_large(void)
+{
+    static const tutti_algorithm flat = {.name = "flat", .broadcast = send_to_each_rank};
+    tutti_view *view = even_view(1024, 8);
+    call call = {BROADCAST, view->ranks, .algorithm = &flat, .channels = 1, .chunk_bytes = KIB};
+    status status;
+    CHECK_OK(require_proof(&flat, &status) && call_prove(&call, view, &status), &status);
+    CHECK_EQUAL(call.proof.extent, PROOF_REAL_SHAPE);
+    free(view);
+}
+
+/* With registered buffers, each channel gets a lane that divides its output. */
+static void the_channels_of_an_average_share_a_proof(void)
+{
+    tutti_view *view = even_view(2, 4);
+    proof_attempt attempt = {{ALL_REDUCE, view->ranks, .op = OP_AVG, .registered = true,
+                              .algorithm = &own_ring, .channels = 16, .chunk_bytes = KIB},
+                             .max_work = MAX_WORK};
+    status status;
+    reset_ring();
+    CHECK_OK(prove(&attempt, view, &status), &status);
+    CHECK_EQUAL(attempt.survey.distinct_channels, 1);
+    free(view);
+}
+
 /* An all-to-all-v on two ranks that forgets each rank's own block. */
 static void swap_only(tutti_plan *plan, const tutti_job *job, const tutti_view *view)
 {
@@ -537,6 +571,8 @@ int main(int argc, char **argv)
                             TEST(a_large_shape_is_proved_as_far_as_its_row_says),
                             TEST(a_race_is_sought_on_smaller_shapes_if_the_real_one_is_too_large),
                             TEST(a_plan_that_is_wrong_only_when_large_is_caught),
+                            TEST(a_busy_root_does_not_make_a_plan_too_large),
+                            TEST(the_channels_of_an_average_share_a_proof),
                             TEST(smaller_shapes_resemble_the_real_one),
                             TEST(the_library_runs_only_what_it_has_proved),
                             TEST(ranks_whose_plugins_write_other_plans_get_an_error),

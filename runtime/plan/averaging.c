@@ -59,9 +59,14 @@ bool divide_on_writing(tutti_plan *plan)
 
 /* ---- Averaging lanes ---- */
 
+/* The tag counts only the lanes of one channel, so that channels that were alike still are, and
+ * share a proof. */
 static tutti_place end_of_lane(const tutti_plan *plan, int lane)
 {
-    return tutti_signal(tutti_tagged(tutti_peer(plan->job.rank), MAX_TAGS + lane));
+    int tag = MAX_TAGS;
+    for (int earlier = 0; earlier < lane; earlier++)
+        tag += plan->lanes.items[earlier].channel == plan->lanes.items[lane].channel;
+    return tutti_signal(tutti_tagged(tutti_peer(plan->job.rank), tag));
 }
 
 void signal_to_average(tutti_plan *plan)

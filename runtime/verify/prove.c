@@ -77,16 +77,29 @@ static bool check_items(double items, double most, status *status)
 
 /* ---- The plans ---- */
 
-/* Rank 0's plan is taken to be typical, so that a job far too large is refused at once. */
-static bool check_one_channel(proof_attempt *attempt, const tutti_plan *of_rank_0, status *status)
+/* Whether the plans would be within the limits if every rank's were like this one. */
+static bool check_if_typical(const proof_attempt *attempt, const tutti_plan *plan, status *status)
 {
-    const double ranks = of_rank_0->view->ranks, channels = of_rank_0->geometry.channels;
-    const double items = (double)plan_items(of_rank_0) * ranks;
-    attempt->is_too_large =
-        !(check_work(attempt, plan_proof_work(of_rank_0) * ranks / channels, 1, status) &&
-          check_items(items / channels, MAX_KEPT_ITEMS, status) &&
-          check_items(items, MAX_WRITTEN_ITEMS, status));
-    return !attempt->is_too_large;
+    const double ranks = plan->view->ranks, channels = plan->geometry.channels;
+    const double items = (double)plan_items(plan) * ranks;
+    return check_work(attempt, plan_proof_work(plan) * ranks / channels, 1, status) &&
+           check_items(items / channels, MAX_KEPT_ITEMS, status) &&
+           check_items(items, MAX_WRITTEN_ITEMS, status);
+}
+
+/* Refuses a job that is far too large at once. Rank 0 may be a root with far more to do than the
+ * others, so a rank in the middle must be too large as well. */
+static bool check_estimate(proof_attempt *attempt, const tutti_plan *of_rank_0, status *status)
+{
+    if (check_if_typical(attempt, of_rank_0, &(struct status){0}))
+        return true;
+    const tutti_view *view = of_rank_0->view;
+    tutti_plan middle = {0};
+    const bool is_written =
+        plan_write_mixed(&middle, &attempt->call, attempt->mixture, view, view->ranks / 2, status);
+    attempt->is_too_large = is_written && !check_if_typical(attempt, &middle, status);
+    plan_free(&middle);
+    return is_written && !attempt->is_too_large;
 }
 
 bool survey_attempt(proof_attempt *attempt, const tutti_view *view, status *status)
@@ -94,7 +107,7 @@ bool survey_attempt(proof_attempt *attempt, const tutti_view *view, status *stat
     tutti_plan plan = {0};
     const bool surveyed =
         plan_write_mixed(&plan, &attempt->call, attempt->mixture, view, 0, status) &&
-        check_one_channel(attempt, &plan, status) &&
+        check_estimate(attempt, &plan, status) &&
         survey_plans(&plan, attempt->mixture, &attempt->survey, status);
     attempt->call.used_channels = surveyed ? plan.geometry.channels : 0;
     plan_free(&plan);
