@@ -71,9 +71,8 @@ typedef struct path_request {
     uint64_t flow; /* what ECMP hashes besides them */
 
     /* NCCL's messages may pass through other GPUs: to the receiver's rail, as with PXN, or between
-     * two GPUs with no NVLink of their own, as with NVB. Others' do so only for lack of another
-     * way.
-     */
+     * two GPUs with no NVLink of their own, as with NVB. Other messages do so only where there
+     * is no other way. */
     bool follows_nccl;
 } path_request;
 

@@ -18,8 +18,8 @@ typedef struct real_links {
     status problem;
 } real_links;
 
-/* A node that is only numbered, as by `tutti
- * launch`, is the one that has that number in a simulation. */
+/* A node that is only numbered, as by `tutti launch`, is the one that has that number in a
+ * simulation. */
 static bool find_node(const cluster_description *description, const char *name,
                       rank_location *location, status *status)
 {

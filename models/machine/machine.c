@@ -10,6 +10,7 @@
 #include <assert.h>
 #include <ctype.h>
 #include <math.h>
+#include <pthread.h>
 #include <search.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -223,14 +224,15 @@ static int compare_texts(const void *first, const void *second)
 static const char *intern(const char *text)
 {
     static void *texts;
-    char *const *found = tfind(text, &texts, compare_texts);
-    if (found)
-        return *found;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     char *copy = strdup(text);
-    if (copy && tsearch(copy, &texts, compare_texts))
-        return copy;
-    free(copy);
-    return NULL;
+    pthread_mutex_lock(&lock);
+    char *const *found = copy ? tsearch(copy, &texts, compare_texts) : NULL;
+    const char *kept = found ? *found : NULL;
+    pthread_mutex_unlock(&lock);
+    if (kept != copy)
+        free(copy);
+    return kept;
 }
 
 /* A default that is a word, such as "auto", stands for 0 or for no list. */

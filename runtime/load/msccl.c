@@ -6,6 +6,7 @@
 #include "plan/view.h"
 #include "verify/prove.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -272,7 +273,7 @@ static bool choose_packing(schedule *schedule, status *status)
 
 const tutti_algorithm *msccl_load(const char *path, required_shape *required_shape, status *status)
 {
-    static schedule *latest;
+    static schedule *_Atomic latest;
     schedule *schedule = malloc(sizeof *schedule);
     if (!schedule) {
         (void)out_of_memory(status);
@@ -283,8 +284,7 @@ const tutti_algorithm *msccl_load(const char *path, required_shape *required_sha
         free(schedule);
         return NULL;
     }
-    schedule->earlier = latest;
-    latest = schedule;
+    schedule->earlier = atomic_exchange(&latest, schedule);
     *required_shape = schedule->required_shape;
     return &schedule->algorithm;
 }

@@ -190,8 +190,7 @@ static inline int take_runnable(prover *prover)
     return index;
 }
 
-/* Counts a message at one end of a connection, and lets the other run if it was waiting for that.
- */
+/* Counts a message at one end of a connection, and lets the other end run if it was waiting. */
 static inline bool count_message(prover *prover, int number, bool sends)
 {
     connection_state *connection = &prover->connections.items[number];
