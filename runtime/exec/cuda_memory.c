@@ -2,7 +2,8 @@
  *
  * Freeing memory waits for every kernel of the process, and another communicator's kernel may be
  * waiting for a rank that will never come. So a closed GPU keeps its memory until a later close
- * finds no kernel of Tutti's running, and none is launched until that close has freed it. */
+ * finds no kernel of Tutti's running. Tutti launches none until that close has freed the memory,
+ * but it cannot hold back a graph that the program replays meanwhile. */
 #include "cuda_gpu.h"
 #include "numbers.h"
 
