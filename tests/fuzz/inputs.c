@@ -41,9 +41,11 @@
 #define SIXTEEN(word) word, word, word, word, word, word, word, word, \
                       word, word, word, word, word, word, word, word
 #define LOCATION 0, 0, 0, 0, 0, 0, 0, 0
+#define NO_NIC ZEROS, ZEROS
 #define PEER_INFO(rank, filler) \
-    filler, filler, 0, 0, rank, 0, 0, 0, 1, 0, ZEROS, 0, 0, ADDRESS(9), LOCATION, rank, 0, \
-    filler, filler, filler, filler, SIXTEEN(filler), filler
+    filler, filler, 0, 0, rank, 0, 0, 0, 1, 0, ZEROS, 0, 0, ADDRESS(9), LOCATION, rank, 0, 0, \
+    NO_NIC, filler, filler, filler, filler, SIXTEEN(filler), filler, filler
+_Static_assert(sizeof(rank_nic) == sizeof((uint32_t[]){NO_NIC}), "PEER_INFO() has one");
 #define USUAL(rank) PEER_INFO(rank, 0)
 #define LETTERS 0x61616161
 #define CHECKED_IN GREETING, FRAME(CHECK_IN, 1, 0, ADDRESS(2), 3), FRAME(CHECK_IN, 2, 0, ADDRESS(3), 3)
