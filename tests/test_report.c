@@ -124,6 +124,16 @@ static void a_parameter_chooses_rows_however_it_is_spelled(void)
                    "no row fits --nodes 3");
 }
 
+static void rows_are_in_order_of_their_values_however_they_were_stored(void)
+{
+    shell(SIM "--nodes 2 --algo ring --size 4M --channels 16,4 --chunk 1M,64K --cores 1 --db o.db");
+    const char *page = report("--db o.db");
+    const char *const rows[] = {"|4|64K|", "|4|1M|", "|16|64K|", "|16|1M|"};
+    for (int i = 0; page && i < COUNT_OF(rows); i++)
+        page = strstr(page, rows[i]);
+    CHECK(page);
+}
+
 static void the_page_leads_with_what_varies(void)
 {
     shell(SIM
@@ -354,23 +364,25 @@ static void no_gain_is_claimed_within_the_errors(void)
 
 int main(void)
 {
-    return run_shell_suite("report", (CU_TestInfo[]){
-                                         TEST(each_figure_comes_where_the_data_has_it),
-                                         TEST(a_report_removes_only_the_figures_of_the_page_before),
-                                         TEST(the_fabric_is_drawn_with_its_loads),
-                                         TEST(a_large_fabric_has_its_tiers_and_busiest_links),
-                                         TEST(a_parameter_chooses_rows_however_it_is_spelled),
-                                         TEST(the_page_leads_with_what_varies),
-                                         TEST(a_workload_has_figures_of_its_own),
-                                         TEST(a_model_has_its_throughput_and_its_cost),
-                                         TEST(a_collective_has_its_speed_against_cost),
-                                         TEST(no_swept_row_is_taken_for_a_repeat),
-                                         TEST(a_run_is_set_against_its_own_simulation),
-                                         TEST(a_figures_name_has_only_whole_words),
-                                         TEST(winners_are_of_current_rows_and_of_medians),
-                                         TEST(no_gain_is_claimed_within_the_errors),
-                                         TEST(users_text_stays_text),
-                                         TEST(a_failure_leaves_the_old_page),
-                                         CU_TEST_INFO_NULL,
-                                     });
+    return run_shell_suite("report",
+                           (CU_TestInfo[]){
+                               TEST(each_figure_comes_where_the_data_has_it),
+                               TEST(a_report_removes_only_the_figures_of_the_page_before),
+                               TEST(the_fabric_is_drawn_with_its_loads),
+                               TEST(a_large_fabric_has_its_tiers_and_busiest_links),
+                               TEST(a_parameter_chooses_rows_however_it_is_spelled),
+                               TEST(the_page_leads_with_what_varies),
+                               TEST(rows_are_in_order_of_their_values_however_they_were_stored),
+                               TEST(a_workload_has_figures_of_its_own),
+                               TEST(a_model_has_its_throughput_and_its_cost),
+                               TEST(a_collective_has_its_speed_against_cost),
+                               TEST(no_swept_row_is_taken_for_a_repeat),
+                               TEST(a_run_is_set_against_its_own_simulation),
+                               TEST(a_figures_name_has_only_whole_words),
+                               TEST(winners_are_of_current_rows_and_of_medians),
+                               TEST(no_gain_is_claimed_within_the_errors),
+                               TEST(users_text_stays_text),
+                               TEST(a_failure_leaves_the_old_page),
+                               CU_TEST_INFO_NULL,
+                           });
 }

@@ -111,7 +111,7 @@ SELECT *, substr(job_label, 3) AS job_panel, substr(job_label || setting, 3) AS 
     iif(setting = '', job, substr(setting, 3)) AS bar,
     row_number() OVER by_speed AS speed_rank,
     iif(count(*) OVER job > max_series(), row_number() OVER by_speed,
-        row_number() OVER (job ORDER BY ranks, id)) AS bar_rank,
+        row_number() OVER (job ORDER BY ranks, sort_key(command), id)) AS bar_rank,
     iif(min(time_us) OVER job < 1e6, 1e3, 1e6) AS unit_us,
     iif(min(time_us) OVER job < 1e6, 'Time (ms)', 'Time (s)') AS time_axis
 FROM job_rows

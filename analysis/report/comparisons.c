@@ -191,11 +191,12 @@ static const char tables_sql[] =
 
 static const char workload_rows[] =
     TABLE_ROWS "(job IS NOT NULL OR collective = 'step') "
-               "AND (status <> 'ok' OR id IN (SELECT id FROM job_rows)) ORDER BY ranks, id";
+               "AND (status <> 'ok' OR id IN (SELECT id FROM job_rows)) "
+               "ORDER BY ranks, sort_key(command), id";
 
 static const char collective_rows[] = TABLE_ROWS
     "job IS NULL AND collective <> 'step' AND (status <> 'ok' OR id IN (SELECT id FROM %s)) "
-    "ORDER BY collective, ranks, size_asked_for(bytes, count), id";
+    "ORDER BY collective, ranks, size_asked_for(bytes, count), sort_key(command), id";
 
 static bool put_table(FILE *page, sqlite3 *snapshot, const char *experiment, const json_t *table,
                       status *status)

@@ -12,7 +12,9 @@
 #include "store/schema.h"
 #include "units.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* current_rows.sql, summaries.sql and chart_data.sql, in that order */
 extern const embedded_file report_scripts[];
@@ -30,6 +32,26 @@ static void size_as_asked(sqlite3_context *call, int count, sqlite3_value **argu
     (void)count;
     sqlite3_result_int64(call, size_asked_for(sqlite3_value_double(arguments[0]),
                                               sqlite3_value_double(arguments[1])));
+}
+
+/* Workers store their rows as they finish, so a report sorts rows by their commands. This pads each
+ * number of a command, so that 4 sorts before 16, and 512K before 1M. */
+static void sort_key(sqlite3_context *call, int count, sqlite3_value **arguments)
+{
+    static const char prefixes[] = "KMGT";
+    (void)count;
+    sqlite3_str *key = sqlite3_str_new(NULL);
+    for (char *text = (char *)sqlite3_value_text(arguments[0]); text && *text;) {
+        if (*text < '0' || *text > '9') {
+            sqlite3_str_appendchar(key, 1, *text++);
+            continue;
+        }
+        const double number = strtod(text, &text);
+        const char *prefix = *text ? strchr(prefixes, *text) : NULL;
+        sqlite3_str_appendf(key, "%024.6f",
+                            prefix ? number * pow(KIB, (double)(prefix - prefixes + 1)) : number);
+    }
+    sqlite3_result_text(call, sqlite3_str_finish(key), -1, sqlite3_free);
 }
 
 /* The arguments are a time and its error, and another time and its error. */
@@ -104,6 +126,7 @@ bool temp_tables_create(sqlite3 *snapshot, status *status)
         int arguments, number;
     } functions[] = {{"size_in_words", size_in_words, .arguments = 1},
                      {"size_asked_for", size_as_asked, .arguments = 2},
+                     {"sort_key", sort_key, .arguments = 1},
                      {"is_clearly_faster", clearly_faster, .arguments = 4},
                      {"list_as_json", list_as_json, .arguments = 1},
                      {"max_drawn_links", constant, .number = MAX_DRAWN_LINKS},
